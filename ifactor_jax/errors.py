@@ -1,0 +1,18 @@
+"""The two failures that commands report as a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A setting, file or installation that the user must correct. Commands exit with 2."""
+
+
+class RunError(RuntimeError):
+    """A run that started and cannot go on. Commands exit with 1."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to `name`, or "" if none is near."""
+    nearest = difflib.get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

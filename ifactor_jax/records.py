@@ -1,0 +1,68 @@
+"""The records that pass between environments, the replay and the learner.
+
+Axis letters, used throughout: T time, B batch, S streams (one per environment), H horizon,
+A action size, F features.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any  # NumPy on the host, JAX on the device; workers import this module without JAX
+
+
+class Transition(NamedTuple):
+    """Step t: the observation, the action that led to it, and the reward received on arriving.
+
+    An episode's first step has a zero action and reward. All fields share their leading axes.
+    """
+
+    observation: Mapping[str, Array]
+    action: Array  # [..., A] float32 in [-1, 1]
+    reward: Array  # [...] float32
+    is_first: Array  # [...] bool
+    is_last: Array  # [...] bool: the episode ended, for any reason
+    is_terminal: Array  # [...] bool: it ended in a state with no future, not at a time limit
+
+
+class Batch(NamedTuple):
+    """Training windows, with the return that followed each of their steps."""
+
+    steps: Transition  # [T, B, ...]
+    returns: Array  # [T, B] float32: r_t + discount r_{t+1} + ... to the episode's end
+    returns_known: Array  # [T, B] bool: enough of that future has been stored
+
+
+class ArraySpec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvSpec:
+    """What an agent must know of an environment."""
+
+    observation: Mapping[str, ArraySpec]
+    action_size: int
+    can_terminate: bool = False
+
+    def zeros(self, *leading: int) -> Transition:
+        """An all-zero transition with the given leading axes."""
+        return Transition(
+            observation={
+                name: np.zeros((*leading, *spec.shape), spec.dtype)
+                for name, spec in self.observation.items()
+            },
+            action=np.zeros((*leading, self.action_size), np.float32),
+            reward=np.zeros(leading, np.float32),
+            is_first=np.zeros(leading, bool),
+            is_last=np.zeros(leading, bool),
+            is_terminal=np.zeros(leading, bool),
+        )
+
+
+def image_spec(size: int, action_size: int, can_terminate: bool = False) -> EnvSpec:
+    """The spec of an environment seen through one square RGB camera."""
+    return EnvSpec({"image": ArraySpec((size, size, 3), "uint8")}, action_size, can_terminate)
