@@ -1,0 +1,91 @@
+"""The actor, and its two distributions over actions in [-1, 1]."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import distrax
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from .base import Net
+from .mlp import dense_stack
+
+
+class TanhNormal(NamedTuple):
+    """tanh(u), u ~ N(mean, std). Densities are computed from u, since tanh saturates."""
+
+    mean: jax.Array  # [..., A]
+    std: jax.Array  # [..., A]
+
+    def sample(self, noise: jax.Array) -> jax.Array:
+        """The action for standard normal `noise` [..., A]; differentiable."""
+        return jnp.tanh(self.mean + self.std * noise)
+
+    def log_prob(self, noise: jax.Array) -> jax.Array:
+        """[...]: the log-density of `sample(noise)`."""
+        u = self.mean + self.std * noise
+        squash = distrax.Tanh().forward_log_det_jacobian(u)
+        return (distrax.Normal(self.mean, self.std).log_prob(u) - squash).sum(-1)
+
+    def entropy(self, noise: jax.Array) -> jax.Array:
+        """[...]: a one-sample estimate."""
+        return -self.log_prob(noise)
+
+    def best(self, key: jax.Array) -> jax.Array:
+        """The likeliest of 100 samples; the mode has no closed form."""
+        noise = jax.random.normal(key, (100, *self.mean.shape))
+        likeliest = self.log_prob(noise).argmax(0)[None, ..., None]
+        return self.sample(jnp.take_along_axis(noise, likeliest, 0)[0])
+
+
+class ClippedNormal(NamedTuple):
+    """clip(u, -1, 1), u ~ N(mean, std)."""
+
+    mean: jax.Array  # [..., A]
+    std: jax.Array  # [..., A]
+
+    def sample(self, noise: jax.Array) -> jax.Array:
+        """The action for standard normal `noise` [..., A]; differentiable."""
+        u = self.mean + self.std * noise
+        # The gradient ignores the clip, so that a saturated action can still be moved.
+        return jax.lax.stop_gradient(jnp.clip(u, -1, 1)) + (u - jax.lax.stop_gradient(u))
+
+    def entropy(self, noise: jax.Array) -> jax.Array:
+        """[...]: that of u, which needs no sample."""
+        return distrax.Normal(self.mean, self.std).entropy().sum(-1)
+
+    def best(self, key: jax.Array) -> jax.Array:
+        return self.mean
+
+
+class Actor(Net):
+    """Features [..., F] -> a distribution over actions [..., A].
+
+    Attributes:
+        hidden: widths of the hidden layers.
+        action_size: A.
+        distribution: "clipped_normal", with a mean in (-1, 1) and a std in (min_std, 1); or
+            the paper's "tanh_normal", with a mean in (-5, 5) and a std that starts near 5.
+        min_std: the floor of the standard deviation.
+        output_gain: multiplies the last layer's starting variance.
+    """
+
+    hidden: Sequence[int]
+    action_size: int
+    distribution: str = "clipped_normal"
+    min_std: float = 0.1
+    output_gain: float = 1.0
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> TanhNormal | ClippedNormal:
+        output = dense_stack(self, features, self.hidden, 2 * self.action_size, self.output_gain)
+        mean, std = jnp.split(output, 2, -1)
+        if self.distribution == "tanh_normal":
+            std = nn.softplus(std + math.log(math.expm1(5))) + self.min_std
+            return TanhNormal(5 * jnp.tanh(mean / 5), std)
+        if self.distribution == "clipped_normal":
+            std = self.min_std + (1 - self.min_std) * nn.sigmoid(std + 2)
+            return ClippedNormal(jnp.tanh(mean), std)
+        raise ValueError(f"distribution is tanh_normal or clipped_normal: {self.distribution!r}")

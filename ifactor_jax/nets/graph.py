@@ -1,0 +1,40 @@
+"""The parent graph of a factorised latent state."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Block(NamedTuple):
+    """What one block of the state reads at the step before, and whether it leads to reward."""
+
+    parents: tuple[int, ...]  # block indices, from 0; a block is always its own parent
+    controllable: bool  # it reads the action
+    rewarding: bool  # the reward, the actor and the value read it
+
+
+IFACTOR_GRAPH = (
+    Block(parents=(0, 1), controllable=True, rewarding=True),
+    Block(parents=(0, 1), controllable=False, rewarding=True),
+    Block(parents=(0, 1, 2, 3), controllable=True, rewarding=False),
+    Block(parents=(0, 1, 2, 3), controllable=False, rewarding=False),
+)
+
+
+def rewarding_count(graph: Sequence[Block]) -> int:
+    """How many blocks lead to reward. They come first, and can be stepped without the rest."""
+    return sum(block.rewarding for block in graph)
+
+
+def check_graph(graph: Sequence[Block]) -> None:
+    count = rewarding_count(graph)
+    if not all(block.rewarding for block in graph[:count]):
+        raise ValueError("the rewarding blocks must come first in the graph")
+    for index, block in enumerate(graph):
+        if index not in block.parents:
+            raise ValueError(f"the block at index {index} must be its own parent: {block}")
+        allowed = range(count if block.rewarding else len(graph))
+        if not set(block.parents) <= set(allowed):
+            raise ValueError(
+                f"the block at index {index} may have parents in {list(allowed)} only, since a "
+                f"parent must exist and a parent of a rewarding block leads to reward: {block}"
+            )

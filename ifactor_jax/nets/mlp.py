@@ -1,0 +1,50 @@
+"""Dense networks, and the head that predicts reward, continuation or value."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from .base import Net
+
+
+def dense_stack(
+    net: Net, x: jax.Array, hidden: Sequence[int], outputs: int, output_gain: float = 1.0
+) -> jax.Array:
+    """Hidden layers and a linear one, [..., F] -> [..., outputs] float32, in a compact method."""
+    leading = x.shape[:-1]
+    x = x.reshape(-1, x.shape[-1])
+    for index, width in enumerate(hidden):
+        x = net.activate(net.dense(width, f"hidden_{index}")(x))
+    x = net.dense(outputs, "output", output_gain)(x)
+    return x.astype(jnp.float32).reshape(*leading, outputs)
+
+
+class MLP(Net):
+    """[..., F] -> [..., outputs] float32, through hidden layers of the given widths."""
+
+    hidden: Sequence[int]
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return dense_stack(self, x, self.hidden, self.outputs)
+
+
+class ScalarHead(Net):
+    """[..., F] -> [...] float32: a reward, a value, or the logit of continuing.
+
+    Attributes:
+        hidden: widths of the hidden layers.
+        output_gain: multiplies the last layer's starting variance.
+        unit: multiplies the output, so that large targets are in reach of small weights.
+    """
+
+    hidden: Sequence[int]
+    output_gain: float = 1.0
+    unit: float = 1.0
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        return self.unit * dense_stack(self, features, self.hidden, 1, self.output_gain)[..., 0]

@@ -1,0 +1,105 @@
+"""Image networks of non-overlapping patches, cheap enough to train on a laptop.
+
+The pixels are sorted once, so that those of a patch, and the patches of a larger patch, are
+adjacent. Every layer is then a reshape and one matrix product.
+"""
+
+import math
+from collections.abc import Sequence
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .base import Net, to_unit
+
+_HIDDEN_GAIN = 2.0
+_PIXEL_UNIT = 0.25  # pixels vary less than hidden units, and so need finer steps from Adam
+
+
+class PatchEncoder(Net):
+    """Images [..., H, W, C], uint8 or floats in [-0.5, 0.5] -> embeddings [..., width].
+
+    Attributes:
+        channels, patches: one entry per layer, finest first. A layer merges squares of
+            `patch` cells a side, so H and W must be multiples of the patches' product.
+        width: of the embedding.
+    """
+
+    channels: Sequence[int] = (24,)
+    patches: Sequence[int] = (8,)
+    width: int = 256
+
+    @nn.compact
+    def __call__(self, image: jax.Array) -> jax.Array:
+        leading, depth = image.shape[:-3], image.shape[-1]
+        x = to_unit(sort_pixels(image, self.patches), self.dtype)
+        for index, (channels, patch) in enumerate(zip(self.channels, self.patches, strict=True)):
+            x = x.reshape(-1, patch * patch * depth)
+            x = self.activation(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN)(x))
+            depth = channels
+        x = self.dense(self.width, "output")(x.reshape(math.prod(leading), -1))
+        return self.activate(x).reshape(*leading, self.width)
+
+
+class PatchDecoder(Net):
+    """Features [..., F] -> images [..., H, W, C] float32, on the scale [-0.5, 0.5].
+
+    Attributes:
+        shape: (H, W, C).
+        channels, patches, width: those of the `PatchEncoder` that it mirrors.
+    """
+
+    shape: tuple[int, ...] = (64, 64, 3)
+    channels: Sequence[int] = (24,)
+    patches: Sequence[int] = (8,)
+    width: int = 256
+
+    def __call__(self, features: jax.Array) -> jax.Array:
+        split, order = _layout(self.shape, self.patches)
+        x = self._sorted(features).reshape(-1, *(split[axis - 1] for axis in order[1:]))
+        return x.transpose(np.argsort(order)).reshape(*features.shape[:-1], *self.shape)
+
+    def squared_error(self, features: jax.Array, image: jax.Array) -> jax.Array:
+        """[...]: the squared error against `image`, summed over pixels and channels."""
+        chex.assert_shape(image, (*features.shape[:-1], *self.shape))
+        # Sorting the target is cheaper than unsorting the output and its gradient.
+        decoded = self._sorted(features)
+        error = decoded - to_unit(sort_pixels(image, self.patches)).reshape(decoded.shape)
+        return jnp.square(error).sum(-1).reshape(*features.shape[:-1], -1).sum(-1)
+
+    @nn.compact
+    def _sorted(self, features: jax.Array) -> jax.Array:
+        cells = self.shape[0] * self.shape[1] // math.prod(self.patches) ** 2
+        x = features.reshape(-1, features.shape[-1])
+        x = self.activate(self.dense(self.width, "input")(x))
+        x = self.dense(cells * self.channels[-1], "cells", _HIDDEN_GAIN)(x)
+        depths = (self.shape[-1], *self.channels)
+        for index in reversed(range(len(self.patches))):
+            width = self.patches[index] ** 2 * depths[index]
+            layer = self.dense(width, f"patch_{index}", _HIDDEN_GAIN if index else 0.01)
+            x = layer(self.activation(x).reshape(-1, depths[index + 1]))
+        return _PIXEL_UNIT * x.astype(jnp.float32)
+
+
+def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:
+    """[..., H, W, C] -> [N, H W C], with the cells of every patch adjacent."""
+    split, order = _layout(image.shape[-3:], patches)
+    pixels = image.reshape(-1, *split).transpose(order).reshape(-1, math.prod(split))
+    # Without the barrier XLA repeats the sort inside each consumer, a pixel at a time.
+    return jax.lax.optimization_barrier(pixels)
+
+
+def _layout(shape: Sequence[int], patches: Sequence[int]) -> tuple[list[int], list[int]]:
+    """An image's axes split by patch, coarsest first, and the order that pairs rows and columns."""
+    height, width, channels = shape
+    side = math.prod(patches)
+    if height % side or width % side:
+        raise ValueError(f"patches {patches} need sides that are multiples of {side}: {shape}")
+    levels = len(patches) + 1
+    split = [height // side, *reversed(patches), width // side, *reversed(patches)]
+    split[-1] *= channels  # XLA copies one long run ten times as fast as several of three bytes
+    paired = [axis for level in range(1, levels + 1) for axis in (level, level + levels)]
+    return split, [0, *paired]

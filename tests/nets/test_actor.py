@@ -1,0 +1,42 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from ifactor_jax.nets import Actor
+from ifactor_jax.nets.actor import ClippedNormal, TanhNormal
+
+
+def test_tanh_normal_density_by_hand():
+    # u = 0.5 + 2 * 0.25 = 1, and tanh'(1) = 0.41997.
+    expected = -(0.25**2) / 2 - np.log(2 * np.sqrt(2 * np.pi)) - np.log(0.41997)
+    policy = TanhNormal(jnp.array([0.5]), jnp.array([2.0]))
+    assert policy.log_prob(jnp.array([0.25])) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", [TanhNormal, ClippedNormal])
+def test_saturated_means_stay_finite_and_in_range(kind):
+    mean, std, noise = jnp.array([-50.0, 50.0]), jnp.ones(2), jnp.array([0.3, -0.3])
+
+    def total(mean, std):
+        return kind(mean, std).sample(noise).sum() + kind(mean, std).entropy(noise)
+
+    assert kind(mean, std).sample(noise).tolist() == [-1, 1]
+    assert np.isfinite(total(mean, std))
+    assert np.isfinite(jax.grad(total, (0, 1))(mean, std)).all()
+
+
+def test_a_clipped_action_still_has_a_gradient():
+    assert jax.grad(lambda mean: ClippedNormal(mean, 1.0).sample(3.0))(0.9) == 1
+
+
+def test_the_best_action_of_a_narrow_policy_is_its_mean():
+    mean = jnp.array([[0.3], [-0.6]])
+    best = TanhNormal(mean, jnp.full((2, 1), 0.05)).best(jax.random.key(0))
+    np.testing.assert_allclose(best, np.tanh(mean), atol=0.01)
+
+
+def test_the_papers_actor_starts_with_a_std_of_5():
+    actor = Actor((4,), 2, "tanh_normal", min_std=1e-4, output_gain=0)
+    policy, _ = actor.init_with_output(jax.random.key(0), jnp.ones(3))
+    np.testing.assert_allclose(policy.std, 5.0001, rtol=1e-6)

@@ -1,0 +1,46 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from ifactor_jax.objectives.returns import lambda_returns, look_ahead, stored_returns
+
+REWARD, VALUE = jnp.array([1.0, 2.0, 3.0, 99.0]), jnp.array([99.0, 10.0, 20.0, 40.0])
+
+
+@pytest.mark.parametrize(
+    ("discount", "lambda_", "expected"),
+    [
+        ([0.5] * 4, 0.0, [6, 12, 23]),
+        ([0.5] * 4, 1.0, [7.75, 13.5, 23]),
+        ([0.5] * 4, 0.75, [7.171875, 13.125, 23]),
+        ([0.5, 0, 0.5, 0.5], 0.75, [3, 2, 23]),  # the second state is terminal
+    ],
+)
+def test_lambda_returns_by_hand(discount, lambda_, expected):
+    np.testing.assert_allclose(
+        lambda_returns(REWARD, VALUE, jnp.array(discount), lambda_), expected
+    )
+
+
+def stored(last=(), count=9, discount=0.5):
+    time = jnp.arange(9)[:, None]
+    returns, known = stored_returns(
+        time + 1.0, jnp.isin(time, jnp.array(last)), time < count, discount, 4
+    )
+    return returns[:, 0].tolist(), known[:, 0].tolist()
+
+
+def test_stored_returns_end_with_their_episode():
+    assert stored(last=[1, 4]) == ([2, 2, 6.25, 6.5], [True] * 4)
+
+
+def test_a_return_is_unknown_near_the_end_of_the_replay():
+    assert look_ahead(0.5) == 5  # 0.5**5 is the first power below 5%
+    returns, known = stored(count=7)
+    assert known == [True, True, False, False]
+    assert returns[3] == 4 + 5 / 2 + 6 / 4 + 7 / 8
+    assert stored(last=[2, 8], count=4)[1] == [True, True, True, False]
+
+
+def test_no_discount_gives_the_reward():
+    assert stored(count=4, discount=0.0) == ([1, 2, 3, 4], [True] * 4)
