@@ -1,0 +1,1 @@
+"""The agent, its train state, one update, and the scan of updates."""

@@ -1,0 +1,55 @@
+"""The networks and optimisers of an agent. They hold no arrays."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from .. import nets
+from ..models.base import Params, WorldModel, net_options
+from ..models.ifactor import IFactor
+from ..nets.actor import ClippedNormal, TanhNormal
+from ..records import EnvSpec
+from ..settings.schema import Config
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Agent:
+    config: Config
+    spec: EnvSpec
+    world: WorldModel
+    actor: nets.Actor
+    value: nets.ScalarHead
+
+    def optimizer(self, learner: str) -> optax.GradientTransformation:
+        """Clipped Adam for the learner of that name in the train state."""
+        config = self.config
+        rates = {
+            "world": config.model.learning_rate,
+            "side": config.mi.learning_rate,
+            "actor": config.policy.actor_learning_rate,
+            "value": config.policy.value_learning_rate,
+        }
+        clip = optax.clip_by_global_norm(config.train.clip)
+        return optax.chain(clip, optax.adam(rates[learner], eps=1e-7))
+
+    def policy(self, params: Params, features: jax.Array) -> TanhNormal | ClippedNormal:
+        return self.actor.bind(params)(features)
+
+    def values(self, params: Params, features: jax.Array) -> jax.Array:
+        return self.value.bind(params)(features)
+
+
+def make_agent(config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> Agent:
+    policy, gain, options = config.policy, config.net.output_gain, net_options(config.net, dtype)
+    return Agent(
+        config,
+        spec,
+        IFactor(config, spec, dtype),
+        nets.Actor(
+            policy.actor, spec.action_size, policy.distribution, policy.min_std, gain, **options
+        ),
+        nets.ScalarHead(policy.value, gain, policy.value_unit, **options),
+    )

@@ -1,0 +1,97 @@
+"""The losses of actor and value, on steps imagined by the world model."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ..models.base import Metrics, Params, PolicyLatent
+from ..objectives.returns import lambda_returns
+from .agent import Agent
+from .state import TrainState
+
+_SPREAD_RATE = 0.01
+
+
+class Starts(NamedTuple):
+    """The real states that imagination starts from."""
+
+    latent: PolicyLatent  # [N, ...]
+    is_terminal: jax.Array  # [N] bool
+
+
+class Dream(NamedTuple):
+    """Imagined states s_1 .. s_{H-1}, as the value learns from them."""
+
+    features: jax.Array  # [H - 1, N, F]
+    returns: jax.Array  # [H - 1, N]
+    weights: jax.Array  # [H - 1, N]: the discounted chance of getting there
+    return_spread: jax.Array  # [], updated
+    metrics: Metrics
+
+
+def choose_starts(
+    latent: PolicyLatent, is_terminal: jax.Array, count: int, key: jax.Array
+) -> Starts:
+    """`count` different states of a batch [T, B, ...], or all of them for 0."""
+    starts = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), Starts(latent, is_terminal))
+    if count in (0, is_terminal.size):
+        return starts
+    rows = jax.random.permutation(key, is_terminal.size)[:count]
+    return jax.tree.map(lambda x: x[rows], starts)
+
+
+def actor_loss(
+    actor: Params, agent: Agent, state: TrainState, starts: Starts, key: jax.Array
+) -> tuple[jax.Array, Dream]:
+    """Minus the imagined lambda-returns; its gradient passes through actions and dynamics."""
+    config, world = agent.config.policy, agent.world
+    action_key, state_key = jax.random.split(key)
+    shape = (config.horizon, len(starts.is_terminal))
+    action_noise = jax.random.normal(action_key, (*shape, agent.spec.action_size))
+
+    def step(latent: PolicyLatent, noise: tuple[jax.Array, Any]) -> tuple[PolicyLatent, Any]:
+        # An action is credited for what follows it, not for how later actions react.
+        policy = agent.policy(actor, jax.lax.stop_gradient(world.features(latent)))
+        latent = world.imagine(state.world.params, latent, policy.sample(noise[0]), noise[1])
+        return latent, (world.features(latent), policy)
+
+    noise = (action_noise, world.noise(state_key, shape))
+    _, (features, policies) = jax.lax.scan(step, starts.latent, noise)
+    reward, goes_on = world.outcome(state.world.params, features)
+    discount = config.discount * goes_on
+    values = agent.values(state.value.params, features)
+    returns = lambda_returns(reward, values, discount, config.return_lambda)
+    # The weights say how much a step matters; the actor is not to lower them.
+    reached = jnp.concatenate([~starts.is_terminal[None], discount[:-2]])
+    weights = jax.lax.stop_gradient(jnp.cumprod(reached, 0))
+
+    spread, gain = state.return_spread, returns
+    if config.scale_returns:
+        spread += _SPREAD_RATE * (_spread(jax.lax.stop_gradient(returns)) - spread)
+        gain = returns / jnp.maximum(spread, 1.0)
+    entropy = policies.entropy(action_noise)
+    if config.entropy:
+        gain += config.entropy * entropy[:-1]
+    metrics = {
+        "policy/return": returns.mean(),
+        "policy/reward": reward.mean(),
+        "policy/entropy": entropy.mean(),
+        "policy/std": policies.std.mean(),
+    }
+    return -jnp.mean(weights * gain), Dream(features[:-1], returns, weights, spread, metrics)
+
+
+def value_loss(value: Params, agent: Agent, slow_value: Params, dream: Dream) -> jax.Array:
+    """Half the squared error to the returns, and to the slow copy if there is one."""
+    values = agent.values(value, dream.features)
+    error = jnp.square(values - dream.returns)
+    if slow_value is not None:
+        error += jnp.square(values - agent.values(slow_value, dream.features))
+    return jnp.mean(dream.weights * error) / 2
+
+
+def _spread(returns: jax.Array) -> jax.Array:
+    """The 5-95% range of the longest returns, those of the first imagined step."""
+    low, high = jnp.percentile(returns[0], jnp.array([5.0, 95.0]))
+    return high - low

@@ -1,0 +1,1 @@
+"""World models, built from `nets` and `objectives`."""

@@ -1,0 +1,73 @@
+"""What the learner, the policy and the loop may ask of a world model."""
+
+from typing import Any, NamedTuple, Protocol
+
+import flax.linen as nn
+import jax
+
+from ..records import Batch, Transition
+from ..settings.schema import NetConfig
+
+Params = Any
+PolicyLatent = Any  # a pytree: the part of the state that acting and imagining need
+Metrics = dict[str, jax.Array]
+
+
+class Observed(NamedTuple):
+    """What a world model learned of a batch, beside its loss."""
+
+    latent: PolicyLatent  # [T, B, ...]
+    side_inputs: Any  # for `side_loss`
+    metrics: Metrics
+
+
+class WorldModel(Protocol):
+    """Pure functions of parameters. A side learner has its own loss and optimiser."""
+
+    def init(self, key: jax.Array) -> tuple[Params, Params]:
+        """The model's parameters, and its side learner's."""
+
+    def track(self, params: Params, batch: Batch, updates: jax.Array) -> Params:
+        """Moves the parameters that are averages of the data, before the loss sees a batch."""
+
+    def loss(
+        self, params: Params, side: Params, batch: Batch, key: jax.Array, updates: jax.Array
+    ) -> tuple[jax.Array, Observed]: ...
+
+    def side_loss(self, side: Params, inputs: Any) -> tuple[jax.Array, Metrics]: ...
+
+    def initial(self, batch_size: int) -> PolicyLatent: ...
+
+    def filter(
+        self, params: Params, latent: PolicyLatent, step: Transition, key: jax.Array
+    ) -> PolicyLatent:
+        """The state after one real step [B, ...]."""
+
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Any:
+        """Draws for `imagine`, with leading axes `shape`."""
+
+    def imagine(
+        self, params: Params, latent: PolicyLatent, action: jax.Array, noise: Any
+    ) -> PolicyLatent:
+        """The state after one predicted step."""
+
+    def features(self, latent: PolicyLatent) -> jax.Array:
+        """[..., F]: all that the actor and the value see."""
+
+    def outcome(self, params: Params, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The expected reward on arriving at a state, and the chance that it is not terminal."""
+
+    def predict(
+        self, params: Params, steps: Transition, context: int, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """uint8 images [T, B, ...]: reconstructed, and predicted blind after `context` steps."""
+
+
+def net_options(config: NetConfig, dtype: Any) -> dict[str, Any]:
+    """The keyword arguments that every network takes."""
+    return {
+        "activation": getattr(nn, config.activation),
+        "norm": config.norm,
+        "init_scale": config.init_scale,
+        "dtype": dtype,
+    }

@@ -1,0 +1,196 @@
+"""The IFactor world model: its networks, and the loss that joins them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import distrax
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from .. import nets
+from ..nets.base import to_pixels, to_unit
+from ..nets.graph import rewarding_count
+from ..nets.rssm import Blocks, Latent
+from ..objectives.kl import gaussian_kl, kl_loss
+from ..records import Batch, EnvSpec, Transition
+from ..settings.schema import Config
+from .base import Metrics, Observed, Params, net_options
+from .mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
+
+
+class IFactor:
+    """A `WorldModel` on a graph of blocks. Its side learner is the four MI critics.
+
+    Its parameters are a dict with the Flax variables of each network, by the network's name,
+    and `mean_image` if images are centred.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        spec: EnvSpec,
+        dtype: Any = jnp.float32,
+        graph: Sequence[nets.Block] = nets.IFACTOR_GRAPH,
+    ) -> None:
+        model, options = config.model, net_options(config.net, dtype)
+        self.config, self.spec, self.graph = config, spec, graph
+        self.rewarding = rewarding_count(graph)
+        self.encoder, self.decoder = _image_networks(config, spec, options)
+        self.rssm = nets.BlockRSSM(
+            model.h_sizes, model.z_sizes, spec.action_size, model.embedding, graph, **options
+        )
+        self.head = nets.ScalarHead(model.head, config.net.output_gain, **options)
+        self.critics = MICritics(config.mi.hidden)
+
+    def init(self, key: jax.Array) -> tuple[Params, Params]:
+        encoder, rssm, decoder, reward, continuation, critics = jax.random.split(key, 6)
+        steps = jax.tree.map(jnp.asarray, self.spec.zeros(2, 1))
+        latent = jax.tree.map(lambda x: jnp.stack([x, x]), self.rssm.initial(1))
+        features = latent.first(self.rewarding).features()
+        params: dict[str, Any] = {
+            "encoder": self.encoder.init(encoder, steps.observation["image"]),
+            "rssm": self.rssm.init(rssm, latent, method="prior"),
+            "decoder": self.decoder.init(decoder, latent.features()),
+            "reward": self.head.init(reward, features),
+        }
+        if self.spec.can_terminate:
+            params["continuation"] = self.head.init(continuation, features)
+        if self.config.model.centre_images:
+            params["mean_image"] = jnp.zeros(self.spec.observation["image"].shape, jnp.float32)
+        pairs = mi_pairs(self.graph, latent, Batch(steps, steps.reward, steps.is_last), key)
+        return params, self.critics.init(critics, pairs)
+
+    def track(self, params: Params, batch: Batch, updates: jax.Array) -> Params:
+        if "mean_image" not in params:
+            return params
+        # Frames of one window are much alike, so the first of each is enough.
+        seen, mean = to_unit(batch.steps.observation["image"][0]).mean(0), params["mean_image"]
+        return params | {"mean_image": mean + (seen - mean) / (updates + 1)}
+
+    def observe(
+        self, params: Params, start: Latent, steps: Transition, key: jax.Array
+    ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
+        """The states [T, B, ...] and posteriors of the blocks that `start` holds."""
+        embedding = self.encoder.apply(params["encoder"], _image(params, steps))
+        noise = self.rssm.noise(key, steps.is_first.shape)
+        inputs = (start, embedding, steps.action, steps.is_first, noise)
+        return _apply(self.rssm, params["rssm"], *inputs)
+
+    def loss(
+        self, params: Params, side: Params, batch: Batch, key: jax.Array, updates: jax.Array
+    ) -> tuple[jax.Array, Observed]:
+        """Minus the objective per step, without the likelihoods' constants."""
+        model, mi, steps = self.config.model, self.config.mi, batch.steps
+        observe_key, shuffle_key = jax.random.split(key)
+        start = self.rssm.initial(steps.is_first.shape[1])
+        latent, posteriors = self.observe(params, start, steps, observe_key)
+        priors = _apply(self.rssm, params["rssm"], latent, method="prior")
+        kl = jnp.stack(
+            [
+                gaussian_kl(posterior, prior, model.posterior_weight)
+                for posterior, prior in zip(posteriors, priors, strict=True)
+            ]
+        )
+        terms = self._prediction_losses(params, latent, steps)
+        terms["kl"] = kl_loss(kl, model.betas, self.rewarding, model.free_nats)
+        weights: dict[str, Any] = {"reward": model.reward_weight}
+        pairs = mi_pairs(self.graph, latent, batch, shuffle_key)
+        if any(mi.lambdas):
+            terms["mi"] = -mi_gain(_apply(self.critics, side, pairs), mi.lambdas)
+            weights["mi"] = jnp.minimum(updates / mi.ramp, 1.0) if mi.ramp else 1.0
+        total = jnp.asarray(sum(weights.get(name, 1.0) * term for name, term in terms.items()))
+        metrics = {f"loss/{name}": term for name, term in terms.items()}
+        metrics |= {f"kl/block_{i + 1}": block.mean() for i, block in enumerate(kl)}
+        return total, Observed(latent.first(self.rewarding), pairs, metrics)
+
+    def side_loss(self, side: Params, inputs: Sequence[Pairs]) -> tuple[jax.Array, Metrics]:
+        """Every critic raises its own bound, also the two that the model lowers."""
+        bounds = _apply(self.critics, side, inputs)
+        return -bounds.sum(), {f"mi/{i + 1}_{name}": bounds[i] for i, name in enumerate(MI_NAMES)}
+
+    def initial(self, batch_size: int) -> Latent:
+        return self.rssm.initial(batch_size, rewarding_only=True)
+
+    def filter(self, params: Params, latent: Latent, step: Transition, key: jax.Array) -> Latent:
+        states, _ = self.observe(params, latent, jax.tree.map(lambda x: x[None], step), key)
+        return jax.tree.map(lambda x: x[0], states)
+
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Blocks:
+        return self.rssm.noise(key, shape)
+
+    def imagine(self, params: Params, latent: Latent, action: jax.Array, noise: Blocks) -> Latent:
+        return _apply(self.rssm, params["rssm"], latent, action, noise, method="imagine")
+
+    def features(self, latent: Latent) -> jax.Array:
+        return latent.first(self.rewarding).features()
+
+    def outcome(self, params: Params, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+        reward = _apply(self.head, params["reward"], features)
+        if not self.spec.can_terminate:
+            return reward, jnp.ones_like(reward)
+        return reward, nn.sigmoid(_apply(self.head, params["continuation"], features))
+
+    def predict(
+        self, params: Params, steps: Transition, context: int, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        observe_key, imagine_key = jax.random.split(key)
+        start = self.rssm.initial(steps.is_first.shape[1])
+        seen, _ = self.observe(params, start, steps, observe_key)
+
+        def step(latent: Latent, now: tuple[jax.Array, Blocks]) -> tuple[Latent, Latent]:
+            latent = self.imagine(params, latent, *now)
+            return latent, latent
+
+        actions = steps.action[context:]
+        last_seen = jax.tree.map(lambda x: x[context - 1], seen)
+        _, blind = jax.lax.scan(
+            step, last_seen, (actions, self.noise(imagine_key, actions.shape[:2]))
+        )
+        features = jnp.concatenate([seen.features(), blind.features()])
+        decoded = _apply(self.decoder, params["decoder"], features)
+        images = to_pixels(decoded + params.get("mean_image", 0.0))
+        length = len(steps.action)
+        return images[:length], jnp.concatenate([images[:context], images[length:]])
+
+    def _prediction_losses(self, params: Params, latent: Latent, steps: Transition) -> Metrics:
+        """Negative log-likelihoods: unit Gaussians for image and reward, and a Bernoulli."""
+        image, features = _image(params, steps), self.features(latent)
+        error = _apply(
+            self.decoder, params["decoder"], latent.features(), image, method="squared_error"
+        )
+        reward = _apply(self.head, params["reward"], features)
+        terms = {
+            "image": error.mean() / 2,
+            "reward": jnp.square(reward - steps.reward).mean() / 2,
+        }
+        if self.spec.can_terminate:
+            goes_on = distrax.Bernoulli(_apply(self.head, params["continuation"], features))
+            terms["continuation"] = -jnp.mean(goes_on.log_prob(~steps.is_terminal))
+        return terms
+
+
+def _image(params: Params, steps: Transition) -> jax.Array:
+    """The image as the encoder reads it and the decoder draws it."""
+    if "mean_image" not in params:
+        return steps.observation["image"]
+    # The mean is a statistic of the data, which no loss may move.
+    return to_unit(steps.observation["image"]) - jax.lax.stop_gradient(params["mean_image"])
+
+
+def _apply(module: nn.Module, variables: Params, *args: Any, method: str | None = None) -> Any:
+    return module.apply(variables, *args, method=method)
+
+
+def _image_networks(
+    config: Config, spec: EnvSpec, options: dict[str, Any]
+) -> tuple[nn.Module, nn.Module]:
+    model, shape = config.model, spec.observation["image"].shape
+    if model.images == "conv":
+        mirrored = (*reversed(model.channels[:-1]), shape[-1])
+        return (
+            nets.ConvEncoder(model.channels, width=model.embedding, **options),
+            nets.ConvDecoder(mirrored, width=model.embedding, **options),
+        )
+    sizes = (model.channels, model.patches, model.embedding)
+    return nets.PatchEncoder(*sizes, **options), nets.PatchDecoder(shape, *sizes, **options)

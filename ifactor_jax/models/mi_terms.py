@@ -1,0 +1,92 @@
+"""IFactor's four mutual informations, each estimated by its own critic.
+
+    I1 = I(R_t ; z_t of rewarding blocks,    a_{t-1}, a_t, rewarding state at t-1)
+    I2 = I(R_t ; z_t of the other blocks,    a_{t-1}, a_t, rewarding state at t-1)
+    I3 = I(a_{t-1} ; z_t of controllable blocks,  whole state at t-1)
+    I4 = I(a_{t-1} ; z_t of the other blocks,     whole state at t-1)
+
+At step t a critic sees z alone: a controllable block's h is a function of the action by
+construction, which would make I3 large without any learning.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ..nets import Block, Latent, MICritic
+from ..nets.graph import rewarding_count
+from ..objectives.information import dv_bound, partners, standardise
+from ..records import Batch
+
+MI_NAMES = ("reward_relevant", "reward_irrelevant", "action_controllable", "action_uncontrollable")
+
+
+class Pairs(NamedTuple):
+    """The rows of one estimate."""
+
+    x: jax.Array  # [2, N, X]: each row's own x, then its partner's
+    y: jax.Array  # [N, Y]
+    valid: jax.Array  # [N] bool
+
+
+def mi_pairs(
+    graph: Sequence[Block], latent: Latent, batch: Batch, key: jax.Array
+) -> tuple[Pairs, ...]:
+    """The rows of I1 .. I4: one for each step of the batch but the first."""
+
+    def rows(x: jax.Array) -> jax.Array:
+        return x.reshape(-1, *x.shape[2:])
+
+    def z_of(chosen: Callable[[Block], bool]) -> list[jax.Array]:
+        return [rows(z[1:]) for z, block in zip(latent.z, graph, strict=True) if chosen(block)]
+
+    steps = batch.steps
+    # The earlier state is a condition: the model may not gain by changing it.
+    before = jax.lax.stop_gradient(jax.tree.map(lambda x: rows(x[:-1]), latent))
+    action = rows(steps.action[1:])
+    next_action = jnp.concatenate([steps.action[2:], jnp.zeros_like(steps.action[:1])])
+    next_action = rows(jnp.where(steps.is_last[1:, :, None], 0.0, next_action))
+    same_episode = ~rows(steps.is_first[1:])
+    return_known = same_episode & rows(batch.returns_known[1:])
+    returns = standardise(rows(batch.returns[1:]), return_known)[:, None]
+    order = jax.random.permutation(key, len(action))
+
+    def pairs(x: jax.Array, ys: list[jax.Array], valid: jax.Array) -> Pairs:
+        return Pairs(jnp.stack([x, x[partners(order, valid)]]), jnp.concatenate(ys, -1), valid)
+
+    context = [action, next_action, before.first(rewarding_count(graph)).features()]
+    return (
+        pairs(returns, [*z_of(lambda block: block.rewarding), *context], return_known),
+        pairs(returns, [*z_of(lambda block: not block.rewarding), *context], return_known),
+        pairs(action, [*z_of(lambda block: block.controllable), before.features()], same_episode),
+        pairs(
+            action, [*z_of(lambda block: not block.controllable), before.features()], same_episode
+        ),
+    )
+
+
+class MICritics(nn.Module):
+    """Pairs of I1 .. I4 -> their four lower bounds [4], in nats. Always float32."""
+
+    hidden: Sequence[int]
+
+    @nn.compact
+    def __call__(self, all_pairs: Sequence[Pairs]) -> jax.Array:
+        bounds = []
+        for name, pairs in zip(MI_NAMES, all_pairs, strict=True):
+            critic = MICritic(self.hidden, activation=nn.relu, norm=False, name=name)
+            paired, shuffled = critic(pairs.x, pairs.y)
+            bounds.append(dv_bound(paired, shuffled, pairs.valid))
+        return jnp.stack(bounds)
+
+
+def mi_gain(bounds: jax.Array, lambdas: Sequence[float]) -> jax.Array:
+    """lambda_1 (I1 - I2) + lambda_2 (I3 - I4), which the world model maximises.
+
+    The estimates are clamped at 0, so that it gains nothing by driving I2 or I4 negative.
+    """
+    i1, i2, i3, i4 = nn.relu(bounds)
+    return lambdas[0] * (i1 - i2) + lambdas[1] * (i3 - i4)

@@ -1,0 +1,1 @@
+"""The replay on the device: a ring of steps, and its sampler."""

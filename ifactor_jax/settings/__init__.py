@@ -1,0 +1,1 @@
+"""Every setting of a run: its meaning, its limits, and the presets."""

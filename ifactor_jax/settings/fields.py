@@ -1,0 +1,130 @@
+"""Documented, checked fields for frozen dataclasses, and access to them by dotted name."""
+
+import dataclasses
+import math
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from ..errors import InputError, suggest
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """What a setting means and may be. Limits apply to each entry of a list."""
+
+    help: str
+    least: float | None = None
+    above: float | None = None
+    most: float | None = None
+    below: float | None = None
+    choices: tuple[str, ...] = ()
+    entries: int | None = None  # the length of a list; None for any but zero
+    may_change: bool = False  # on resuming a run
+
+
+def setting(default: T, help: str, **rule: Any) -> T:
+    return dataclasses.field(default=default, metadata={"rule": Rule(help, **rule)})
+
+
+class Setting(typing.NamedTuple):
+    name: str  # dotted
+    value: Any
+    kind: Any  # its annotation
+    rule: Rule
+
+
+def walk(config: Any, prefix: str = "") -> Iterator[Setting]:
+    """Every setting of a nested dataclass."""
+    for field in dataclasses.fields(config):
+        value = getattr(config, field.name)
+        if dataclasses.is_dataclass(value):
+            yield from walk(value, f"{prefix}{field.name}.")
+        else:
+            yield Setting(prefix + field.name, value, field.type, field.metadata["rule"])
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one table with dotted names."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
+
+
+def override(config: T, values: Mapping[str, Any]) -> T:
+    """`config` with the settings named in `values`, which may be text as typed in a flag."""
+    return _replace(config, parse_all(config, values), "")
+
+
+def parse_all(config: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` as the types of the settings they name, each within its limits."""
+    known = {item.name: item for item in walk(config)}
+    for name in values:
+        if name not in known:
+            raise InputError(f"There is no setting {name!r}.{suggest(name, known)}")
+    return {name: parse(known[name], value) for name, value in values.items()}
+
+
+def parse(item: Setting, value: Any) -> Any:
+    if typing.get_origin(item.kind) is not tuple:
+        return _parse_one(item, item.kind, value)
+    entries = value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
+    count = item.rule.entries
+    if not isinstance(entries, list | tuple) or not entries or count not in (None, len(entries)):
+        raise InputError(f"{item.name} needs a list of {count or 'one or more'} numbers: {value!r}")
+    return tuple(_parse_one(item, typing.get_args(item.kind)[0], entry) for entry in entries)
+
+
+def show(value: Any) -> str:
+    """A value as it is typed in a flag."""
+    if isinstance(value, tuple):
+        return ",".join(map(show, value))
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _parse_one(item: Setting, kind: type, value: Any) -> Any:
+    rule = item.rule
+
+    def refuse(need: str) -> InputError:
+        return InputError(f"{item.name} must be {need}, not {value!r}.")
+
+    if kind is str:
+        if not isinstance(value, str) or (rule.choices and value not in rule.choices):
+            raise refuse("one of " + ", ".join(rule.choices) if rule.choices else "text")
+        return value
+    if kind is bool:
+        if str(value).lower() not in ("true", "false"):
+            raise refuse("true or false")
+        return str(value).lower() == "true"
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number) or (kind is int and not number.is_integer()):
+        raise refuse("a whole number" if kind is int else "a finite number")
+    if rule.least is not None and number < rule.least:
+        raise refuse(f"at least {rule.least}")
+    if rule.above is not None and number <= rule.above:
+        raise refuse(f"above {rule.above}")
+    if rule.most is not None and number > rule.most:
+        raise refuse(f"at most {rule.most}")
+    if rule.below is not None and number >= rule.below:
+        raise refuse(f"below {rule.below}")
+    return kind(number)
+
+
+def _replace(config: Any, values: Mapping[str, Any], prefix: str) -> Any:
+    changes = {}
+    for field in dataclasses.fields(config):
+        value, name = getattr(config, field.name), prefix + field.name
+        if dataclasses.is_dataclass(value):
+            changes[field.name] = _replace(value, values, name + ".")
+        elif name in values:
+            changes[field.name] = values[name]
+    return dataclasses.replace(config, **changes)

@@ -1,0 +1,91 @@
+"""The presets, each as its differences from `small`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .fields import override
+from .schema import Config
+
+PAPER_SIZES: Mapping[str, Any] = {
+    "steps": 1_000_000,
+    "model.h_sizes": (120, 120, 60, 60),
+    "model.z_sizes": (20, 20, 10, 10),
+    "model.images": "conv",
+    "model.channels": (32, 64, 128, 256),
+    "model.embedding": 1024,
+    "model.head": (400, 400),
+    "mi.hidden": (128, 128, 128),
+    "policy.actor": (400, 400, 400, 400),
+    "policy.value": (400, 400, 400),
+    "policy.horizon": 12,
+    "policy.starts": 0,
+    "train.batch": 25,
+    "train.length": 50,
+}
+
+PAPER_RECIPE: Mapping[str, Any] = {
+    "env.repeat": 2,
+    "env.fast_render": False,
+    "net.activation": "elu",
+    "net.norm": False,
+    "net.init_scale": 1 / 3,
+    "net.output_gain": 1.0,
+    "model.centre_images": False,
+    "model.betas": (1.0, 1.0, 1.0, 1.0),
+    "model.free_nats": 3.0,
+    "model.posterior_weight": 1.0,
+    "model.reward_weight": 1.0,
+    "model.learning_rate": 6e-4,
+    "mi.lambdas": (0.0, 0.0),
+    "mi.discount": 0.99,
+    "policy.distribution": "tanh_normal",
+    "policy.min_std": 1e-4,
+    "policy.discount": 0.99,
+    "policy.entropy": 0.0,
+    "policy.scale_returns": False,
+    "policy.value_unit": 1.0,
+    "policy.slow_value": 0.0,
+    "policy.exploration": 0.3,
+    "policy.actor_learning_rate": 8e-5,
+    "policy.value_learning_rate": 8e-5,
+    "train.prefill": 5000,
+    "train.round_steps": 1000,
+    "train.round_updates": 100,
+}
+
+_DEBUG: Mapping[str, Any] = {
+    "steps": 1200,
+    "envs": 2,
+    "env.episode_steps": 200,
+    "model.h_sizes": (16, 8, 8, 8),
+    "model.z_sizes": (4, 2, 2, 2),
+    "model.channels": (4,),
+    "model.embedding": 32,
+    "model.head": (16,),
+    "mi.hidden": (16,),
+    "mi.ramp": 10,
+    "policy.actor": (16,),
+    "policy.value": (16,),
+    "policy.horizon": 4,
+    "policy.starts": 0,
+    "train.batch": 4,
+    "train.length": 8,
+    "train.prefill": 400,
+    "train.round_updates": 4,
+    "eval.every": 600,
+    "eval.episodes": 2,
+    "output.log_every": 200,
+    "output.save_every": 600,
+}
+
+_PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "small": {},
+    "large": PAPER_SIZES,
+    "paper": {**PAPER_SIZES, **PAPER_RECIPE},
+    "debug": _DEBUG,
+}
+
+
+def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """The named preset, with `overrides` by dotted name."""
+    return override(Config(), {**_PRESETS.get(name, {}), **(overrides or {}), "preset": name})
