@@ -1,0 +1,35 @@
+"""The installed command: `ifactor dmc ...` is `python -m experiments.dmc ...`."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .errors import InputError, suggest
+from .runtime.command_line import run_command
+
+_COMMANDS = {
+    "dmc": ("experiments", "train on a Control Suite task"),
+    "evaluate": ("experiments", "play a saved policy"),
+    "train_step": ("benchmarks", "measure updates per second"),
+}
+_USAGE = "usage: ifactor COMMAND [flags]\n\n" + "\n".join(
+    f"  {name:<12}{summary}" for name, (_, summary) in _COMMANDS.items()
+)
+
+
+def _dispatch(argv: Sequence[str] | None) -> None:
+    name, *flags = argv or ["--help"]
+    if name in ("-h", "--help"):
+        print(_USAGE)
+    elif name in _COMMANDS:
+        importlib.import_module(f"ifactor_jax.{_COMMANDS[name][0]}.{name}").main(flags)
+    else:
+        raise InputError(f"Unknown command {name!r}.{suggest(name, _COMMANDS)}\n{_USAGE}")
+
+
+def main() -> int:
+    return run_command(_dispatch, sys.argv[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Environments, and the worker processes that step them. Nothing here imports JAX."""

@@ -1,0 +1,58 @@
+"""Settings in files: a user's TOML, or a run's config.json."""
+
+import dataclasses
+import importlib.metadata
+import json
+import platform
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..settings.fields import flatten, parse_all
+from ..settings.schema import Config
+from .files import write_json
+
+FORMAT_VERSION = 1
+_PACKAGES = (
+    *("ifactor-jax", "jax", "jaxlib", "flax", "optax", "chex", "distrax", "tfp-nightly"),
+    *("orbax-checkpoint", "numpy", "mujoco", "dm-control"),
+)
+_NOT_SETTINGS = ("format_version", "versions", "devices", "resolved")
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The checked settings in a file, by dotted name."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        values = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read settings from {path}: {error}") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold a table of settings.")
+    if (version := values.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version!r}, and this ifactor-jax reads version "
+            f"{FORMAT_VERSION}. Upgrade it."
+        )
+    settings = {name: value for name, value in values.items() if name not in _NOT_SETTINGS}
+    try:
+        return parse_all(Config(), flatten(settings))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def write_config(path: Path, config: Config, device: str, resolved: dict[str, Any]) -> None:
+    """`resolved` records what the automatic settings came to on this device."""
+    versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
+    about = {"resolved": resolved, "devices": [device], "versions": versions}
+    write_json(path, {"format_version": FORMAT_VERSION} | dataclasses.asdict(config) | about)
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"

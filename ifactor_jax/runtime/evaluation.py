@@ -1,0 +1,57 @@
+"""Whole episodes of a policy without exploration."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ..envs.base import MakeEnv
+from ..envs.vector import VectorEnv
+from ..envs.worker import Reset
+from ..learner.acting import Weights, act
+from ..learner.agent import Agent
+from ..records import Transition
+from ..seeds import Purpose, derive
+from ..settings.schema import Config
+
+_MOST_ENVS = 10
+
+
+class Evaluation(NamedTuple):
+    returns: list[float]
+    first_episode: Transition  # [T, 1, ...]
+
+
+def evaluation_envs(make_env: MakeEnv, config: Config) -> VectorEnv:
+    return VectorEnv(make_env, min(config.eval.episodes, _MOST_ENVS), config.env.workers)
+
+
+def evaluate(
+    agent: Agent, weights: Weights, envs: VectorEnv, on_step: Callable[[], None] = lambda: None
+) -> Evaluation:
+    """Plays `eval.episodes` episodes, which start the same way each time."""
+    config = agent.config.eval
+    returns: list[float] = []
+    recorded: list[Transition] = []
+    for first in range(0, config.episodes, envs.count):
+        episodes = range(first, min(first + envs.count, config.episodes))
+        seeds = [derive(config.seed, Purpose.EVAL_EPISODE, episode) for episode in episodes]
+        envs.advance([*map(Reset, seeds), *[None] * (envs.count - len(seeds))])
+        latent, totals, tick = agent.world.initial(envs.count), np.zeros(envs.count), 0
+        while True:
+            step = envs.latest
+            if first == 0 and not (recorded and recorded[-1].is_last[0]):
+                recorded.append(step)
+            playing = ~step.is_last & (np.arange(envs.count) < len(seeds))
+            if not playing.any():
+                break
+            on_step()
+            latent, actions = act(agent, weights, latent, step, np.uint32(seeds[0]), tick, False)
+            envs.advance(
+                [a if on else None for a, on in zip(np.asarray(actions), playing, strict=True)]
+            )
+            totals += playing * envs.latest.reward
+            tick += 1
+        returns += totals[: len(seeds)].tolist()
+    return Evaluation(returns, jax.tree.map(lambda *xs: np.stack([x[:1] for x in xs]), *recorded))

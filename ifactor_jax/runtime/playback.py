@@ -1,0 +1,42 @@
+"""Evaluating the policy that a run saved."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from PIL import Image
+
+from ..envs.base import MakeEnv
+from ..errors import InputError
+from ..learner.acting import Weights
+from ..learner.agent import make_agent
+from ..settings.schema import Config
+from . import checkpoints, placement
+from .evaluation import evaluate, evaluation_envs
+from .files import write_json
+from .pictures import encode_gif, prediction_strips
+from .run_folder import RunFolder
+
+
+def evaluate_run(make_env: MakeEnv, config: Config, folder: RunFolder) -> dict[str, Any]:
+    """Plays the newest checkpoint, and writes returns, video and predictions to `evaluation/`."""
+    placement.enable_compilation_cache()
+    with evaluation_envs(make_env, config) as envs:
+        precision = placement.choose_precision(config.train.precision)
+        agent = make_agent(config, envs.spec, jnp.dtype(precision))
+        checkpoint = checkpoints.load(folder, agent)
+        if checkpoint is None:
+            raise InputError(f"{folder.path} has no checkpoint yet.")
+        weights = Weights.of(checkpoint.state)
+        returns, episode = evaluate(agent, weights, envs)
+    result = {
+        "env_steps": checkpoint.progress.env_steps,
+        "eval_returns": returns,
+        "eval_return": float(np.mean(returns)),
+    }
+    folder.evaluation.mkdir(exist_ok=True)
+    write_json(folder.evaluation / "result.json", result)
+    (folder.evaluation / "video.gif").write_bytes(encode_gif(episode.observation["image"][:, 0]))
+    for name, image in prediction_strips(agent, weights.world, episode).items():
+        Image.fromarray(image).save(folder.evaluation / f"{name}.png")
+    return result

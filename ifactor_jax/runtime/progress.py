@@ -1,0 +1,32 @@
+"""The host's share of a run's state. A checkpoint holds it as JSON."""
+
+import dataclasses
+from typing import Any
+
+
+@dataclasses.dataclass
+class Episode:
+    """The episode that one environment is in."""
+
+    index: int = -1  # -1 before the first
+    actions: list[list[float]] = dataclasses.field(default_factory=list)
+    reward: float = 0.0
+
+
+@dataclasses.dataclass
+class Progress:
+    episodes: list[Episode]
+    env_steps: int = 0
+    agent_steps: int = 0
+    ticks: int = 0  # steps written to each stream of the replay
+    diverged: int = 0  # episodes cut by unstable physics
+    seconds: float = 0.0
+    evaluated_at: int = 0  # env steps
+    eval_returns: list[float] = dataclasses.field(default_factory=list)
+    logged_bytes: int = 0  # the length of metrics.jsonl
+    chunks: list[list[int]] = dataclasses.field(default_factory=list)  # [start, stop] in ticks
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Progress":
+        episodes = [Episode(**entry) for entry in values["episodes"]]
+        return dataclasses.replace(cls(**values), episodes=episodes)

@@ -1,0 +1,73 @@
+"""A run's folder: what is where, and whether a command may continue in it."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ..errors import InputError
+from ..settings.fields import show, walk
+from ..settings.presets import preset
+from ..settings.schema import Config
+from .config_files import read_settings
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser().resolve()  # Orbax takes absolute paths only
+        self.config = self.path / "config.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.result = self.path / "result.json"
+        self.checkpoints = self.path / "checkpoints"
+        self.replay = self.path / "replay"
+        self.evaluation = self.path / "evaluation"
+
+    def stored_settings(self) -> dict[str, Any]:
+        """The settings of the run in this folder; empty if there is none."""
+        if self.config.exists():
+            settings = read_settings(self.config)
+            if "preset" not in settings:
+                raise InputError(f"{self.config} is not a run's. Choose another --logdir.")
+            return settings
+        for path in (self.metrics, self.result, self.checkpoints, self.replay):
+            if path.exists():
+                raise InputError(
+                    f"{self.path} holds {path.name} but no config.json, so it is not a run that "
+                    "can be resumed. Choose another --logdir."
+                )
+        return {}
+
+    def stored_config(self) -> Config | None:
+        settings = self.stored_settings()
+        return preset(settings["preset"], settings) if settings else None
+
+    def check_resumable(self, config: Config) -> None:
+        stored = self.stored_config() or config
+        changes = [
+            f"  {old.name}: stored {show(old.value)}, now {show(new.value)}"
+            for old, new in zip(walk(stored), walk(config), strict=True)
+            if old.value != new.value and not old.rule.may_change
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run with other settings:\n" + "\n".join(changes) + "\n"
+                "Choose another --logdir, or leave those settings as they were to resume it."
+            )
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Creates the folder and keeps other training processes out of it."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot use {self.path} as the run folder: {error}") from error
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,24 @@
+"""What is due when. All of it follows from counters, so a run can stop and resume anywhere."""
+
+import math
+
+from ..settings.schema import Config
+
+
+def updates_earned(config: Config, env_steps: int) -> int:
+    """One round of updates for the prefill, and one for each whole round of steps after it."""
+    train = config.train
+    return max(0, 1 + (env_steps - train.prefill) // train.round_steps) * train.round_updates
+
+
+def crossed(every: int, before: int, now: int) -> bool:
+    """Whether a multiple of `every` lies in (before, now]."""
+    return now // every > before // every
+
+
+def replay_capacity(config: Config, env_steps: int) -> int:
+    """Slots per stream for `env_steps`, within the setting. An episode's first step takes one."""
+    per_stream = min(env_steps, config.train.replay_steps) / config.envs
+    episode = config.env.episode_steps
+    slots_per_episode = math.ceil(episode / config.env.repeat) + 1
+    return max(config.train.length, math.ceil(per_stream / episode * slots_per_episode) + 2)

@@ -1,0 +1,37 @@
+"""Ctrl-C and SIGTERM, put off until the run is in a state that can be saved."""
+
+import signal
+import threading
+from typing import Any, Self
+
+
+class Interrupted(Exception):
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.exit_status = 128 + number
+
+
+class DeferredSignals:
+    """Within it, a first signal waits for `check`. A second one acts as it would without it."""
+
+    def __init__(self) -> None:
+        self._received: int | None = None
+        self._handlers: dict[int, Any] = {}
+
+    def check(self) -> None:
+        if self._received is not None:
+            raise Interrupted(self._received)
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._handlers[number] = signal.signal(number, self._receive)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _receive(self, number: int, _: object) -> None:
+        self._received = number
+        self.__exit__()

@@ -1,0 +1,147 @@
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+ROOT = Path(__file__).parents[2]
+DEBUG = ("experiments.dmc", "--task=cheetah_run", "--preset=debug")
+
+
+def start(*args, **variables):
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("MUJOCO_GL", "PYOPENGL_PLATFORM")
+    }
+    return subprocess.Popen(
+        [sys.executable, "-m", *args],
+        cwd=ROOT,
+        env=environment | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def run(*args, status=0, **variables):
+    process = start(*args, **variables)
+    output, _ = process.communicate(timeout=600)
+    assert process.returncode == status, output
+    assert "Traceback" not in output
+    return output
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dmc") / "run één"
+    return folder, run(*DEBUG, f"--logdir={folder}")
+
+
+def test_a_run_says_what_it_is_and_writes_its_folder(trained):
+    folder, output = trained
+    names = ["preset", "device", "precision", "MI weights", "parameters", "replay", "run folder"]
+    assert [line[:12].strip() for line in output.splitlines()[:7]] == names
+    result, config = read(folder / "result.json"), read(folder / "config.json")
+    assert (result["env_steps"], result["updates"]) == (1200, 20)
+    assert result["eval_return"] == np.mean(result["eval_returns"])
+    assert (config["format_version"], config["task"]) == (1, "cheetah_run")
+    assert config["versions"]["mujoco"][0].isdigit()
+
+
+def test_tensorboard_has_the_logged_scalars_pictures_and_video(trained):
+    folder, _ = trained
+    rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    board = EventAccumulator(str(folder)).Reload()
+    for name in (
+        "loss/image",
+        "kl/block_4",
+        "mi/4_action_uncontrollable",
+        "eval/return",
+        "train/return",
+    ):
+        expected = [(row["env_steps"], row[name]) for row in rows if name in row]
+        np.testing.assert_allclose([(x.step, x.value) for x in board.Scalars(name)], expected, 1e-6)
+    losses = [row["loss/image"] for row in rows if "loss/image" in row]
+    assert losses == sorted(losses, reverse=True)
+    assert set(board.Tags()["images"]) == {"eval/video", "model/open_loop", "model/reconstruction"}
+    assert Image.open(io.BytesIO(board.Images("eval/video")[-1].encoded_image_string)).n_frames > 10
+
+
+def test_evaluate_replays_the_saved_policy_on_another_device_count(trained):
+    folder, _ = trained
+    two_devices = "--xla_force_host_platform_device_count=2"
+    run("experiments.evaluate", f"--logdir={folder}", XLA_FLAGS=two_devices)
+    replayed, final = read(folder / "evaluation/result.json"), read(folder / "result.json")
+    np.testing.assert_allclose(replayed["eval_returns"], final["eval_returns"], atol=1e-3)
+    assert Image.open(folder / "evaluation/video.gif").size == (64, 64)
+
+
+def test_another_model_is_refused_and_the_run_is_untouched(trained):
+    folder, _ = trained
+    before = (folder / "config.json").read_text()
+    output = run(*DEBUG, f"--logdir={folder}", "--model.embedding=8", status=2)
+    assert "model.embedding: stored 32, now 8" in output
+    assert (folder / "config.json").read_text() == before
+
+
+def test_ctrl_c_saves_leaves_no_process_and_the_command_resumes(trained, tmp_path):
+    process = start(*DEBUG, f"--logdir={tmp_path}", "--steps=50000", "--output.save_every=50000")
+    metrics, deadline = tmp_path / "metrics.jsonl", time.monotonic() + 300
+    while not (metrics.exists() and "loss/image" in metrics.read_text()):
+        assert process.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    children = psutil.Process(process.pid).children()
+    os.killpg(process.pid, signal.SIGINT)  # a terminal signals the workers too
+    output, _ = process.communicate(timeout=120)
+    assert process.returncode == 130, output
+    assert "Traceback" not in output
+    _, left = psutil.wait_procs(children, timeout=5)
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
+    stopped = read(tmp_path / "checkpoints/1/progress/metadata")["env_steps"]
+    output = run("experiments.dmc", f"--logdir={tmp_path}", f"--steps={stopped + 200}")
+    assert f"resuming at {stopped:,} env steps" in output
+    assert read(tmp_path / "result.json")["env_steps"] == stopped + 200
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "message"),
+    [
+        (["--task=cheeta_run"], {}, "Did you mean cheetah_run?"),
+        (["--envs=0"], {}, "envs must be at least 1"),
+        (["--stepz=5"], {}, "Did you mean --steps?"),
+        (["--steps=1e9", "--train.replay_steps=1e9"], {}, "Lower --train.replay_steps"),
+        ([], {"MUJOCO_GL": "nonsense"}, "MUJOCO_GL=nonsense"),
+        pytest.param(
+            [],
+            {"__EGL_VENDOR_LIBRARY_FILENAMES": "missing.json"},
+            "apt-get install libegl1",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="EGL is Linux's default"),
+        ),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_written(flags, variables, message, tmp_path):
+    assert message in run(*DEBUG, f"--logdir={tmp_path / 'run'}", *flags, status=2, **variables)
+    assert not list(tmp_path.iterdir())
+
+
+def test_evaluate_needs_a_run(tmp_path):
+    assert "not a run folder" in run("experiments.evaluate", f"--logdir={tmp_path}", status=2)
+
+
+def test_the_installed_command_lists_the_settings():
+    assert "--model.free_nats" in run("ifactor_jax", "dmc", "--help")
+    assert "Did you mean evaluate?" in run("ifactor_jax", "evalute", status=2)

@@ -1,0 +1,80 @@
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from ifactor_jax.envs import dmc
+from ifactor_jax.envs.vector import VectorEnv
+from ifactor_jax.envs.worker import Reset
+from ifactor_jax.errors import InputError
+from ifactor_jax.settings.schema import EnvConfig
+
+CONFIG = EnvConfig(repeat=2)
+
+
+def test_every_task_loads_steps_and_draws():
+    tasks = dmc.import_suite().ALL_TASKS
+    assert len(tasks) > 45
+    for domain, name in tasks:
+        env = dmc.DMC(f"{domain}_{name}", CONFIG)
+        env.reset(0)
+        outcome = env.step(np.full(env.spec.action_size, 0.1))
+        assert (outcome.env_steps, outcome.diverged) == (2, False), (domain, name)
+        assert env.observe()["image"].std() > 3, (domain, name)
+
+
+def test_rewards_and_stock_pixels_are_dm_controls_own():
+    ours = dmc.DMC("cartpole_balance", EnvConfig(repeat=2, episode_steps=5, fast_render=False))
+    theirs = dmc.import_suite().load("cartpole", "balance", task_kwargs={"random": 3})
+    ours.reset(3)
+    theirs.reset()
+    for steps in (2, 2, 1):
+        outcome = ours.step(np.array([0.4]))
+        assert outcome.reward == sum(theirs.step([0.4]).reward for _ in range(steps))
+        assert (outcome.env_steps, outcome.is_last, outcome.is_terminal) == (
+            steps,
+            steps == 1,
+            False,
+        )
+    difference = ours.observe()["image"].astype(int) - theirs.physics.render(64, 64, 0)
+    assert np.abs(difference).mean() < 0.1
+
+
+def test_actions_span_the_actuators_own_range():
+    env = dmc.DMC("quadruped_walk", CONFIG)
+    env.reset(0)
+    env.step(np.ones(12))
+    np.testing.assert_allclose(env._env.physics.control(), env._env.action_spec().maximum)
+
+
+def test_unstable_physics_cuts_the_episode_and_the_next_one_works(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo may write a log
+    env = dmc.DMC("cheetah_run", CONFIG)
+    env.reset(0)
+    env._env.physics.data.qvel[:] = 1e20
+    outcome = env.step(np.zeros(6))
+    assert (outcome.is_last, outcome.is_terminal, outcome.diverged) == (True, False, True)
+    env.reset(1)
+    assert not env.step(np.zeros(6)).diverged
+
+
+def test_workers_render_after_jax_has_run_and_an_episode_depends_on_its_seed_alone():
+    jnp.ones(3).sum().block_until_ready()
+    action = np.full(6, 0.5, np.float32)
+    with VectorEnv(functools.partial(dmc.DMC, "walker_walk", CONFIG), 3, workers=2) as envs:
+        for commands in (
+            [Reset(9), None, None],
+            [action, None, None],
+            [Reset(1), Reset(1), Reset(2)],
+        ):
+            envs.advance(commands)
+        envs.advance([action] * 3)
+    used, fresh, other = envs.latest.observation["image"].astype(int)
+    assert envs.latest.reward[0] == envs.latest.reward[1]
+    assert np.abs(used - fresh).mean() < 0.1 < 1 < np.abs(used - other).mean()
+
+
+def test_a_camera_that_does_not_exist_is_named():
+    with pytest.raises(InputError, match="cameras 0 to 1"):
+        dmc.DMC("cheetah_run", EnvConfig(camera=5))

@@ -1,0 +1,72 @@
+import pytest
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime import placement
+from ifactor_jax.runtime.command_line import Parser, parse_training
+from ifactor_jax.runtime.config_files import write_config
+from ifactor_jax.settings.presets import preset
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def parse(*flags):
+    return parse_training(Parser("test", ""), flags)
+
+
+@pytest.mark.parametrize(("on_cpu", "name"), [(True, "small"), (False, "large")])
+def test_auto_follows_the_device(on_cpu, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(placement, "on_cpu", lambda: on_cpu)
+    config, folder = parse("--task=a_b", "--seed=3")
+    assert config == preset(name, {"task": "a_b", "seed": 3})
+    assert folder.path == tmp_path / "runs" / "a_b" / f"{name}-seed3"
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_flags_beat_the_file_which_beats_the_preset(encoding, newline, tmp_path):
+    text = 'preset = "paper"\ntask = "a_b"\nseed = 1\n[model]\nbetas = [2, 2, 0.25, 0.25]\n'
+    (tmp_path / "my.toml").write_text(text, encoding, newline=newline)
+    config, _ = parse("--config=my.toml", "--seed=2", "--steps=2e5", "--mi.lambdas=0.1,0")
+    changes = {
+        "seed": 2,
+        "steps": 200_000,
+        "mi.lambdas": (0.1, 0),
+        "model.betas": (2, 2, 0.25, 0.25),
+    }
+    assert config == preset("paper", {"task": "a_b"} | changes)
+
+
+def test_a_stored_run_supplies_its_settings(tmp_path):
+    stored = preset("debug", {"task": "a_b", "model.free_nats": 1 / 3})
+    write_config(tmp_path / "config.json", stored, "cpu", {})
+    assert parse("--logdir=.")[0] == parse("--config=config.json")[0] == stored
+    config, folder = parse("--logdir=.", "--steps=9000")
+    folder.check_resumable(config)
+    config, folder = parse("--logdir=.", "--model.z_sizes=1,1,1,1")
+    with pytest.raises(InputError, match=r"model\.z_sizes: stored 4,2,2,2, now 1,1,1,1"):
+        folder.check_resumable(config)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.toml", b"[model]\nbeta = 1", r"a\.toml.*Did you mean model\.betas"),
+        ("a.toml", b"seed = 1\nsteps 5", "line 2"),
+        ("a.toml", b"seed = 1.5", "seed must be a whole number"),
+        ("a.toml", "seed = 1".encode("utf-16"), "Save it as UTF-8"),
+        ("a.json", b"[1]", "table of settings"),
+        ("a.json", b'{"format_version": 2}', "format version 2"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(name, content, message, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        parse(f"--config={name}")
+
+
+def test_a_folder_with_someone_elses_results_is_refused(tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    with pytest.raises(InputError, match="holds checkpoints but no config"):
+        parse("--task=a_b", "--logdir=.")

@@ -1,0 +1,145 @@
+import functools
+import json
+import shutil
+import signal
+
+import chex
+import numpy as np
+import pytest
+from toys import SPEC, Counter, Dot, Poisoned, tiny_config
+
+from ifactor_jax.errors import InputError, RunError
+from ifactor_jax.learner.agent import make_agent
+from ifactor_jax.runtime import checkpoints, loop, replay_files
+from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.runtime.signals import Interrupted
+from ifactor_jax.runtime.training import train
+
+AGENT = make_agent(tiny_config(), SPEC)
+OFTEN = {"output.save_every": 100, "output.log_every": 20, "eval.every": 200, "steps": 400}
+
+
+def contents(folder):
+    """The newest checkpoint's arrays and replay, and its counters apart from time and files."""
+    state, latent, progress = checkpoints.load(folder, AGENT)
+    ring = replay_files.load_ring(folder.replay, progress.chunks, SPEC, 2, 162)
+    counters = vars(progress) | {"seconds": 0, "chunks": 0, "logged_bytes": 0}
+    return (state, latent, ring), counters
+
+
+def logged(folder, name):
+    rows = map(json.loads, folder.metrics.read_text().splitlines())
+    return [(row["env_steps"], row[name]) for row in rows if name in row]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = RunFolder(tmp_path_factory.mktemp("unbroken"))
+    train(Dot, tiny_config(**OFTEN), folder)
+    return folder
+
+
+@pytest.fixture
+def copied(unbroken, tmp_path):
+    return RunFolder(shutil.copytree(unbroken.path, tmp_path / "copy of a run"))
+
+
+def test_a_tiny_task_is_learned_from_pixels(copied):
+    # Standing still scores 3, a constant push at most 3.5, and perfect play about 14.3.
+    result = train(Dot, tiny_config(steps=3000, **{"eval.every": 3000}), copied)
+    assert result["eval_return"] > 12.5
+    assert len(set(result["eval_returns"])) == 12
+    assert result["updates"] == 10 + (3000 - 100) // 20 * 10
+
+
+def test_stopping_and_continuing_equals_not_stopping(unbroken, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder, learn = RunFolder("relative/run"), loop.Loop._learn
+    # The first stop is at a budget that lies inside a round and inside an episode.
+    train(Dot, tiny_config(**OFTEN | {"steps": 334}), folder)
+
+    def learn_then_interrupt(self):
+        learn(self)
+        signal.raise_signal(signal.SIGINT)
+
+    # The second is Ctrl-C between the two scans of a round.
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(loop.Loop, "_learn", learn_then_interrupt)
+        train(Dot, tiny_config(**OFTEN), folder)
+    assert checkpoints.load(folder, AGENT).state.updates % 10 == 5
+    train(Dot, tiny_config(**OFTEN), folder)
+
+    (arrays, counters), (expected_arrays, expected_counters) = contents(folder), contents(unbroken)
+    chex.assert_trees_all_equal(arrays, expected_arrays)
+    assert counters == expected_counters
+    assert logged(folder, "train/return") == logged(unbroken, "train/return")
+
+
+def test_a_crash_during_a_save_resumes_from_the_one_before(unbroken, copied):
+    newest = copied.checkpoints / "4"
+    newest.rename(newest.with_name("4.orbax-checkpoint-tmp"))
+    assert checkpoints.load(copied, AGENT).progress.env_steps == 300
+    train(Dot, tiny_config(**OFTEN), copied)
+    chex.assert_trees_all_equal(contents(copied)[0], contents(unbroken)[0])
+    assert logged(copied, "loss/image") == logged(unbroken, "loss/image")
+
+
+def test_only_chunks_that_a_kept_checkpoint_needs_remain(copied):
+    train(Dot, tiny_config(**OFTEN | {"steps": 600, "output.keep": 1}), copied)
+    progress = checkpoints.load(copied, AGENT).progress
+    assert progress.chunks[0][0] > 0
+    assert len(list(copied.replay.iterdir())) == len(progress.chunks)
+
+
+@pytest.mark.parametrize("kept_bytes", [None, 0, 2000])
+def test_a_missing_empty_or_truncated_replay_file_is_named(copied, kept_bytes):
+    path = max(copied.replay.iterdir())
+    path.unlink() if kept_bytes is None else path.write_bytes(path.read_bytes()[:kept_bytes])
+    with pytest.raises(InputError, match=path.name):
+        contents(copied)
+
+
+def test_a_damaged_checkpoint_is_named(copied):
+    shutil.rmtree(copied.checkpoints / "4" / "arrays")
+    with pytest.raises(InputError, match="checkpoints/4 cannot be read"):
+        checkpoints.load(copied, AGENT)
+
+
+def test_a_failed_save_stops_the_run_and_leaves_the_last_checkpoint(unbroken, copied, monkeypatch):
+    def full_disk(*args, **kwargs):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np, "savez", full_disk)
+    with pytest.raises(RunError, match="No space left"):
+        train(Dot, tiny_config(**OFTEN | {"steps": 420}), copied)
+    chex.assert_trees_all_equal(contents(copied)[0], contents(unbroken)[0])
+
+
+def test_repeated_non_finite_updates_stop_the_run_and_leave_the_checkpoint(unbroken, copied):
+    with pytest.raises(RunError, match=r"non-finite updates in a row.*loss/reward"):
+        train(
+            Poisoned,
+            tiny_config(steps=1000, **{"output.save_every": 1000, "eval.every": 1000}),
+            copied,
+        )
+    assert logged(copied, "skipped_updates")[-1][1] >= 20
+    chex.assert_trees_all_equal(contents(copied)[0], contents(unbroken)[0])
+
+
+def test_physics_that_keeps_diverging_stops_the_run(tmp_path):
+    with pytest.raises(RunError, match="diverged in 10 episodes"):
+        train(functools.partial(Counter, "diverge"), tiny_config(), RunFolder(tmp_path))
+
+
+def test_steps_are_counted_with_repeat_and_updates_do_not_depend_on_envs(unbroken, tmp_path):
+    folder = RunFolder(tmp_path)
+    result = train(Counter, tiny_config(steps=400, envs=5, **{"env.repeat": 2}), folder)
+    assert result["env_steps"] == 400
+    assert logged(folder, "agent_steps")[-1] == (400, 200)
+    assert result["updates"] == json.loads(unbroken.result.read_text())["updates"] == 160
+    assert result["eval_returns"] == [1 + 2 + 3] * 12
+
+
+def test_a_folder_in_use_is_refused(copied):
+    with copied.claim(), pytest.raises(InputError, match="Another process"):
+        train(Dot, tiny_config(), copied)
