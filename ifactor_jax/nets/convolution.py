@@ -54,7 +54,8 @@ def native_convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Arra
 
 
 def native_convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    return lax.conv_transpose(coarse, kernel, (stride, stride), "VALID", transpose_kernel=True)
+    padding = [(len(kernel) - 1, len(kernel) - 1)] * 2
+    return lax.conv_transpose(coarse, kernel, (stride, stride), padding, transpose_kernel=True)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

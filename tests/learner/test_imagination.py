@@ -50,7 +50,7 @@ def test_losses_by_hand_in_a_world_that_counts():
     assert dream.features.ravel().tolist() == [1, 2, 3]
     assert dream.returns.ravel().tolist() == [7.75, 13.5, 23]
     assert loss == pytest.approx(-(7.75 + 13.5 / 2 + 23 / 4) / 3)
-    assert gradient == pytest.approx(loss)  # every return is proportional to the action
+    assert gradient == pytest.approx(float(loss))  # every return is proportional to the action
     error = 2.25**2 + 6.5**2 / 2 + 7**2 / 4
     assert value_loss(10.0, agent, None, dream) == pytest.approx(error / 6)
     assert value_loss(10.0, agent, 9.0, dream) == pytest.approx((error + 1 + 4 / 2 + 9 / 4) / 6)

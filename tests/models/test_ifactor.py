@@ -43,20 +43,17 @@ def test_the_loss_is_the_weighted_sum_of_its_likelihoods(state):
     batch.steps.is_terminal[3] = True
     total, (latent, pairs, logged) = jax.jit(WORLD.loss)(params, state.side.params, batch, KEY, 5)
     reward, goes_on = WORLD.outcome(params, latent.features())
-    assert logged["loss/reward"] == pytest.approx(
-        np.mean((reward - batch.steps.reward) ** 2) / 2, 1e-4
-    )
+    close = np.testing.assert_allclose
+    close(logged["loss/reward"], np.mean((reward - batch.steps.reward) ** 2) / 2, 1e-4)
     likelihood = np.where(batch.steps.is_terminal, 1 - goes_on, goes_on)
-    assert logged["loss/continuation"] == pytest.approx(-np.log(likelihood).mean(), 1e-4)
+    close(logged["loss/continuation"], -np.log(likelihood).mean(), 1e-4)
     # The untrained decoder draws nearly grey, against uniform pixels of variance 1/12.
-    assert logged["loss/image"] == pytest.approx(8 * 8 * 3 / 12 / 2, 0.1)
+    close(logged["loss/image"], 8 * 8 * 3 / 12 / 2, 0.03)
     kl = sum(block * logged[f"kl/block_{block}"] for block in (1, 2, 3, 4))
     i1, i2, i3, i4 = np.maximum(WORLD.critics.apply(state.side.params, pairs), 0)
     gain = 5 / CONFIG.mi.ramp * 0.1 * (i1 - i2 + i3 - i4)
     expected = logged["loss/image"] + logged["loss/continuation"] + kl - gain
-    assert total == pytest.approx(
-        expected + CONFIG.model.reward_weight * logged["loss/reward"], 1e-6
-    )
+    close(total, expected + CONFIG.model.reward_weight * logged["loss/reward"], 1e-6)
 
 
 def test_open_loop_predictions_see_only_the_context(state):
