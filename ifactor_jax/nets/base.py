@@ -28,23 +28,32 @@ class Net(nn.Module, kw_only=True):
         return nn.initializers.variance_scaling(gain * self.init_scale, "fan_in", "uniform")
 
     @nn.nowrap
-    def dense(self, width: int, name: str, gain: float = 1.0) -> nn.Dense:
-        return nn.Dense(width, dtype=self.dtype, kernel_init=self.initializer(gain), name=name)
+    def dense(self, width: int, name: str, gain: float = 1.0, dtype: Any = None) -> nn.Dense:
+        """A layer with float32 output. Only its product is in `dtype`, or else in the net's.
+
+        A bias added in bfloat16 would have its gradient summed in bfloat16, which saturates.
+        """
+        dtype = dtype or self.dtype
+
+        def product(x: jax.Array, kernel: jax.Array, *args: Any, **kwargs: Any) -> jax.Array:
+            y = jax.lax.dot_general(x.astype(dtype), kernel.astype(dtype), *args, **kwargs)
+            return y.astype(jnp.float32)
+
+        return nn.Dense(width, kernel_init=self.initializer(gain), dot_general=product, name=name)
 
     @nn.nowrap
     def activate(self, x: jax.Array) -> jax.Array:
         """What follows a hidden dense layer. The norm has no gain: the next layer supplies one."""
         if self.norm:
-            power = jnp.mean(jnp.square(x.astype(jnp.float32)), -1, keepdims=True)
-            x = x * jax.lax.rsqrt(power + 1e-4).astype(x.dtype)
+            x = x * jax.lax.rsqrt(jnp.mean(jnp.square(x), -1, keepdims=True) + 1e-4)
         return self.activation(x)
 
 
-def to_unit(image: jax.Array, dtype: Any = jnp.float32) -> jax.Array:
-    """uint8 pixels as floats in [-0.5, 0.5]. Float pixels are taken to be there already."""
+def to_unit(image: jax.Array) -> jax.Array:
+    """uint8 pixels as float32 in [-0.5, 0.5]. Float pixels are taken to be there already."""
     if jnp.issubdtype(image.dtype, jnp.floating):
-        return image.astype(dtype)
-    return (image.astype(jnp.float32) * (1 / 255) - 0.5).astype(dtype)
+        return image.astype(jnp.float32)
+    return image.astype(jnp.float32) * (1 / 255) - 0.5
 
 
 def to_pixels(image: jax.Array) -> jax.Array:

@@ -26,11 +26,11 @@ class ConvEncoder(Net):
 
     @nn.compact
     def __call__(self, image: jax.Array) -> jax.Array:
-        x = to_unit(image, self.dtype).reshape(-1, *image.shape[-3:])
+        x = to_unit(image).reshape(-1, *image.shape[-3:])
         layers = zip(self.channels, self.kernels, self.strides, strict=True)
         for index, (depth, size, stride) in enumerate(layers):
             kernel, bias = _weights(self, index, (size, size, x.shape[-1], depth), depth)
-            x = nn.relu(convolve(x, kernel, stride) + bias)
+            x = nn.relu(convolve(x.astype(self.dtype), kernel, stride) + bias)
         x = self.dense(self.width, "output")(x.reshape(len(x), -1))
         return x.reshape(*image.shape[:-3], self.width)
 
@@ -54,8 +54,8 @@ class ConvDecoder(Net):
         layers = zip(self.channels, self.kernels, self.strides, strict=True)
         for index, (depth, size, stride) in enumerate(layers):
             kernel, bias = _weights(self, index, (size, size, depth, x.shape[-1]), depth)
-            x = convolve_transposed(nn.relu(x), kernel, stride) + bias
-        return x.astype(jnp.float32).reshape(*features.shape[:-1], *x.shape[1:])
+            x = convolve_transposed(nn.relu(x).astype(self.dtype), kernel, stride) + bias
+        return x.reshape(*features.shape[:-1], *x.shape[1:])
 
     def squared_error(self, features: jax.Array, image: jax.Array) -> jax.Array:
         """[...]: the squared error against `image`, summed over pixels and channels."""
@@ -67,4 +67,4 @@ class ConvDecoder(Net):
 def _weights(net: Net, index: int, shape: Sequence[int], depth: int) -> tuple[jax.Array, jax.Array]:
     kernel = net.param(f"kernel_{index}", net.initializer(), shape)
     bias = net.param(f"bias_{index}", nn.initializers.zeros, (depth,))
-    return kernel.astype(net.dtype), bias.astype(net.dtype)
+    return kernel.astype(net.dtype), bias  # float32, as in `Net.dense`

@@ -17,8 +17,9 @@ def dense_stack(
     x = x.reshape(-1, x.shape[-1])
     for index, width in enumerate(hidden):
         x = net.activate(net.dense(width, f"hidden_{index}")(x))
-    x = net.dense(outputs, "output", output_gain)(x)
-    return x.astype(jnp.float32).reshape(*leading, outputs)
+    # bfloat16 would round a value of 150 to a whole number, which is coarser than a reward.
+    x = net.dense(outputs, "output", output_gain, jnp.float32)(x)
+    return x.reshape(*leading, outputs)
 
 
 class MLP(Net):

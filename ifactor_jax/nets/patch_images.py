@@ -35,7 +35,7 @@ class PatchEncoder(Net):
     @nn.compact
     def __call__(self, image: jax.Array) -> jax.Array:
         leading, depth = image.shape[:-3], image.shape[-1]
-        x = to_unit(sort_pixels(image, self.patches), self.dtype)
+        x = to_unit(sort_pixels(image, self.patches))
         for index, (channels, patch) in enumerate(zip(self.channels, self.patches, strict=True)):
             x = x.reshape(-1, patch * patch * depth)
             x = self.activation(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN)(x))
@@ -81,7 +81,7 @@ class PatchDecoder(Net):
             width = self.patches[index] ** 2 * depths[index]
             layer = self.dense(width, f"patch_{index}", _HIDDEN_GAIN if index else 0.01)
             x = layer(self.activation(x).reshape(-1, depths[index + 1]))
-        return _PIXEL_UNIT * x.astype(jnp.float32)
+        return _PIXEL_UNIT * x
 
 
 def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:

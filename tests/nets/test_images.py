@@ -62,6 +62,24 @@ def test_squared_error_is_that_of_the_decoded_image(decoder):
     np.testing.assert_allclose(got, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "decoder", [PatchDecoder((64, 64, 3), (4,), width=8), ConvDecoder((4, 4, 4, 3), width=8)]
+)
+def test_bfloat16_gradients_summed_over_many_pixels_stay_accurate(decoder):
+    features, image = jax.random.normal(KEY, (100, 5)), jnp.zeros((100, 64, 64, 3), jnp.uint8)
+    variables = jax.jit(decoder.init)(KEY, features)
+
+    def gradients(module):
+        def loss(variables):
+            return module.apply(variables, features, image, method="squared_error").mean()
+
+        return jax.tree.leaves(jax.jit(jax.grad(loss))(variables))
+
+    rounded = gradients(decoder.clone(dtype=jnp.bfloat16))
+    for got, expected in zip(rounded, gradients(decoder), strict=True):
+        assert np.linalg.norm(got - expected) < 0.1 * np.linalg.norm(expected)
+
+
 def test_an_image_that_patches_do_not_tile_is_refused():
     with pytest.raises(ValueError, match="multiples of 8"):
         PatchEncoder().init(KEY, jnp.zeros((1, 60, 60, 3)))
