@@ -1,12 +1,17 @@
 import os
+from pathlib import Path
 
 import pytest
 
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
-    """The tests and their subprocesses share compiled programs, outside the user's own cache."""
+    """The tests and their subprocesses share compiled programs, outside the user's own cache.
+
+    Set IFACTOR_TEST_CACHE to a folder to keep them between test runs.
+    """
     import jax
 
-    os.environ["XDG_CACHE_HOME"] = str(cache := tmp_path_factory.mktemp("cache"))
+    cache = Path(os.environ.get("IFACTOR_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_CACHE_HOME"] = str(cache)
     jax.config.update("jax_compilation_cache_dir", str(cache / "ifactor-jax"))

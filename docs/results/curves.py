@@ -1,4 +1,4 @@
-"""Draws curves.png from the CSV files beside it. Given NAME=RUN, first rewrites NAME.csv from RUN."""
+"""Draws curves.png from the CSV files beside it. NAME=RUN first rewrites NAME.csv from RUN."""
 
 import csv
 import json

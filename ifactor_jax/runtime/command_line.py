@@ -51,7 +51,7 @@ def given_settings(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def parse_training(parser: Parser, argv: Sequence[str] | None) -> tuple[Config, RunFolder]:
-    """Flags override the config file, which overrides the stored run or else the preset."""
+    """Flags override the config file, which overrides the run in --logdir or else the preset."""
     parser.add_argument(
         "--preset",
         choices=("auto", *PRESET_NAMES),
@@ -78,7 +78,9 @@ def parse_training(parser: Parser, argv: Sequence[str] | None) -> tuple[Config, 
         folder = RunFolder(
             Path("runs", given.get("task", ""), f"{name}-seed{given.get('seed', 0)}")
         )
-    stored = folder.stored_settings()
+    # Only a folder that the user names lends its settings: a trial in the default one must not
+    # change what a later, plainer command means.
+    stored = folder.stored_settings() if flags.logdir else {}
     name = given.get("preset") or stored.get("preset") or default_preset()
     config = preset(name, (stored if stored.get("preset") == name else {}) | given)
     if not config.task:

@@ -1,6 +1,7 @@
 """The choices that depend on the device: precision, scan length, compiler options and memory."""
 
 import contextlib
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -77,18 +78,22 @@ def check_replay_fits(size: int) -> None:
 
 
 def peak_memory() -> int:
-    """The most bytes this process has used on its device."""
+    """The most bytes this process has used on its device, or 0 if that is not known."""
     if not on_cpu():
-        return int(jax.local_devices()[0].memory_stats()["peak_bytes_in_use"])
+        return _device_memory().get("peak_bytes_in_use", 0)
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
 
 
-def _free_memory() -> int:
+def _device_memory() -> dict[str, int]:
+    return jax.local_devices()[0].memory_stats() or {}  # some allocators keep no count
+
+
+def _free_memory() -> float:
     if not on_cpu():
-        stats = jax.local_devices()[0].memory_stats()
-        return int(stats["bytes_limit"] - stats["bytes_in_use"])
+        stats = _device_memory()
+        return stats.get("bytes_limit", math.inf) - stats.get("bytes_in_use", 0)
     free = int(psutil.virtual_memory().available)
     with contextlib.suppress(OSError, ValueError):  # a container's limit, if there is one
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())

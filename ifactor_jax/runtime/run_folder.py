@@ -44,7 +44,10 @@ class RunFolder:
         return preset(settings["preset"], settings) if settings else None
 
     def check_resumable(self, config: Config) -> None:
-        stored = self.stored_config() or config
+        """A run that never saved has nothing to keep, and may start again with other settings."""
+        stored = self.stored_config()
+        if stored is None or not any(self.checkpoints.glob("[0-9]*")):
+            return
         changes = [
             f"  {old.name}: stored {show(old.value)}, now {show(new.value)}"
             for old, new in zip(walk(stored), walk(config), strict=True)

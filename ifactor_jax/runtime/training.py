@@ -1,6 +1,7 @@
 """Starting or resuming a run: the checks, then the parts that the loop needs."""
 
 import contextlib
+import json
 import time
 from typing import Any
 
@@ -53,6 +54,11 @@ def train(make_env: MakeEnv, config: Config, folder: RunFolder) -> dict[str, Any
         _say("parameters", f"{state.parameter_count():,}")
         _say("replay", f"{replay_gib:.2f} GiB for {config.envs} x {capacity:,} agent steps")
         _say("run folder", f"{folder.path}{resuming}")
+        if progress.env_steps >= config.steps and folder.result.exists():
+            print("This run has reached its budget. A larger --steps extends it.")
+            return json.loads(folder.result.read_text())
+        if config.steps < config.train.prefill:
+            print(f"Nothing will be learned: train.prefill is {config.train.prefill:,} env steps.")
         ring = replay_files.load_ring(
             folder.replay, progress.chunks, envs.spec, config.envs, capacity
         )
@@ -62,6 +68,7 @@ def train(make_env: MakeEnv, config: Config, folder: RunFolder) -> dict[str, Any
 
         resolved = {"precision": precision, "scan_length": scan_length}
         write_config(folder.config, config, placement.describe_device(), resolved)
+        folder.result.unlink(missing_ok=True)  # it would mark an extended run as finished
         logs = Logs(folder, progress.logged_bytes, progress.env_steps)
         stack.callback(logs.close)
         result = Loop(

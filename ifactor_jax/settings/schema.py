@@ -118,7 +118,10 @@ class TrainConfig:
         1_000_000, "env steps that the replay keeps at most", least=1, may_change=True
     )
     max_skips: int = setting(
-        20, "non-finite updates in a row that stop the run", least=1, may_change=True
+        20,
+        "non-finite updates in a row, at the end of a scan, that stop the run",
+        least=1,
+        may_change=True,
     )
     precision: str = setting(
         "auto",

@@ -8,12 +8,13 @@ import pytest
 from toys import SPEC, random_batch, tiny_config
 
 from ifactor_jax.learner import train_step
+from ifactor_jax.learner.acting import Weights, act
 from ifactor_jax.learner.agent import make_agent
 from ifactor_jax.learner.state import init_state
 from ifactor_jax.learner.update import fit_side, update
 from ifactor_jax.records import image_spec
 from ifactor_jax.replay import ring as rings
-from ifactor_jax.settings.presets import preset
+from ifactor_jax.settings.presets import PAPER_RECIPE, preset
 
 KEY = jax.random.key(0)
 AGENT = make_agent(tiny_config(), SPEC)
@@ -83,7 +84,7 @@ def critics_trained():
     @jax.jit
     def train(state):
         _, observed = AGENT.world.loss(
-            state.world.params, state.side.params, random_batch(), KEY, 0
+            state.world.params, state.side.params, jax.device_put(random_batch()), KEY, 0
         )
         return jax.lax.scan(lambda state, _: fit_side(AGENT, state, observed), state, length=300)
 
@@ -104,7 +105,7 @@ def test_the_model_raises_i1_and_i3_and_lowers_i2_and_i4(critics_trained):
 
     def outputs(params):
         def loss(updates):
-            return world.loss(params, side, random_batch(), KEY, updates)
+            return world.loss(params, side, jax.device_put(random_batch()), KEY, updates)
 
         (ramped, observed), (without_mi, _) = loss(AGENT.config.mi.ramp), loss(0)
         return jnp.append(world.critics.apply(side, observed.side_inputs), ramped - without_mi)
@@ -123,6 +124,22 @@ def test_bfloat16_keeps_float32_state_and_nearly_the_same_losses():
     chex.assert_trees_all_equal_dtypes((state, metrics), (expected_state, expected))
     chex.assert_trees_all_close(metrics, expected, rtol=0.05, atol=0.02)
     assert metrics["loss/image"] != expected["loss/image"]
+
+
+def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
+    narrow = {"model.images": "conv", "model.channels": (2, 2, 2, 2), "model.embedding": 8}
+    spec = image_spec(64, 2)
+    agent = make_agent(preset("debug", {**PAPER_RECIPE, **narrow}), spec)
+    state, batch = init_state(agent), random_batch(spec, length=3, size=2)
+    batch.steps.observation["image"][:] //= 4
+    step, losses = jax.jit(functools.partial(update, agent)), []
+    for _ in range(10):
+        state, metrics = step(state, batch)
+        losses.append(metrics["loss/world"])
+    assert (np.diff(losses) < 0).all()
+    first = jax.tree.map(lambda x: x[0], batch.steps)
+    _, action = act(agent, Weights.of(state), agent.world.initial(2), first, np.uint32(0), 0, True)
+    assert 0.5 < np.abs(action).max() <= 1  # the starting std of 5 saturates most actions
 
 
 @pytest.mark.parametrize("name", ["paper", "large"])

@@ -38,6 +38,14 @@ def test_flags_beat_the_file_which_beats_the_preset(encoding, newline, tmp_path)
     assert config == preset("paper", {"task": "a_b"} | changes)
 
 
+def test_a_trial_in_the_default_folder_does_not_change_the_plain_command():
+    trial, folder = parse("--task=a_b", "--preset=small", "--steps=5000")
+    folder.path.mkdir(parents=True)
+    write_config(folder.config, trial, "cpu", {})
+    config, same_folder = parse("--task=a_b", "--preset=small")
+    assert (config.steps, same_folder.path) == (100_000, folder.path)
+
+
 def test_a_stored_run_supplies_its_settings(tmp_path):
     stored = preset("debug", {"task": "a_b", "model.free_nats": 1 / 3})
     write_config(tmp_path / "config.json", stored, "cpu", {})
@@ -45,6 +53,8 @@ def test_a_stored_run_supplies_its_settings(tmp_path):
     config, folder = parse("--logdir=.", "--steps=9000")
     folder.check_resumable(config)
     config, folder = parse("--logdir=.", "--model.z_sizes=1,1,1,1")
+    folder.check_resumable(config)  # nothing was saved yet
+    (folder.checkpoints / "1").mkdir(parents=True)
     with pytest.raises(InputError, match=r"model\.z_sizes: stored 4,2,2,2, now 1,1,1,1"):
         folder.check_resumable(config)
 

@@ -9,6 +9,7 @@ import pytest
 from toys import SPEC, Counter, Dot, Poisoned, tiny_config
 
 from ifactor_jax.errors import InputError, RunError
+from ifactor_jax.learner import train_step
 from ifactor_jax.learner.agent import make_agent
 from ifactor_jax.runtime import checkpoints, loop, replay_files
 from ifactor_jax.runtime.run_folder import RunFolder
@@ -138,6 +139,19 @@ def test_steps_are_counted_with_repeat_and_updates_do_not_depend_on_envs(unbroke
     assert logged(folder, "agent_steps")[-1] == (400, 200)
     assert result["updates"] == json.loads(unbroken.result.read_text())["updates"] == 160
     assert result["eval_returns"] == [1 + 2 + 3] * 12
+
+
+def test_a_finished_run_is_left_as_it_is(copied):
+    before = copied.config.read_text(), copied.result.read_text()
+    assert train(Dot, tiny_config(steps=200), copied)["env_steps"] == 400
+    assert (copied.config.read_text(), copied.result.read_text()) == before
+
+
+def test_a_resumed_run_traces_its_train_step_once(copied, monkeypatch):
+    traces, update = [], train_step.update
+    monkeypatch.setattr(train_step, "update", lambda *args: traces.append(1) or update(*args))
+    assert train(Dot, tiny_config(steps=460), copied)["updates"] == 190
+    assert len(traces) == 1
 
 
 def test_a_folder_in_use_is_refused(copied):
