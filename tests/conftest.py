@@ -15,3 +15,5 @@ def compilation_cache(tmp_path_factory):
     cache = Path(os.environ.get("IFACTOR_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
     os.environ["XDG_CACHE_HOME"] = str(cache)
     jax.config.update("jax_compilation_cache_dir", str(cache / "ifactor-jax"))
+    # Compiling is most of a test's time. The commands' subprocesses still optimise in full.
+    jax.config.update("jax_disable_most_optimizations", True)

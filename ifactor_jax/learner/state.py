@@ -44,11 +44,14 @@ def counter_key(seed: jax.Array | int, purpose: Purpose, counter: jax.Array | in
 
 
 def init_state(agent: Agent) -> TrainState:
-    return _init_state(agent, jnp.uint32(agent.config.seed))
+    return _compiled_init(agent, jnp.uint32(agent.config.seed))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _init_state(agent: Agent, seed: jax.Array) -> TrainState:
+def state_shapes(agent: Agent) -> TrainState:
+    return jax.eval_shape(functools.partial(_init, agent), jnp.uint32(0))
+
+
+def _init(agent: Agent, seed: jax.Array) -> TrainState:
     world_key, actor_key, value_key = jax.random.split(counter_key(seed, Purpose.INIT), 3)
     world, side = agent.world.init(world_key)
     features = agent.world.features(agent.world.initial(1))
@@ -69,3 +72,9 @@ def _init_state(agent: Agent, seed: jax.Array) -> TrainState:
         skipped=jnp.zeros((), jnp.int32),
         skipped_in_a_row=jnp.zeros((), jnp.int32),
     )
+
+
+# It runs once, so optimising it would cost far more time than it saves.
+_compiled_init = jax.jit(
+    _init, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)

@@ -11,7 +11,7 @@ import orbax.checkpoint as ocp
 
 from ..errors import InputError, RunError
 from ..learner.agent import Agent
-from ..learner.state import TrainState, init_state
+from ..learner.state import TrainState, state_shapes
 from ..models.base import PolicyLatent
 from ..replay.ring import Ring
 from . import replay_files
@@ -84,7 +84,5 @@ def _progress(manager: ocp.CheckpointManager, number: int) -> Progress:
 
 def _template(agent: Agent) -> Any:
     here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-    shapes = jax.eval_shape(
-        lambda: {"state": init_state(agent), "latent": agent.world.initial(agent.config.envs)}
-    )
+    shapes = {"state": state_shapes(agent), "latent": agent.world.initial(agent.config.envs)}
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), shapes)

@@ -10,7 +10,7 @@ from toys import SPEC, random_batch, tiny_config
 from ifactor_jax.learner import train_step
 from ifactor_jax.learner.acting import Weights, act
 from ifactor_jax.learner.agent import make_agent
-from ifactor_jax.learner.state import init_state
+from ifactor_jax.learner.state import init_state, state_shapes
 from ifactor_jax.learner.update import fit_side, update
 from ifactor_jax.records import image_spec
 from ifactor_jax.replay import ring as rings
@@ -146,7 +146,7 @@ def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
 def test_the_full_size_step_lowers_for_accelerators(name):
     spec = image_spec(64, 6)
     agent = make_agent(preset(name), spec, jnp.bfloat16)
-    inputs = jax.eval_shape(lambda: (init_state(agent), rings.empty(spec, 4, 1000)))
+    inputs = state_shapes(agent), jax.eval_shape(lambda: rings.empty(spec, 4, 1000))
     step = train_step.make_train_step(agent, 100).trace(*inputs)
     for platform in ("cuda", "tpu"):
         text = step.lower(lowering_platforms=(platform,)).as_text()
