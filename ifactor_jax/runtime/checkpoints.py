@@ -83,6 +83,6 @@ def _progress(manager: ocp.CheckpointManager, number: int) -> Progress:
 
 
 def _template(agent: Agent) -> Any:
-    here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    here = jnp.zeros(()).sharding
     shapes = {"state": state_shapes(agent), "latent": agent.world.initial(agent.config.envs)}
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), shapes)
