@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple, Protocol
 
-import flax.linen as nn
 import jax
 
+from ..nets import activations
 from ..records import Batch, Transition
 from ..settings.schema import NetConfig
 
@@ -66,7 +66,7 @@ class WorldModel(Protocol):
 def net_options(config: NetConfig, dtype: Any) -> dict[str, Any]:
     """The keyword arguments that every network takes."""
     return {
-        "activation": getattr(nn, config.activation),
+        "activation": activations.BY_NAME[config.activation],
         "norm": config.norm,
         "init_scale": config.init_scale,
         "dtype": dtype,

@@ -47,7 +47,7 @@ class IFactor:
         encoder, rssm, decoder, reward, continuation, critics = jax.random.split(key, 6)
         steps = jax.tree.map(jnp.asarray, self.spec.zeros(2, 1))
         latent = jax.tree.map(lambda x: jnp.stack([x, x]), self.rssm.initial(1))
-        features = latent.first(self.rewarding).features()
+        features = self.features(latent)
         params: dict[str, Any] = {
             "encoder": self.encoder.init(encoder, steps.observation["image"]),
             "rssm": self.rssm.init(rssm, latent, method="prior"),
@@ -68,14 +68,25 @@ class IFactor:
         seen, mean = to_unit(batch.steps.observation["image"][0]).mean(0), params["mean_image"]
         return params | {"mean_image": mean + (seen - mean) / (updates + 1)}
 
+    def embed(self, params: Params, steps: Transition) -> jax.Array:
+        return _apply(self.encoder, params["encoder"], _image(params, steps))
+
     def observe(
         self, params: Params, start: Latent, steps: Transition, key: jax.Array
     ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
         """The states [T, B, ...] and posteriors of the blocks that `start` holds."""
-        embedding = self.encoder.apply(params["encoder"], _image(params, steps))
-        noise = self.rssm.noise(key, steps.is_first.shape)
-        inputs = (start, embedding, steps.action, steps.is_first, noise)
-        return _apply(self.rssm, params["rssm"], *inputs)
+        return self._recur(params, start, self.embed(params, steps), steps, key)
+
+    def infer(
+        self, params: Params, embedding: jax.Array, steps: Transition, key: jax.Array
+    ) -> tuple[Latent, jax.Array]:
+        """The states of windows that start from nothing, and their KLs [blocks, T, B]."""
+        start = self.rssm.initial(steps.is_first.shape[1])
+        latent, posteriors = self._recur(params, start, embedding, steps, key)
+        priors = _apply(self.rssm, params["rssm"], latent, method="prior")
+        weight = self.config.model.posterior_weight
+        pairs = zip(posteriors, priors, strict=True)
+        return latent, jnp.stack([gaussian_kl(*pair, weight) for pair in pairs])
 
     def loss(
         self, params: Params, side: Params, batch: Batch, key: jax.Array, updates: jax.Array
@@ -83,16 +94,8 @@ class IFactor:
         """Minus the objective per step, without the likelihoods' constants."""
         model, mi, steps = self.config.model, self.config.mi, batch.steps
         observe_key, shuffle_key = jax.random.split(key)
-        start = self.rssm.initial(steps.is_first.shape[1])
-        latent, posteriors = self.observe(params, start, steps, observe_key)
-        priors = _apply(self.rssm, params["rssm"], latent, method="prior")
-        kl = jnp.stack(
-            [
-                gaussian_kl(posterior, prior, model.posterior_weight)
-                for posterior, prior in zip(posteriors, priors, strict=True)
-            ]
-        )
-        terms = self._prediction_losses(params, latent, steps)
+        latent, kl = self.infer(params, self.embed(params, steps), steps, observe_key)
+        terms = self.prediction_losses(params, latent, steps)
         terms["kl"] = kl_loss(kl, model.betas, self.rewarding, model.free_nats)
         weights: dict[str, Any] = {"reward": model.reward_weight}
         pairs = mi_pairs(self.graph, latent, batch, shuffle_key)
@@ -153,7 +156,7 @@ class IFactor:
         length = len(steps.action)
         return images[:length], jnp.concatenate([images[:context], images[length:]])
 
-    def _prediction_losses(self, params: Params, latent: Latent, steps: Transition) -> Metrics:
+    def prediction_losses(self, params: Params, latent: Latent, steps: Transition) -> Metrics:
         """Negative log-likelihoods: unit Gaussians for image and reward, and a Bernoulli."""
         image, features = _image(params, steps), self.features(latent)
         error = _apply(
@@ -161,13 +164,20 @@ class IFactor:
         )
         reward = _apply(self.head, params["reward"], features)
         terms = {
-            "image": error.mean() / 2,
+            "image": error / 2,
             "reward": jnp.square(reward - steps.reward).mean() / 2,
         }
         if self.spec.can_terminate:
             goes_on = distrax.Bernoulli(_apply(self.head, params["continuation"], features))
             terms["continuation"] = -jnp.mean(goes_on.log_prob(~steps.is_terminal))
         return terms
+
+    def _recur(
+        self, params: Params, start: Latent, embedding: jax.Array, steps: Transition, key: jax.Array
+    ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
+        noise = self.rssm.noise(key, steps.is_first.shape)
+        inputs = (start, embedding, steps.action, steps.is_first, noise)
+        return _apply(self.rssm, params["rssm"], *inputs)
 
 
 def _image(params: Params, steps: Transition) -> jax.Array:

@@ -1,14 +1,27 @@
-"""The paper's image networks: unpadded stride-2 convolutions with ReLU."""
+"""The paper's image networks: unpadded stride-2 convolutions with ReLU.
 
-from collections.abc import Sequence
+A CPU takes a few frames at a time through all layers, as matrix products. Other devices run their
+own convolutions on all frames. The choice is made when the program is lowered, so one trace and
+one set of parameters serve every device.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
 
 import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import lax
 
+from ..sharding import shard
+from . import convolution
+from .activations import relu
 from .base import Net, to_unit
-from .convolution import convolve, convolve_transposed
+from .chunks import map_chunks, sum_chunks
+
+Convolve = Callable[[jax.Array, jax.Array, int], jax.Array]
+Layers = Sequence[tuple[jax.Array, jax.Array]]  # kernels and biases, in float32
 
 
 class ConvEncoder(Net):
@@ -26,13 +39,23 @@ class ConvEncoder(Net):
 
     @nn.compact
     def __call__(self, image: jax.Array) -> jax.Array:
-        x = to_unit(image).reshape(-1, *image.shape[-3:])
-        layers = zip(self.channels, self.kernels, self.strides, strict=True)
-        for index, (depth, size, stride) in enumerate(layers):
-            kernel, bias = _weights(self, index, (size, size, x.shape[-1], depth), depth)
-            x = nn.relu(convolve(x.astype(self.dtype), kernel, stride) + bias)
-        x = self.dense(self.width, "output")(x.reshape(len(x), -1))
-        return x.reshape(*image.shape[:-3], self.width)
+        inputs = (image.shape[-1], *self.channels[:-1])
+        layers = _layers(self, self.kernels, inputs, self.channels, self.channels)
+
+        def encode(convolve: Convolve, frames: jax.Array) -> jax.Array:
+            x = to_unit(frames)
+            for (kernel, bias), stride in zip(layers, self.strides, strict=True):
+                x = relu(convolve(x.astype(self.dtype), kernel.astype(self.dtype), stride) + bias)
+            return x.reshape(len(x), -1)
+
+        x = lax.platform_dependent(
+            shard(image.reshape(-1, *image.shape[-3:])),
+            cpu=functools.partial(
+                map_chunks, functools.partial(encode, convolution.matmul_convolve)
+            ),
+            default=functools.partial(encode, convolution.native_convolve),
+        )
+        return self.dense(self.width, "output")(x).reshape(*image.shape[:-3], self.width)
 
 
 class ConvDecoder(Net):
@@ -48,23 +71,61 @@ class ConvDecoder(Net):
     strides: Sequence[int] = (2, 2, 2, 2)
     width: int = 1024
 
-    @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
-        x = self.dense(self.width, "input")(features.reshape(-1, 1, 1, features.shape[-1]))
-        layers = zip(self.channels, self.kernels, self.strides, strict=True)
-        for index, (depth, size, stride) in enumerate(layers):
-            kernel, bias = _weights(self, index, (size, size, depth, x.shape[-1]), depth)
-            x = convolve_transposed(nn.relu(x).astype(self.dtype), kernel, stride) + bias
-        return x.reshape(*features.shape[:-1], *x.shape[1:])
+        layers, maps = self._begin(features)
+        expand = functools.partial(self._expand, convolution.matmul_convolve_transposed, layers)
+        images = lax.platform_dependent(
+            maps,
+            cpu=functools.partial(map_chunks, expand),
+            default=functools.partial(self._expand, convolution.native_convolve_transposed, layers),
+        )
+        return images.reshape(*features.shape[:-1], *images.shape[1:])
 
     def squared_error(self, features: jax.Array, image: jax.Array) -> jax.Array:
-        """[...]: the squared error against `image`, summed over pixels and channels."""
-        decoded = self(features)
-        chex.assert_equal_shape([decoded, image])
-        return jnp.square(decoded - to_unit(image)).reshape(*image.shape[:-3], -1).sum(-1)
+        """[]: the squared error against `image`, summed over each frame and averaged over them.
+
+        `image` gets no gradient.
+        """
+
+        def error(
+            convolve: Convolve, layers: Layers, maps: jax.Array, frames: jax.Array
+        ) -> jax.Array:
+            decoded = self._expand(convolve, layers, maps)
+            chex.assert_equal_shape([decoded, frames])
+            return jnp.square(decoded - to_unit(frames)).sum()
+
+        frames = shard(lax.stop_gradient(image).reshape(-1, *image.shape[-3:]))
+        on_cpu = functools.partial(error, convolution.matmul_convolve_transposed)
+        total = lax.platform_dependent(
+            *self._begin(features),
+            frames,
+            cpu=functools.partial(sum_chunks, on_cpu),
+            default=functools.partial(error, convolution.native_convolve_transposed),
+        )
+        return total / len(frames)
+
+    @nn.compact
+    def _begin(self, features: jax.Array) -> tuple[Layers, jax.Array]:
+        """The later layers, and the first one's maps. On a 1 x 1 map it is a dense layer."""
+        x = self.dense(self.width, "input")(shard(features.reshape(-1, features.shape[-1])))
+        inputs = (self.width, *self.channels[:-1])
+        (kernel, bias), *later = _layers(self, self.kernels, self.channels, inputs, self.channels)
+        x = relu(x).astype(self.dtype) @ kernel.reshape(-1, self.width).T.astype(self.dtype)
+        return later, x.reshape(-1, *kernel.shape[:-1]) + bias
+
+    @nn.nowrap
+    def _expand(self, convolve: Convolve, layers: Layers, x: jax.Array) -> jax.Array:
+        for (kernel, bias), stride in zip(layers, self.strides[1:], strict=True):
+            x = convolve(relu(x).astype(self.dtype), kernel.astype(self.dtype), stride) + bias
+        return x
 
 
-def _weights(net: Net, index: int, shape: Sequence[int], depth: int) -> tuple[jax.Array, jax.Array]:
-    kernel = net.param(f"kernel_{index}", net.initializer(), shape)
-    bias = net.param(f"bias_{index}", nn.initializers.zeros, (depth,))
-    return kernel.astype(net.dtype), bias  # float32, as in `Net.dense`
+def _layers(net: Net, *sizes: Sequence[int]) -> Layers:
+    """From each layer's side, fine channels, coarse channels and output channels."""
+    return [
+        (
+            net.param(f"kernel_{index}", net.initializer(), (side, side, fine, coarse)),
+            net.param(f"bias_{index}", nn.initializers.zeros, (outputs,)),
+        )
+        for index, (side, fine, coarse, outputs) in enumerate(zip(*sizes, strict=True))
+    ]

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..sharding import shard
 from .base import Net, to_unit
 
 _HIDDEN_GAIN = 2.0
@@ -63,17 +64,17 @@ class PatchDecoder(Net):
         return x.transpose(np.argsort(order)).reshape(*features.shape[:-1], *self.shape)
 
     def squared_error(self, features: jax.Array, image: jax.Array) -> jax.Array:
-        """[...]: the squared error against `image`, summed over pixels and channels."""
+        """[]: the squared error against `image`, summed over each frame and averaged over them."""
         chex.assert_shape(image, (*features.shape[:-1], *self.shape))
         # Sorting the target is cheaper than unsorting the output and its gradient.
         decoded = self._sorted(features)
         error = decoded - to_unit(sort_pixels(image, self.patches)).reshape(decoded.shape)
-        return jnp.square(error).sum(-1).reshape(*features.shape[:-1], -1).sum(-1)
+        return jnp.square(error).sum(-1).sum() / math.prod(features.shape[:-1])
 
     @nn.compact
     def _sorted(self, features: jax.Array) -> jax.Array:
         cells = self.shape[0] * self.shape[1] // math.prod(self.patches) ** 2
-        x = features.reshape(-1, features.shape[-1])
+        x = shard(features.reshape(-1, features.shape[-1]))
         x = self.activate(self.dense(self.width, "input")(x))
         x = self.dense(cells * self.channels[-1], "cells", _HIDDEN_GAIN)(x)
         depths = (self.shape[-1], *self.channels)
@@ -87,7 +88,7 @@ class PatchDecoder(Net):
 def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:
     """[..., H, W, C] -> [N, H W C], with the cells of every patch adjacent."""
     split, order = _layout(image.shape[-3:], patches)
-    pixels = image.reshape(-1, *split).transpose(order).reshape(-1, math.prod(split))
+    pixels = shard(image.reshape(-1, *split)).transpose(order).reshape(-1, math.prod(split))
     # Without the barrier XLA repeats the sort inside each consumer, a pixel at a time.
     return jax.lax.optimization_barrier(pixels)
 

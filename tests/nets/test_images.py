@@ -57,7 +57,7 @@ def test_squared_error_is_that_of_the_decoded_image(decoder):
     features = jax.random.normal(KEY, (2, 3, 5))
     decoded, variables = jax.jit(decoder.init_with_output)(KEY, features)
     image = np.random.default_rng(0).integers(0, 256, decoded.shape, np.uint8)
-    expected = np.square(decoded - (image / 255 - 0.5)).sum((2, 3, 4))
+    expected = np.square(decoded - (image / 255 - 0.5)).sum((2, 3, 4)).mean()
     got = decoder.apply(variables, features, image, method="squared_error")
     np.testing.assert_allclose(got, expected, rtol=1e-5)
 
@@ -71,7 +71,7 @@ def test_bfloat16_gradients_summed_over_many_pixels_stay_accurate(decoder):
 
     def gradients(module):
         def loss(variables):
-            return module.apply(variables, features, image, method="squared_error").mean()
+            return module.apply(variables, features, image, method="squared_error")
 
         return jax.tree.leaves(jax.jit(jax.grad(loss))(variables))
 
