@@ -25,7 +25,7 @@ class DMC:
 
     def __init__(self, task: str, config: EnvConfig) -> None:
         suite = import_suite()
-        domain, name = _split_name(task, suite)
+        domain, name, camera = locate(task, config, suite)
         # The seed matters to lqr, which draws its body on loading.
         self._env = suite.load(domain, name, task_kwargs={"random": 0, "time_limit": float("inf")})
         self._config, self._steps = config, 0
@@ -34,7 +34,6 @@ class DMC:
         self._centre = np.where(bounded, (limits.maximum + limits.minimum) / 2, 0.0)
         self._reach = np.where(bounded, (limits.maximum - limits.minimum) / 2, 1.0)
         self.spec = image_spec(config.image_size, limits.shape[0], can_terminate=domain == "lqr")
-        camera = _CAMERAS.get(domain, 0) if config.camera < 0 else config.camera
         self._camera = _open_camera(self._env.physics, camera, config)
 
     def reset(self, seed: int) -> None:
@@ -77,12 +76,24 @@ def import_suite() -> ModuleType:
     return suite
 
 
-def _split_name(task: str, suite: ModuleType) -> tuple[str, str]:
+def locate(task: str, config: EnvConfig, suite: ModuleType) -> tuple[str, str, int]:
+    """The task's domain, its name there, and its camera."""
     tasks = {f"{domain}_{name}": (domain, name) for domain, name in suite.ALL_TASKS}
     if task not in tasks:
         listing = textwrap.fill("The tasks are: " + ", ".join(sorted(tasks)), 100)
         raise InputError(f"Unknown task {task!r}.{suggest(task, tasks)}\n{listing}")
-    return tasks[task]
+    domain, name = tasks[task]
+    return domain, name, _CAMERAS.get(domain, 0) if config.camera < 0 else config.camera
+
+
+def simplify_rendering(model: Any, size: int) -> None:
+    """What `env.fast_render` does. It must come before the first frame."""
+    model.vis.global_.offwidth = model.vis.global_.offheight = size
+    model.light_castshadow[:] = 0
+    model.mat_reflectance[:] = 0
+    quality = model.vis.quality
+    quality.shadowsize = 0
+    quality.numslices, quality.numstacks, quality.numquads = 10, 4, 4
 
 
 def _open_camera(physics: Any, index: int, config: EnvConfig) -> Any:
@@ -92,12 +103,7 @@ def _open_camera(physics: Any, index: int, config: EnvConfig) -> Any:
     if index >= model.ncam:
         raise InputError(f"env.camera is {index}, but this task has cameras 0 to {model.ncam - 1}.")
     if config.fast_render:
-        model.vis.global_.offwidth = model.vis.global_.offheight = size
-        model.light_castshadow[:] = 0
-        model.mat_reflectance[:] = 0
-        quality = model.vis.quality
-        quality.shadowsize = 0
-        quality.numslices, quality.numstacks, quality.numquads = 10, 4, 4
+        simplify_rendering(model, size)
     try:
         camera = Camera(physics, size, size, index)
         camera.render()

@@ -12,16 +12,20 @@ from ..models.base import Params, WorldModel, net_options
 from ..models.ifactor import IFactor
 from ..nets.actor import ClippedNormal, TanhNormal
 from ..records import EnvSpec
+from ..settings.fields import walk
 from ..settings.schema import Config
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class Agent:
-    config: Config
-    spec: EnvSpec
-    world: WorldModel
-    actor: nets.Actor
-    value: nets.ScalarHead
+    """Agents that compute the same are equal, and so share their compiled programs."""
+
+    config: Config = dataclasses.field(compare=False)
+    spec: EnvSpec = dataclasses.field(compare=False)
+    world: WorldModel = dataclasses.field(compare=False)
+    actor: nets.Actor = dataclasses.field(compare=False)
+    value: nets.ScalarHead = dataclasses.field(compare=False)
+    identity: str
 
     def optimizer(self, learner: str) -> optax.GradientTransformation:
         """Clipped Adam for the learner of that name in the train state."""
@@ -44,6 +48,8 @@ class Agent:
 
 def make_agent(config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> Agent:
     policy, gain, options = config.policy, config.net.output_gain, net_options(config.net, dtype)
+    # Compiled code takes the seed as an argument, and reads nothing that a resume may change.
+    fixed = [x.value for x in walk(config) if not x.rule.may_change and x.name != "seed"]
     return Agent(
         config,
         spec,
@@ -52,4 +58,5 @@ def make_agent(config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> Agent
             policy.actor, spec.action_size, policy.distribution, policy.min_std, gain, **options
         ),
         nets.ScalarHead(policy.value, gain, policy.value_unit, **options),
+        repr((fixed, spec, jnp.dtype(dtype))),
     )

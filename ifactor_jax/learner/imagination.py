@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from ..models.base import Metrics, Params, PolicyLatent
 from ..objectives.returns import lambda_returns
+from ..sharding import shard
 from .agent import Agent
 from .state import TrainState
 
@@ -21,9 +22,9 @@ class Starts(NamedTuple):
 
 
 class Dream(NamedTuple):
-    """Imagined states s_1 .. s_{H-1}, as the value learns from them."""
+    """Imagined states s_1 .. s_H, as the value learns from them."""
 
-    features: jax.Array  # [H - 1, N, F]
+    features: jax.Array  # [H, N, F]
     returns: jax.Array  # [H - 1, N]
     weights: jax.Array  # [H - 1, N]: the discounted chance of getting there
     return_spread: jax.Array  # [], updated
@@ -57,7 +58,7 @@ def actor_loss(
         return latent, (world.features(latent), policy)
 
     noise = (action_noise, world.noise(state_key, shape))
-    _, (features, policies) = jax.lax.scan(step, starts.latent, noise)
+    _, (features, policies) = jax.lax.scan(step, shard(starts.latent), shard(noise, axis=1))
     reward, goes_on = world.outcome(state.world.params, features)
     discount = config.discount * goes_on
     values = agent.values(state.value.params, features)
@@ -66,10 +67,10 @@ def actor_loss(
     reached = jnp.concatenate([~starts.is_terminal[None], discount[:-2]])
     weights = jax.lax.stop_gradient(jnp.cumprod(reached, 0))
 
-    spread, gain = state.return_spread, returns
+    scale, gain = state.return_spread, returns
     if config.scale_returns:
-        spread += _SPREAD_RATE * (_spread(jax.lax.stop_gradient(returns)) - spread)
-        gain = returns / jnp.maximum(spread, 1.0)
+        scale += _SPREAD_RATE * (_spread(jax.lax.stop_gradient(returns)) - scale)
+        gain = returns / jnp.maximum(scale, 1.0)
     entropy = policies.entropy(action_noise)
     if config.entropy:
         gain += config.entropy * entropy[:-1]
@@ -79,15 +80,16 @@ def actor_loss(
         "policy/entropy": entropy.mean(),
         "policy/std": policies.std.mean(),
     }
-    return -jnp.mean(weights * gain), Dream(features[:-1], returns, weights, spread, metrics)
+    return -jnp.mean(weights * gain), Dream(features, returns, weights, scale, metrics)
 
 
 def value_loss(value: Params, agent: Agent, slow_value: Params, dream: Dream) -> jax.Array:
     """Half the squared error to the returns, and to the slow copy if there is one."""
-    values = agent.values(value, dream.features)
+    # With the unused last state, this is the actor's evaluation again, and is compiled only once.
+    values = agent.values(value, dream.features)[:-1]
     error = jnp.square(values - dream.returns)
     if slow_value is not None:
-        error += jnp.square(values - agent.values(slow_value, dream.features))
+        error += jnp.square(values - agent.values(slow_value, dream.features[:-1]))
     return jnp.mean(dream.weights * error) / 2
 
 

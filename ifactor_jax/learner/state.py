@@ -1,7 +1,5 @@
 """Everything that learning changes, as one pytree."""
 
-import functools
-
 import flax.struct
 import jax
 import jax.numpy as jnp
@@ -43,12 +41,13 @@ def counter_key(seed: jax.Array | int, purpose: Purpose, counter: jax.Array | in
     return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), int(purpose)), counter)
 
 
-def init_state(agent: Agent) -> TrainState:
-    return _compiled_init(agent, jnp.uint32(agent.config.seed))
+def init_state(agent: Agent, seed: int | None = None) -> TrainState:
+    """The state before any update, for `seed` or else the config's."""
+    return _compiled_init(agent, jnp.uint32(agent.config.seed if seed is None else seed))
 
 
 def state_shapes(agent: Agent) -> TrainState:
-    return jax.eval_shape(functools.partial(_init, agent), jnp.uint32(0))
+    return _compiled_init.eval_shape(agent, jnp.uint32(0))
 
 
 def _init(agent: Agent, seed: jax.Array) -> TrainState:

@@ -1,6 +1,5 @@
 """A ring of [stream, time] with one stream per environment, all written in step."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -32,16 +31,14 @@ def size_in_bytes(spec: EnvSpec, streams: int, capacity: int) -> int:
     return streams * capacity * sum(x.nbytes for x in jax.tree.leaves(spec.zeros()))
 
 
-@functools.partial(jax.jit, donate_argnums=0)
 def append(ring: Ring, steps: Transition) -> Ring:
-    """Writes `steps` [S, n, ...] in place, for n up to the capacity."""
+    """Writes `steps` [S, n, ...], for n up to the capacity. Donate the ring to avoid a copy."""
     written = ring.written + steps.reward.shape[1]
     slots = (ring.written + jnp.arange(steps.reward.shape[1])) % ring.capacity
     stored = jax.tree.map(lambda old, new: old.at[:, slots].set(new), ring.steps, steps)
     return Ring(stored, jnp.maximum(ring.oldest, written - ring.capacity), written)
 
 
-@functools.partial(jax.jit, static_argnames="count")
 def read(ring: Ring, start: int, count: int) -> Transition:
     """Steps `start` .. `start + count - 1` of every stream, [S, count, ...]."""
     slots = (start + jnp.arange(count)) % ring.capacity

@@ -3,15 +3,11 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import InputError, RunError, suggest
 from ..settings.fields import parse_all, show, walk
-from ..settings.presets import preset
 from ..settings.schema import PRESET_NAMES, Config
-from .config_files import read_settings
-from .run_folder import RunFolder
 from .signals import Interrupted
 
 
@@ -31,10 +27,16 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}\nSee --help for the flags.")
 
-    def add_settings(self, leave_out: Sequence[str] = ("preset",)) -> None:
+    def add_settings(self) -> None:
+        self.add_argument(
+            "--preset",
+            choices=("auto", *PRESET_NAMES),
+            default="auto",
+            help="auto: the stored one on a resume, large on an accelerator, else small",
+        )
         group = self.add_argument_group("settings (defaults are those of --preset=small)")
         for item in walk(Config()):
-            if item.name not in leave_out:
+            if item.name != "preset":
                 default = f" [{show(item.value)}]" if item.value != "" else ""
                 group.add_argument(
                     f"--{item.name}",
@@ -48,44 +50,6 @@ def given_settings(flags: argparse.Namespace) -> dict[str, Any]:
     """The settings that were typed, other than the preset."""
     names = {item.name for item in walk(Config())} - {"preset"}
     return parse_all(Config(), {name: v for name, v in vars(flags).items() if name in names})
-
-
-def parse_training(parser: Parser, argv: Sequence[str] | None) -> tuple[Config, RunFolder]:
-    """Flags override the config file, which overrides the run in --logdir or else the preset."""
-    parser.add_argument(
-        "--preset",
-        choices=("auto", *PRESET_NAMES),
-        default="auto",
-        help="auto: the stored one on a resume, large on an accelerator, else small",
-    )
-    parser.add_argument(
-        "--logdir",
-        metavar="DIR",
-        help="the run folder; the same command resumes it [runs/TASK/PRESET-seedN]",
-    )
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="settings from TOML, or a run's config.json"
-    )
-    parser.add_settings()
-    flags = parser.parse(argv)
-    given = (read_settings(flags.config) if flags.config else {}) | given_settings(flags)
-    if flags.preset != "auto":
-        given["preset"] = flags.preset
-    if flags.logdir:
-        folder = RunFolder(flags.logdir)
-    else:
-        name = given.get("preset") or default_preset()
-        folder = RunFolder(
-            Path("runs", given.get("task", ""), f"{name}-seed{given.get('seed', 0)}")
-        )
-    # Only a folder that the user names lends its settings: a trial in the default one must not
-    # change what a later, plainer command means.
-    stored = folder.stored_settings() if flags.logdir else {}
-    name = given.get("preset") or stored.get("preset") or default_preset()
-    config = preset(name, (stored if stored.get("preset") == name else {}) | given)
-    if not config.task:
-        raise InputError("Name a task, such as --task=cheetah_run.")
-    return config, folder
 
 
 def run_command(
@@ -107,6 +71,6 @@ def run_command(
 
 
 def default_preset() -> str:
-    from .placement import on_cpu  # JAX is slow to import, and --help has no need of it
+    from .machine import on_cpu  # JAX is slow to import, and --help has no need of it
 
     return "small" if on_cpu() else "large"

@@ -38,7 +38,8 @@ def evaluate(
         episodes = range(first, min(first + envs.count, config.episodes))
         seeds = [derive(config.seed, Purpose.EVAL_EPISODE, episode) for episode in episodes]
         envs.advance([*map(Reset, seeds), *[None] * (envs.count - len(seeds))])
-        latent, totals, tick = agent.world.initial(envs.count), np.zeros(envs.count), 0
+        latent = jax.device_get(agent.world.initial(envs.count))
+        totals, tick = np.zeros(envs.count), 0
         while True:
             step = envs.latest
             if first == 0 and not (recorded and recorded[-1].is_last[0]):
@@ -47,10 +48,9 @@ def evaluate(
             if not playing.any():
                 break
             on_step()
-            latent, actions = act(agent, weights, latent, step, np.uint32(seeds[0]), tick, False)
-            envs.advance(
-                [a if on else None for a, on in zip(np.asarray(actions), playing, strict=True)]
-            )
+            outputs = act(agent, weights, latent, step, np.uint32(seeds[0]), tick, False)
+            latent, actions = jax.device_get(outputs)
+            envs.advance([a if on else None for a, on in zip(actions, playing, strict=True)])
             totals += playing * envs.latest.reward
             tick += 1
         returns += totals[: len(seeds)].tolist()

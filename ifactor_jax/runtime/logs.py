@@ -25,6 +25,7 @@ class Logs:
             str(folder.path),
             purge_step=env_steps + 1,
             flush_secs=10,
+            max_queue=10_000,  # a full queue would hold training back
             filename_suffix=f".{time.time_ns()}",  # a quick restart must not overwrite the last
         )
 

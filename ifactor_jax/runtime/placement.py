@@ -1,47 +1,90 @@
-"""The choices that depend on the device: precision, scan length, compiler options and memory."""
+"""What the automatic settings come to on this machine, and where the arrays go."""
 
-import contextlib
-import math
+import dataclasses
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-import psutil
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..errors import InputError
+from ..learner.agent import make_agent
+from ..learner.train_step import make_train_step
+from ..records import EnvSpec
 from ..settings.schema import Config
+from ..sharding import AXIS
+from . import hosts, machine
+from .machine import GIB
 
-GIB = 2**30
+T = TypeVar("T")
+
+_WORKING_MEMORY = 4 * GIB  # kept free of replay on an accelerator, for each seed's update
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    mesh: Mesh  # the devices that learn
+    precision: str
+    scan_length: int
+    overlap: bool
+    replay_on_host: bool
+
+    def train_step(self, config: Config, spec: EnvSpec) -> jax.stages.Wrapped:
+        agent = make_agent(config, spec, jnp.dtype(self.precision))
+        return make_train_step(agent, self.scan_length, self.mesh, compiler_options(self.precision))
+
+    def describe(self) -> str:
+        many = f"{self.mesh.size} x " if self.mesh.size > 1 else ""
+        apart = f" on {hosts.count()} hosts" if hosts.count() > 1 else ""
+        return many + machine.describe_device() + apart
+
+    def resolved(self) -> dict[str, Any]:
+        return {
+            "precision": self.precision,
+            "scan_length": self.scan_length,
+            "overlap": self.overlap,
+            "replay": "host" if self.replay_on_host else "device",
+        }
 
 
-def describe_device() -> str:
-    device = jax.local_devices()[0]
-    return f"{device.platform} ({_cpu_info('model name') if on_cpu() else device.device_kind})"
+def place(config: Config, replay_bytes: int = 0, seeds: int = 1) -> Placement:
+    """Makes every choice, for `seeds` learners with a replay of `replay_bytes` each."""
+    mesh = _choose_mesh(config.train.devices)
+    if seeds > 1 and mesh.size > 1:
+        raise InputError("--seeds works on one device. Start one command for each device instead.")
+    on_host = any(hosts.gather(_replay_goes_to_host(config, replay_bytes, seeds, mesh.size)))
+    if on_host and hosts.count() > 1:
+        raise InputError(
+            "Across hosts the replay must be on the devices. Leave train.replay at auto, and "
+            "lower --train.replay_steps until it fits there."
+        )
+    if not on_host and config.envs % mesh.size:
+        raise InputError(
+            f"Each of the {mesh.size} devices holds the replay of whole environments, so envs "
+            f"must be a multiple of {mesh.size}, not {config.envs}."
+        )
+    overlap = {"on": True, "off": False, "auto": not machine.on_cpu()}[config.train.overlap]
+    precision = choose_precision(config.train.precision)
+    return Placement(mesh, precision, choose_scan_length(config, on_host), overlap, on_host)
 
 
 def choose_precision(setting: str) -> str:
     """bfloat16 where the hardware has it and, on a CPU, where JAX is new enough to use it."""
     if setting != "auto":
         return setting
-    if on_cpu():
-        native = bool({"avx512_bf16", "amx_bf16"} & set(_cpu_info("flags").split()))
-        native &= jax.__version_info__ >= (0, 12)
-    else:  # NVIDIA GPUs have it from compute capability 8
-        capability = str(getattr(jax.local_devices()[0], "compute_capability", "8"))
-        native = not capability.startswith(("5.", "6.", "7."))
-    return "bfloat16" if native else "float32"
+    usable = not machine.on_cpu() or jax.__version_info__ >= (0, 12)
+    return "bfloat16" if usable and machine.has_bfloat16() else "float32"
 
 
-def choose_scan_length(config: Config) -> int:
+def choose_scan_length(config: Config, replay_on_host: bool = False) -> int:
     """The longest scan within the setting that divides a round, so no result depends on it."""
-    seconds_of_work = (2 if config.model.images == "conv" else 25) if on_cpu() else 100
-    most, updates = config.train.scan_length or seconds_of_work, config.train.round_updates
+    usual = (2 if config.model.images == "conv" else 25) if machine.on_cpu() else 100
+    if replay_on_host:  # a round waits for the batches of its first scan
+        usual = min(usual, 5)
+    most, updates = config.train.scan_length or usual, config.train.round_updates
     return max(n for n in range(1, min(most, updates) + 1) if updates % n == 0)
 
 
@@ -51,9 +94,9 @@ def compiler_options(precision: str) -> dict[str, Any]:
     On a CPU, XLA gives matrix products to YNNPACK, which is slower than Eigen on the thin
     float32 ones that dominate an update. bfloat16 needs it, though.
     """
-    if not on_cpu() or precision != "float32":
+    if not machine.on_cpu() or precision != "float32":
         return {}
-    options = {"xla_cpu_experimental_ynn_fusion_type": "reduce"}
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
     try:
         jax.jit(lambda x: x, compiler_options=options).lower(np.float32(0)).compile()
     except jax.errors.JaxRuntimeError:  # the option is experimental, and not in every JAX
@@ -68,42 +111,48 @@ def enable_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(base / "ifactor-jax"))
 
 
-def check_replay_fits(size: int) -> None:
-    free = _free_memory()
-    if size > 0.9 * free:
+def to_numpy(arrays: T) -> T:
+    """Copies of arrays that each device holds whole. They outlive a donation of the arrays."""
+    return jax.tree.map(np.array, jax.device_get(arrays))
+
+
+def replicate(arrays: T, mesh: Mesh) -> T:
+    """Arrays that are the same on every host, whole on every device."""
+    whole = NamedSharding(mesh, PartitionSpec())
+    return jax.tree.map(
+        lambda x: jax.make_array_from_process_local_data(whole, x), to_numpy(arrays)
+    )
+
+
+def for_acting(weights: T) -> T:
+    """A copy on the host's CPU, where a policy call does not queue behind a running scan."""
+    return jax.device_put(to_numpy(weights), machine.host_device())
+
+
+def _choose_mesh(per_host: int) -> Mesh:
+    if per_host > jax.local_device_count():
         raise InputError(
-            f"The replay needs {size / GIB:.1f} GiB, but {free / GIB:.1f} GiB are free on "
-            f"{describe_device()}. Lower --train.replay_steps to keep only the newest steps."
+            f"train.devices is {per_host}, but JAX finds {jax.local_device_count()} here: "
+            f"{machine.describe_device()}."
         )
+    by_host = [jax.local_devices(host)[: per_host or None] for host in range(hosts.count())]
+    return Mesh(np.concatenate(by_host), (AXIS,))
 
 
-def peak_memory() -> int:
-    """The most bytes this process has used on its device, or 0 if that is not known."""
-    if not on_cpu():
-        return _device_memory().get("peak_bytes_in_use", 0)
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
-
-
-def _device_memory() -> dict[str, int]:
-    return jax.local_devices()[0].memory_stats() or {}  # some allocators keep no count
-
-
-def _free_memory() -> float:
-    if not on_cpu():
-        stats = _device_memory()
-        return stats.get("bytes_limit", math.inf) - stats.get("bytes_in_use", 0)
-    free = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError):  # a container's limit, if there is one
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        free = min(free, limit - psutil.Process().memory_info().rss)
-    return free
-
-
-def _cpu_info(field: str) -> str:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith(field):
-                return line.partition(":")[2].strip()
-    return "unknown"
+def _replay_goes_to_host(config: Config, size: int, seeds: int, devices: int) -> bool:
+    setting = config.train.replay
+    needed, free, where = seeds * size / hosts.count(), 0.9 * machine.free_host_memory(), "the host"
+    on_host = setting == "host"
+    if not on_host and not machine.on_cpu():
+        share = seeds * size / devices
+        room = machine.free_device_memory()
+        room = max(room - seeds * _WORKING_MEMORY, room / 4)
+        on_host = setting == "auto" and share > room
+        if not on_host:
+            needed, free, where = share, room, machine.describe_device()
+    if needed > free:
+        raise InputError(
+            f"The replay needs {needed / GIB:.1f} GiB, but {where} has room for {free / GIB:.1f}. "
+            "Lower --train.replay_steps to keep only the newest steps."
+        )
+    return on_host

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
@@ -22,12 +21,11 @@ def evaluate_run(make_env: MakeEnv, config: Config, folder: RunFolder) -> dict[s
     """Plays the newest checkpoint, and writes returns, video and predictions to `evaluation/`."""
     placement.enable_compilation_cache()
     with evaluation_envs(make_env, config) as envs:
-        precision = placement.choose_precision(config.train.precision)
-        agent = make_agent(config, envs.spec, jnp.dtype(precision))
+        agent = make_agent(config, envs.spec)
         checkpoint = checkpoints.load(folder, agent)
         if checkpoint is None:
             raise InputError(f"{folder.path} has no checkpoint yet.")
-        weights = Weights.of(checkpoint.state)
+        weights = placement.for_acting(Weights.of(checkpoint.state))
         returns, episode = evaluate(agent, weights, envs)
     result = {
         "env_steps": checkpoint.progress.env_steps,

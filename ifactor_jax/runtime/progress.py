@@ -18,7 +18,7 @@ class Progress:
     episodes: list[Episode]
     env_steps: int = 0
     agent_steps: int = 0
-    ticks: int = 0  # steps written to each stream of the replay
+    ticks: int = 0  # a tick is one step of every environment, and one slot of every stream
     diverged: int = 0  # episodes cut by unstable physics
     seconds: float = 0.0
     evaluated_at: int = 0  # env steps

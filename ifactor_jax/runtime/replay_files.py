@@ -5,47 +5,42 @@ The chunk `START-STOP.npz` holds steps START to STOP - 1 of every stream: one ar
 """
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import jax
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, RunError
 from ..records import EnvSpec, Transition
-from ..replay import ring as rings
-from ..replay.ring import Ring
 from .files import replacing
+from .replays import Replay
 
 Chunks = list[list[int]]
 
 _CHUNK_BYTES = 2**27  # bounds the memory that saving and loading take
 
 
-def save_new_steps(folder: Path, ring: Ring, saved: Chunks) -> Chunks:
-    """Writes the steps that `saved` lacks, and returns the chunks that cover the ring."""
-    folder.mkdir(exist_ok=True)
-    oldest, written = int(ring.oldest), int(ring.written)
-    chunks = [chunk for chunk in saved if chunk[1] > oldest]
-    slot_bytes = sum(x.nbytes for x in jax.tree.leaves(ring.steps)) // ring.capacity
-    most = max(1, _CHUNK_BYTES // slot_bytes)
-    for start in range(chunks[-1][1] if chunks else oldest, written, most):
-        chunk = [start, min(start + most, written)]
-        steps = jax.device_get(rings.read(ring, start, chunk[1] - start))
+def plan_chunks(replay: Replay, saved: Chunks) -> tuple[Chunks, Chunks]:
+    """The chunks that cover the replay, and those of them that `saved` lacks."""
+    kept = [chunk for chunk in saved if chunk[1] > replay.oldest]
+    most = max(1, _CHUNK_BYTES // replay.slot_bytes)
+    starts = range(kept[-1][1] if kept else replay.oldest, replay.written, most)
+    new = [[start, min(start + most, replay.written)] for start in starts]
+    return kept + new, new
+
+
+def write_chunk(folder: Path, chunk: list[int], steps: Transition) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
         with replacing(_path(folder, chunk)) as file:
             np.savez(file, allow_pickle=False, **_arrays(steps))
-        chunks.append(chunk)
-    return chunks
+    except OSError as error:
+        raise RunError(f"Cannot save the replay in {folder}: {error}") from error
 
 
-def load_ring(folder: Path, chunks: Chunks, spec: EnvSpec, streams: int, capacity: int) -> Ring:
-    ring = rings.empty(spec, streams, capacity, start=chunks[0][0] if chunks else 0)
+def read_chunks(folder: Path, chunks: Chunks, spec: EnvSpec, streams: int) -> Iterator[Transition]:
     for start, stop in chunks:
-        steps = _read(_path(folder, [start, stop]), spec.zeros(streams, stop - start))
-        for first in range(0, stop - start, capacity):
-            piece = jax.tree.map(lambda x, first=first: x[:, first : first + capacity], steps)
-            ring = jax.block_until_ready(rings.append(ring, piece))
-    return ring
+        yield _read(_path(folder, [start, stop]), spec.zeros(streams, stop - start))
 
 
 def delete_others(folder: Path, needed: Iterable[list[int]]) -> None:

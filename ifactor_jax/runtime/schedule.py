@@ -4,11 +4,27 @@ import math
 
 from ..settings.schema import Config
 
+_MOST_QUIET_TICKS = 128  # bounds the steps that wait on the host, and the wait for a signal
+
 
 def updates_earned(config: Config, env_steps: int) -> int:
     """One round of updates for the prefill, and one for each whole round of steps after it."""
     train = config.train
     return max(0, 1 + (env_steps - train.prefill) // train.round_steps) * train.round_updates
+
+
+def quiet_ticks(config: Config, env_steps: int, ticks: int) -> int:
+    """How many ticks can be taken before anything may be due, since none exceeds its repeat."""
+    train = config.train
+    intervals = (config.output.log_every, config.output.save_every, config.eval.every)
+    to_round = train.round_steps - (env_steps - train.prefill) % train.round_steps
+    steps = min(
+        config.steps - env_steps,
+        train.prefill - env_steps if env_steps < train.prefill else to_round,
+        *(every - env_steps % every for every in intervals),
+    )
+    most = train.length - ticks if ticks < train.length else _MOST_QUIET_TICKS
+    return min(math.ceil(steps / (config.envs * config.env.repeat)), most)
 
 
 def crossed(every: int, before: int, now: int) -> bool:

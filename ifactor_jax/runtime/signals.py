@@ -15,12 +15,12 @@ class DeferredSignals:
     """Within it, a first signal waits for `check`. A second one acts as it would without it."""
 
     def __init__(self) -> None:
-        self._received: int | None = None
+        self.received = 0  # the signal's number
         self._handlers: dict[int, Any] = {}
 
     def check(self) -> None:
-        if self._received is not None:
-            raise Interrupted(self._received)
+        if self.received:
+            raise Interrupted(self.received)
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -33,5 +33,5 @@ class DeferredSignals:
             signal.signal(number, handler)
 
     def _receive(self, number: int, _: object) -> None:
-        self._received = number
+        self.received = number
         self.__exit__()

@@ -129,6 +129,21 @@ class TrainConfig:
         choices=("auto", "float32", "bfloat16"),
         may_change=True,
     )
+    overlap: str = setting(
+        "auto",
+        "collect while learning, with a policy up to one round old; auto does on an accelerator",
+        choices=("auto", "on", "off"),
+        may_change=True,
+    )
+    replay: str = setting(
+        "auto",
+        "where the replay is kept; auto takes the device if it fits there",
+        choices=("auto", "device", "host"),
+        may_change=True,
+    )
+    devices: int = setting(
+        1, "devices of each host that share a batch; 0 for all", least=0, may_change=True
+    )
 
 
 @dataclasses.dataclass(frozen=True)

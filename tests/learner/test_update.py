@@ -1,4 +1,5 @@
 import functools
+import re
 
 import chex
 import jax
@@ -31,14 +32,14 @@ def test_a_scan_equals_single_updates_traces_once_and_consumes_its_state(monkeyp
     traces = []
     monkeypatch.setattr(train_step, "update", lambda *args: traces.append(1) or update(*args))
     step, ring = train_step.make_train_step(AGENT, 3), rings.empty(SPEC, 2, 20)
-    next_batch = jax.jit(functools.partial(train_step.next_batch, AGENT))
+    draw = jax.jit(functools.partial(train_step.batch_of_update, AGENT.config))
     scanned, single = init_state(AGENT), init_state(AGENT)
     for seed in range(2):  # the ring grows, then wraps
-        ring, given = rings.append(ring, stream_steps(seed)), scanned
-        scanned, metrics = step(given, ring)
+        ring, given = jax.jit(rings.append)(ring, stream_steps(seed)), scanned
+        [(scanned, metrics)] = step([given], [ring])
         assert all(x.is_deleted() for x in jax.tree.leaves(given))
         for index in range(3):
-            single, expected = single_update(single, next_batch(single, ring))
+            single, expected = single_update(single, draw(ring, single.seed, single.updates))
             got = {name: values[index] for name, values in metrics.items()}
             chex.assert_trees_all_close(got, expected, rtol=1e-3, atol=1e-4)
     chex.assert_trees_all_close(scanned.world, single.world, rtol=1e-3, atol=1e-4)
@@ -142,13 +143,14 @@ def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
     assert 0.5 < np.abs(action).max() <= 1  # the starting std of 5 saturates most actions
 
 
-@pytest.mark.parametrize("name", ["paper", "large"])
-def test_the_full_size_step_lowers_for_accelerators(name):
+@pytest.mark.parametrize(("name", "platform"), [("paper", "tpu"), ("large", "cuda")])
+def test_the_full_size_step_exports_for_accelerators(name, platform):
     spec = image_spec(64, 6)
     agent = make_agent(preset(name), spec, jnp.bfloat16)
-    inputs = state_shapes(agent), jax.eval_shape(lambda: rings.empty(spec, 4, 1000))
-    step = train_step.make_train_step(agent, 100).trace(*inputs)
-    for platform in ("cuda", "tpu"):
-        text = step.lower(lowering_platforms=(platform,)).as_text()
-        assert "stablehlo.convolution" in text
-        assert "callback" not in text
+    inputs = [state_shapes(agent)], [jax.eval_shape(lambda: rings.empty(spec, 4, 1000))]
+    step = train_step.make_train_step(agent, 100)
+    lines = jax.export.export(step, platforms=[platform])(*inputs).mlir_module().splitlines()
+    convolutions = [line for line in lines if "stablehlo.convolution" in line]
+    assert len(convolutions) == 7 * 3 - 1  # 7 layers with two gradients each, but the pixels'
+    assert all("xbf16>" in line and "xf32>" not in line for line in convolutions)
+    assert not any(re.search("custom_call|stablehlo.(send|recv|infeed|outfeed)", x) for x in lines)

@@ -14,7 +14,7 @@ def filled(capacity, count):
     for n in range(count):
         step = SPEC.zeros(2, 1)
         step.reward[:, 0], step.observation["image"][:] = [n, 100 + n], n
-        ring = rings.append(ring, step)
+        ring = jax.jit(rings.append)(ring, step)
     return ring
 
 

@@ -1,9 +1,10 @@
 import pytest
 
 from ifactor_jax.errors import InputError
-from ifactor_jax.runtime import placement
-from ifactor_jax.runtime.command_line import Parser, parse_training
+from ifactor_jax.runtime import machine
+from ifactor_jax.runtime.command_line import Parser
 from ifactor_jax.runtime.config_files import write_config
+from ifactor_jax.runtime.training_command import parse_training, plan_runs, run_training
 from ifactor_jax.settings.presets import preset
 
 
@@ -12,13 +13,18 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def plan(*flags):
+    return plan_runs(parse_training(Parser("test", ""), flags))
+
+
 def parse(*flags):
-    return parse_training(Parser("test", ""), flags)
+    config, folders = plan(*flags)
+    return config, folders[config.seed]
 
 
 @pytest.mark.parametrize(("on_cpu", "name"), [(True, "small"), (False, "large")])
 def test_auto_follows_the_device(on_cpu, name, tmp_path, monkeypatch):
-    monkeypatch.setattr(placement, "on_cpu", lambda: on_cpu)
+    monkeypatch.setattr(machine, "on_cpu", lambda: on_cpu)
     config, folder = parse("--task=a_b", "--seed=3")
     assert config == preset(name, {"task": "a_b", "seed": 3})
     assert folder.path == tmp_path / "runs" / "a_b" / f"{name}-seed3"
@@ -80,3 +86,36 @@ def test_a_folder_with_someone_elses_results_is_refused(tmp_path):
     (tmp_path / "checkpoints").mkdir()
     with pytest.raises(InputError, match="holds checkpoints but no config"):
         parse("--task=a_b", "--logdir=.")
+
+
+def test_each_seed_has_its_own_folder_and_a_resume_needs_only_the_seeds(tmp_path):
+    _, folders = plan("--task=a_b", "--preset=small", "--seeds=4,2")
+    assert folders[2].path == parse("--task=a_b", "--preset=small", "--seed=2")[1].path
+    config, folders = plan("--task=a_b", "--preset=debug", "--seeds=4,2", "--logdir=many")
+    assert {seed: x.path for seed, x in folders.items()} == {
+        4: tmp_path / "many/seed4",
+        2: tmp_path / "many/seed2",
+    }
+    folders[2].path.mkdir(parents=True)
+    write_config(folders[2].config, config, "cpu", {})
+    assert plan("--seeds=4,2", "--logdir=many")[0] == config
+    with pytest.raises(InputError, match="holds several runs"):
+        plan("--logdir=many")
+    with pytest.raises(InputError, match="holds one run"):
+        plan("--seeds=4,2", "--logdir=many/seed2")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--seeds=1,1"], "different seeds"),
+        (["--seeds=1,x"], "seed must be a whole number"),
+        (["--seeds=1,2", "--seed=3"], "not both"),
+        (["--hosts=2", "--host=0"], "need --coordinator"),
+        (["--hosts=2", "--host=2", "--coordinator=localhost:1"], "--host=0 to N - 1"),
+        (["--hosts=2", "--host=1", "--coordinator=localhost"], "ADDRESS:PORT"),
+    ],
+)
+def test_bad_seeds_and_hosts_are_named(flags, message):
+    with pytest.raises(InputError, match=message):
+        run_training(Parser("test", ""), ["--task=a_b", *flags], None)

@@ -2,35 +2,22 @@ import functools
 import json
 import shutil
 import signal
+import threading
 
 import chex
 import numpy as np
 import pytest
-from toys import SPEC, Counter, Dot, Poisoned, tiny_config
+from runs import AGENT, OFTEN, assert_same_run, contents, logged
+from toys import Counter, Dot, Poisoned, tiny_config
 
 from ifactor_jax.errors import InputError, RunError
 from ifactor_jax.learner import train_step
-from ifactor_jax.learner.agent import make_agent
-from ifactor_jax.runtime import checkpoints, loop, replay_files
+from ifactor_jax.runtime import checkpoints
+from ifactor_jax.runtime.run import Run
 from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.runtime.schedule import updates_earned
 from ifactor_jax.runtime.signals import Interrupted
-from ifactor_jax.runtime.training import train
-
-AGENT = make_agent(tiny_config(), SPEC)
-OFTEN = {"output.save_every": 100, "output.log_every": 20, "eval.every": 200, "steps": 400}
-
-
-def contents(folder):
-    """The newest checkpoint's arrays and replay, and its counters apart from time and files."""
-    state, latent, progress = checkpoints.load(folder, AGENT)
-    ring = replay_files.load_ring(folder.replay, progress.chunks, SPEC, 2, 162)
-    counters = vars(progress) | {"seconds": 0, "chunks": 0, "logged_bytes": 0}
-    return (state, latent, ring), counters
-
-
-def logged(folder, name):
-    rows = map(json.loads, folder.metrics.read_text().splitlines())
-    return [(row["env_steps"], row[name]) for row in rows if name in row]
+from ifactor_jax.runtime.training import train, train_seeds
 
 
 @pytest.fixture(scope="module")
@@ -55,17 +42,17 @@ def test_a_tiny_task_is_learned_from_pixels(copied):
 
 def test_stopping_and_continuing_equals_not_stopping(unbroken, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    folder, learn = RunFolder("relative/run"), loop.Loop._learn
+    folder, learn = RunFolder("relative/run"), Run.learned
     # The first stop is at a budget that lies inside a round and inside an episode.
     train(Dot, tiny_config(**OFTEN | {"steps": 334}), folder)
 
-    def learn_then_interrupt(self):
-        learn(self)
+    def learn_then_interrupt(*args):
+        learn(*args)
         signal.raise_signal(signal.SIGINT)
 
     # The second is Ctrl-C between the two scans of a round.
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(loop.Loop, "_learn", learn_then_interrupt)
+        patch.setattr(Run, "learned", learn_then_interrupt)
         train(Dot, tiny_config(**OFTEN), folder)
     assert checkpoints.load(folder, AGENT).state.updates % 10 == 5
     train(Dot, tiny_config(**OFTEN), folder)
@@ -150,10 +137,86 @@ def test_a_finished_run_is_left_as_it_is(copied):
 def test_a_resumed_run_traces_its_train_step_once(copied, monkeypatch):
     traces, update = [], train_step.update
     monkeypatch.setattr(train_step, "update", lambda *args: traces.append(1) or update(*args))
-    assert train(Dot, tiny_config(steps=460), copied)["updates"] == 190
+    config = tiny_config(steps=460, **{"train.scan_length": 10})  # no other test has traced it
+    assert train(Dot, config, copied)["updates"] == 190
     assert len(traces) == 1
 
 
 def test_a_folder_in_use_is_refused(copied):
     with copied.claim(), pytest.raises(InputError, match="Another process"):
         train(Dot, tiny_config(), copied)
+
+
+def test_a_replay_on_the_host_gives_the_same_run(unbroken, tmp_path):
+    folder = RunFolder(tmp_path)
+    train(Dot, tiny_config(**OFTEN | {"train.replay": "host"}), folder)
+    assert json.loads(folder.config.read_text())["resolved"]["replay"] == "host"
+    assert_same_run(folder, unbroken)
+
+
+def test_seeds_at_once_are_the_runs_that_each_seed_gives_alone(unbroken, tmp_path):
+    folders = {seed: RunFolder(tmp_path / str(seed)) for seed in (7, 0)}
+    # Seed 7 has a head start, so it also finishes first and leaves the other to go on alone.
+    train(Dot, tiny_config(**OFTEN | {"steps": 140, "seed": 7}), folders[7])
+    results = train_seeds(Dot, tiny_config(**OFTEN), folders)
+    assert_same_run(folders[0], unbroken)
+    assert results[7]["updates"] == results[0]["updates"] == 160
+    assert checkpoints.load(folders[7], AGENT).state.seed == folders[7].stored_config().seed == 7
+    assert logged(folders[7], "train/return") != logged(folders[0], "train/return")
+
+
+def test_two_devices_give_the_same_run_and_checkpoints_move_between_counts(unbroken, tmp_path):
+    folder = RunFolder(tmp_path)
+    for steps, devices in ((150, 1), (300, 2), (400, 1)):
+        train(Dot, tiny_config(**OFTEN | {"steps": steps, "train.devices": devices}), folder)
+    assert_same_run(folder, unbroken)
+
+
+def test_overlap_collects_during_scans_with_a_policy_one_round_old(tmp_path, monkeypatch):
+    collect, learned, collecting, seen = Run.collect, Run.learned, threading.Event(), []
+    scanned = threading.Event()
+
+    def collect_during_a_scan(run, weights):
+        earned = updates_earned(run.config, run.progress.env_steps)
+        seen.append(earned - run._weights[0])
+        assert weights is run._weights[1]
+        if seen[-1]:  # each side waits for the other, which only overlap can survive
+            collecting.set()
+            assert scanned.wait(60)
+            scanned.clear()
+        return collect(run, weights)
+
+    def learn_during_collection(run, *args):
+        if not run.has_all_steps and run.updates % 10 == 0:
+            assert collecting.wait(60)
+            collecting.clear()
+            scanned.set()
+        learned(run, *args)
+
+    monkeypatch.setattr(Run, "collect", collect_during_a_scan)
+    monkeypatch.setattr(Run, "learned", learn_during_collection)
+    result = train(Dot, tiny_config(**OFTEN | {"train.overlap": "on"}), RunFolder(tmp_path))
+    assert (result["env_steps"], result["updates"]) == (400, 160)
+    assert (max(seen), seen.count(10)) == (10, 15)
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(unbroken, tmp_path, monkeypatch):
+    save, learned, ahead = checkpoints.save, Run.learned, threading.Event()
+
+    def slow_save(*args):
+        assert ahead.wait(60)
+        save(*args)
+
+    def note_progress(run, *args):
+        learned(run, *args)
+        if run.progress.env_steps > 300:
+            ahead.set()
+
+    monkeypatch.setattr(checkpoints, "save", slow_save)
+    monkeypatch.setattr(Run, "learned", note_progress)
+    folder = RunFolder(tmp_path)
+    train(Dot, tiny_config(**OFTEN), folder)
+    chex.assert_trees_all_equal(contents(folder)[0], contents(unbroken)[0])
+    shutil.rmtree(folder.checkpoints / "4")  # the one before was written long after its time
+    state, _, progress = checkpoints.load(folder, AGENT)
+    assert (state.updates, progress.env_steps) == (110, 300)

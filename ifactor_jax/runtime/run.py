@@ -1,0 +1,183 @@
+"""One seed's run: its state, and the steps that the loop takes with it."""
+
+import copy
+import dataclasses
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..envs.vector import VectorEnv
+from ..errors import RunError
+from ..learner.acting import Weights
+from ..learner.state import TrainState
+from ..models.base import Metrics
+from ..records import Transition
+from ..settings.schema import Config
+from . import checkpoints, hosts, placement, replay_files, schedule
+from .collector import Collector, Stretch
+from .evaluation import evaluate
+from .logs import Logs
+from .pictures import prediction_strips
+from .progress import Progress
+from .replays import Replay
+from .run_folder import RunFolder
+from .signals import DeferredSignals
+from .writer import Writer
+
+
+@dataclasses.dataclass
+class Run:
+    """`collect` may run beside `learned`. The other methods need the run at rest."""
+
+    config: Config
+    folder: RunFolder
+    state: TrainState
+    progress: Progress
+    replay: Replay
+    collector: Collector
+    writer: Writer
+    logs: Logs | None  # only the leader has logs and evaluates
+    eval_envs: VectorEnv | None
+    started: float  # on the monotonic clock, as if the run had never stopped
+
+    def __post_init__(self) -> None:
+        self.updates = int(self.state.updates)
+        self.latest: dict[str, float] = {}  # returns, for the progress bar
+        self._weights: tuple[int, Weights] | None = None
+        self._unlogged: list[dict[str, np.ndarray]] = []
+        self._logged_at = self.progress.env_steps
+        self._saved_at = self._position()
+
+    @property
+    def has_all_steps(self) -> bool:
+        return self.progress.env_steps >= self.config.steps
+
+    @property
+    def updates_owed(self) -> int:
+        if self.progress.ticks < self.config.train.length:
+            return 0
+        return schedule.updates_earned(self.config, self.progress.env_steps) - self.updates
+
+    def weights(self) -> Weights:
+        """Acting's own copy of the newest weights."""
+        if self._weights is None or self._weights[0] != self.updates:
+            self._weights = self.updates, placement.for_acting(Weights.of(self.state))
+        return self._weights[1]
+
+    def collect(self, weights: Weights) -> Stretch:
+        """Steps the environments up to the first tick at which anything can be due."""
+        now, tick = self.progress.env_steps, self.progress.ticks
+        ticks = range(tick, tick + schedule.quiet_ticks(self.config, now, tick))
+        return self.collector.collect(weights, ticks, uniform=now < self.config.train.prefill)
+
+    def collected(self, stretch: Stretch) -> None:
+        self.replay.append(stretch.steps)
+        progress = self.progress
+        for tallies in zip(*hosts.gather(stretch.tallies), strict=True):
+            progress.ticks += 1
+            progress.env_steps += sum(tally.env_steps for tally in tallies)
+            progress.agent_steps += sum(tally.agent_steps for tally in tallies)
+            progress.diverged += sum(tally.diverged for tally in tallies)
+            if returns := [value for tally in tallies for value in tally.returns]:
+                self.latest["return"] = float(np.mean(returns))
+                self._log({"train/return": self.latest["return"]})
+
+    def learned(self, state: TrainState, metrics: Metrics) -> None:
+        self.state = state
+        series, updates, in_a_row = jax.device_get((metrics, state.updates, state.skipped_in_a_row))
+        self.updates = int(updates)
+        self._unlogged.append(series)
+        if in_a_row >= self.config.train.max_skips:
+            names = ", ".join(name for name, x in series.items() if not np.isfinite(x[-1]))
+            self.log_losses()
+            raise RunError(
+                f"Stopped after {in_a_row} non-finite updates in a row (not finite: {names}). "
+                f"They changed no weight, and {self.folder.checkpoints} is as it was."
+            )
+
+    def losses_due(self) -> bool:
+        return bool(self._unlogged) and self._due(self.config.output.log_every, self._logged_at)
+
+    def evaluation_due(self) -> bool:
+        last = self.progress.evaluated_at
+        return self.progress.env_steps > last and self._due(self.config.eval.every, last)
+
+    def save_due(self) -> bool:
+        return self._due(self.config.output.save_every, self._saved_at[0])
+
+    def log_losses(self) -> None:
+        """Logs each metric's mean over the updates since the last time, without skipped ones."""
+        series = jax.tree.map(lambda *scans: np.concatenate(scans), *self._unlogged)
+        applied = np.isfinite(list(series.values())).all(0)
+        means = {name: float(x[applied].mean()) for name, x in series.items() if applied.any()}
+        counts = {
+            "skipped_updates": int(self.state.skipped),
+            "diverged_episodes": self.progress.diverged,
+        }
+        self._log(counts | means)
+        self._unlogged, self._logged_at = [], self.progress.env_steps
+
+    def evaluate(self, signals: DeferredSignals) -> None:
+        now, returns = self.progress.env_steps, list[float]()
+        if self.eval_envs is not None:
+            weights = self.weights()
+            # One host of several cannot stop alone.
+            on_step = signals.check if hosts.count() == 1 else lambda: None
+            returns, episode = evaluate(self.collector.agent, weights, self.eval_envs, on_step)
+            self.writer.submit(self._log_pictures, now, weights, episode)
+        returns = hosts.gather(returns)[0]
+        self.progress.evaluated_at, self.progress.eval_returns = now, returns
+        self.latest["eval"] = float(np.mean(returns))
+        self._log({"eval/return": self.latest["eval"], "eval/std": float(np.std(returns))})
+
+    def save(self) -> None:
+        """Copies what a checkpoint holds, and leaves the writing to the writer."""
+        if self._position() == self._saved_at:
+            return
+        self._saved_at = self._position()
+        progress, folder = self.progress, self.folder
+        progress.chunks, unsaved = replay_files.plan_chunks(self.replay, progress.chunks)
+        for chunk in unsaved:
+            steps = hosts.gather_rows(self.replay.read(*chunk))
+            if hosts.is_leader():
+                self.writer.submit(replay_files.write_chunk, folder.replay, chunk, steps)
+        progress.episodes = [one for host in hosts.gather(self.collector.episodes) for one in host]
+        progress.seconds = time.monotonic() - self.started
+        latent = hosts.gather_rows(self.collector.latent)
+        if self.logs is not None:
+            progress.logged_bytes = self.logs.flush()
+            state = placement.to_numpy(self.state)
+            checkpoint = checkpoints.Checkpoint(state, latent, copy.deepcopy(progress))
+            self.writer.submit(checkpoints.save, folder, checkpoint, self.config.output.keep)
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "env_steps": self.progress.env_steps,
+            "updates": self.updates,
+            "eval_returns": self.progress.eval_returns,
+            "eval_return": float(np.mean(self.progress.eval_returns)),
+            "seconds": self.progress.seconds,
+        }
+
+    def _due(self, every: int, last: int) -> bool:
+        return self.has_all_steps or schedule.crossed(every, last, self.progress.env_steps)
+
+    def _position(self) -> tuple[int, int, int]:
+        return self.progress.env_steps, self.updates, self.progress.evaluated_at
+
+    def _log(self, values: dict[str, Any]) -> None:
+        counters = {
+            "agent_steps": self.progress.agent_steps,
+            "updates": self.updates,
+            "seconds": round(time.monotonic() - self.started, 1),
+        }
+        if self.logs is not None:
+            self.logs.scalars(self.progress.env_steps, counters | values)
+
+    def _log_pictures(self, env_steps: int, weights: Weights, episode: Transition) -> None:
+        assert self.logs is not None
+        self.logs.video(env_steps, "eval/video", episode.observation["image"][:, 0])
+        for name, image in prediction_strips(self.collector.agent, weights.world, episode).items():
+            self.logs.image(env_steps, f"model/{name}", image)

@@ -1,0 +1,116 @@
+"""The command line of online training, whatever the environment."""
+
+import argparse
+import contextlib
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..envs.base import MakeEnv
+from ..errors import InputError
+from ..settings.fields import parse_all
+from ..settings.presets import preset
+from ..settings.schema import Config
+from .allocator import keep_freed_memory
+from .command_line import Parser, default_preset, given_settings
+from .config_files import read_settings
+from .run_folder import RunFolder
+
+
+def run_training(
+    parser: Parser, argv: Sequence[str] | None, environment: Callable[[Config], MakeEnv]
+) -> None:
+    flags = parse_training(parser, argv)
+    with _among_hosts(flags):
+        config, folders = plan_runs(flags)
+        # Workers import the command's file too, and have no use for JAX.
+        from .training import train_seeds
+
+        keep_freed_memory()
+        for seed, result in train_seeds(environment(config), config, folders).items():
+            which = f", seed {seed}" if len(folders) > 1 else ""
+            reached = f"{result['eval_return']:.1f} at {result['env_steps']:,} env steps"
+            print(f"Evaluation return {reached}{which}.")
+
+
+def parse_training(parser: Parser, argv: Sequence[str] | None) -> argparse.Namespace:
+    parser.add_argument(
+        "--logdir",
+        metavar="DIR",
+        help="the run folder; the same command resumes it [runs/TASK/PRESET-seedN]",
+    )
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="settings from TOML, or a run's config.json"
+    )
+    parser.add_argument(
+        "--seeds",
+        metavar="N,N,...",
+        help="train these seeds at once; with --logdir=DIR their run folders are DIR/seedN",
+    )
+    group = parser.add_argument_group("several hosts")
+    group.add_argument(
+        "--coordinator",
+        metavar="ADDRESS:PORT",
+        help="where host 0 listens; auto asks Slurm, Open MPI or the TPU pod",
+    )
+    group.add_argument("--hosts", type=int, metavar="N", help="how many processes take part")
+    group.add_argument("--host", type=int, metavar="I", help="this one's number, from 0")
+    parser.add_settings()
+    return parser.parse(argv)
+
+
+def plan_runs(flags: argparse.Namespace) -> tuple[Config, dict[int, RunFolder]]:
+    """The settings, and each seed's folder.
+
+    Flags override the config file, which overrides the run in --logdir or else the preset.
+    """
+    given = (read_settings(flags.config) if flags.config else {}) | given_settings(flags)
+    if flags.preset != "auto":
+        given["preset"] = flags.preset
+    seeds = _seeds(flags)
+    # Only a folder that the user names lends its settings: a trial in the default one must not
+    # change what a later, plainer command means.
+    named = _named_folders(flags.logdir, seeds) if flags.logdir else []
+    stored = next(filter(None, (folder.stored_settings() for folder in named)), {})
+    name = given.get("preset") or stored.get("preset") or default_preset()
+    config = preset(name, (stored if stored.get("preset") == name else {}) | given)
+    if not config.task:
+        raise InputError("Name a task, such as --task=cheetah_run.")
+    seeds = seeds or [config.seed]
+    folders = named or [RunFolder(Path("runs", config.task, f"{name}-seed{n}")) for n in seeds]
+    return config, dict(zip(seeds, folders, strict=True))
+
+
+def _seeds(flags: argparse.Namespace) -> list[int]:
+    if flags.seeds is None:
+        return []
+    if "seed" in flags:
+        raise InputError("Give --seed or --seeds, not both.")
+    entries = flags.seeds.strip("[]() ").replace(",", " ").split()
+    seeds = [parse_all(Config(), {"seed": entry})["seed"] for entry in entries]
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise InputError(f"--seeds needs different seeds, such as 0,1,2, not {flags.seeds!r}.")
+    return seeds
+
+
+def _named_folders(logdir: str, seeds: Sequence[int]) -> list[RunFolder]:
+    folder = RunFolder(logdir)
+    if seeds and folder.config.exists():
+        raise InputError(f"{folder.path} holds one run, and --seeds needs a folder for several.")
+    if not seeds and any(folder.path.glob("seed[0-9]*/config.json")):
+        raise InputError(f"{folder.path} holds several runs. Give their --seeds, or name one.")
+    return [RunFolder(folder.path / f"seed{seed}") for seed in seeds] or [folder]
+
+
+def _among_hosts(flags: argparse.Namespace) -> contextlib.AbstractContextManager[None]:
+    given = (flags.coordinator, flags.hosts, flags.host)
+    if given == (None, None, None):
+        return contextlib.nullcontext()
+    if flags.coordinator != "auto":
+        if None in given or not 0 <= flags.host < flags.hosts:
+            raise InputError("Several hosts need --coordinator, --hosts=N and --host=0 to N - 1.")
+        if not re.fullmatch(r".+:\d{1,5}", flags.coordinator):
+            raise InputError(f"--coordinator must be ADDRESS:PORT or auto: {flags.coordinator!r}")
+    from .hosts import joined
+
+    return joined(*given)

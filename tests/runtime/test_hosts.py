@@ -1,0 +1,73 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import chex
+from runs import contents, logged
+from toys import Dot, tiny_config
+
+from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.runtime.training import train
+
+COMMAND = """
+import sys
+from ifactor_jax.runtime.command_line import Parser, run_command
+from ifactor_jax.runtime.training_command import run_training
+from toys import Dot
+
+sys.exit(run_command(lambda argv: run_training(Parser("dot", ""), argv, lambda config: Dot)))
+"""
+
+
+def run_hosts(*flags_of_each):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--hosts=2"]
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", COMMAND, *meeting, f"--host={host}", *flags],
+            cwd=Path(__file__).parents[1],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        for host, flags in enumerate(flags_of_each)
+    ]
+    try:
+        return [(process.communicate(timeout=500)[0], process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def test_two_processes_resume_one_hosts_run_and_make_the_same_updates(tmp_path):
+    alone, together = RunFolder(tmp_path / "alone"), RunFolder(tmp_path / "together")
+    train(Dot, tiny_config(steps=50), alone)
+    shutil.copytree(alone.path, together.path)
+    # Up to the end of the prefill the actions are the same for any number of hosts.
+    train(Dot, tiny_config(steps=100), alone)
+    flags = [f"--logdir={together.path}", "--steps=100", "--train.overlap=on"]
+    for output, status in run_hosts(flags, flags):
+        assert status == 0, output
+        assert "at 100 env steps" in output
+
+    ((state, _, steps), counters), ((expected, _, expected_steps), expected_counters) = (
+        contents(folder) for folder in (together, alone)
+    )
+    assert "on 2 hosts" in json.loads(together.config.read_text())["devices"][0]
+    assert state.updates == 10
+    chex.assert_trees_all_equal(steps, expected_steps)
+    chex.assert_trees_all_close(state.world.params, expected.world.params, atol=1e-4)
+    chex.assert_trees_all_close(state.actor.params, expected.actor.params, atol=1e-4)
+    assert counters | {"eval_returns": 0} == expected_counters | {"eval_returns": 0}
+    assert logged(together, "train/return") == logged(alone, "train/return")
+
+
+def test_hosts_with_different_settings_both_stop(tmp_path):
+    flags = [f"--logdir={tmp_path / 'run'}", "--task=dot", "--preset=debug"]
+    for output, status in run_hosts(flags, [*flags, "--seed=1"]):
+        assert status == 2, output
+        assert "different settings" in output
+    assert not list(tmp_path.iterdir())
