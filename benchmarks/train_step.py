@@ -1,103 +1,132 @@
 """Updates per second of the fused train step, on random data. It needs no MuJoCo."""
 
-import statistics
+import argparse
+import contextlib
+import functools
+import os
 import sys
-import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import jax
-import jax.numpy as jnp
-import numpy as np
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime.allocator import keep_freed_memory
+from ifactor_jax.runtime.command_line import Parser, run_command
+from ifactor_jax.settings.fields import override, show
+from ifactor_jax.settings.schema import Config
 
-from ifactor_jax.errors import InputError, RunError
-from ifactor_jax.learner.agent import make_agent
-from ifactor_jax.learner.state import init_state
-from ifactor_jax.learner.train_step import make_train_step
-from ifactor_jax.records import EnvSpec, image_spec
-from ifactor_jax.replay import ring as rings
-from ifactor_jax.runtime import placement
-from ifactor_jax.runtime.command_line import Parser, default_preset, given_settings, run_command
-from ifactor_jax.runtime.files import write_json
-from ifactor_jax.settings.presets import preset
-from ifactor_jax.settings.schema import PRESET_NAMES, Config
+from . import baselines, report
+from .data import cheetah_spec
+from .report import OURS, figures
+from .timing import Apart, Contender, Row, Work, alternate, apart
 
-_ACTION_SIZE = 6  # the cheetah's
-_REPLAY_STEPS = 500  # per stream
+# The baselines' processes import this file too, so it imports JAX only inside its functions.
 
-
-def random_ring(spec: EnvSpec, streams: int, length: int) -> rings.Ring:
-    generator, steps = np.random.default_rng(0), spec.zeros(streams, length)
-    image = steps.observation["image"]
-    image[...] = generator.integers(0, 256, image.shape, np.uint8)
-    steps.action[...] = generator.uniform(-1, 1, steps.action.shape)
-    steps.reward[...] = generator.uniform(0, 1, steps.reward.shape)
-    return rings.append(rings.empty(spec, streams, length), steps)
-
-
-def measure(config: Config, repeats: int) -> dict[str, Any]:
-    """One row: the median and range over `repeats` scans, after one scan of warm-up."""
-    spec = image_spec(config.env.image_size, _ACTION_SIZE)
-    precision = placement.choose_precision(config.train.precision)
-    scan_length = placement.choose_scan_length(config)
-    agent = make_agent(config, spec, jnp.dtype(precision))
-    state = init_state(agent)
-    ring = random_ring(spec, config.envs, max(_REPLAY_STEPS, config.train.length))
-
-    started = time.perf_counter()
-    train_step = make_train_step(agent, scan_length, placement.compiler_options(precision))
-    compiled = train_step.lower(state, ring).compile()
-    compile_seconds = time.perf_counter() - started
-    rates = []
-    for _ in range(1 + repeats):
-        started = time.perf_counter()
-        state, _ = jax.block_until_ready(compiled(state, ring))
-        rates.append(scan_length / (time.perf_counter() - started))
-    if state.skipped:
-        raise RunError(f"{state.skipped} updates were not finite, so the timing means nothing.")
-    return {
-        "name": "ifactor_jax",
-        "preset": config.preset,
-        "device": placement.describe_device(),
-        "precision": precision,
-        "parameters": state.parameter_count(),
-        "scan_length": scan_length,
-        "updates_per_second": statistics.median(rates[1:]),
-        "spread": [min(rates[1:]), max(rates[1:])],
-        "compile_seconds": compile_seconds,
-        "peak_memory_bytes": placement.peak_memory(),
-    }
+_REPLAY_TICKS = 2048  # 100 MB at 64 px, which is more than a cache holds
+_PRECISIONS = ("float32", "bfloat16")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = Parser("train_step", __doc__)
-    parser.add_argument(
-        "--preset",
-        choices=("auto", *PRESET_NAMES),
-        default="auto",
-        help="auto: large on an accelerator, else small",
-    )
-    parser.add_argument("--repeats", type=int, default=5, metavar="N", help="timed scans [5]")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows there")
-    parser.add_settings()
-    flags = parser.parse(argv)
-    if flags.repeats < 1:
-        raise InputError(f"--repeats must be at least 1, not {flags.repeats}.")
-    if flags.json and (flags.json.is_dir() or not flags.json.parent.is_dir()):
-        raise InputError(f"--json must name a file in a folder that exists, not {flags.json}.")
-    name = default_preset() if flags.preset == "auto" else flags.preset
-    row = measure(preset(name, given_settings(flags)), flags.repeats)
+    for flag, adds in (
+        ("--baselines", "PyTorch, eager and tuned, and SheepRL's DreamerV1"),
+        ("--precisions", "the other precision"),
+        ("--scaling", "ten times the replay, twice the batch, and twice the length"),
+    ):
+        parser.add_argument(flag, action="store_true", help=f"also time {adds}")
+    parser.add_argument("--vmap", type=int, metavar="N", help="also time N seeds at once")
+    parser.add_argument("--no-parts", action="store_true", help="skip the split by part")
+    flags = report.parse(parser, argv)
+    if flags.vmap is not None and flags.vmap < 2:
+        raise InputError(f"--vmap is a number of seeds, at least 2, not {flags.vmap}.")
+    if flags.baselines:
+        report.require("--baselines", "baselines", "torch")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the contenders share a GPU
+    keep_freed_memory()
+    config = report.chosen_config(flags)
+    rows = measure(config, flags)
+    size = f"{config.train.batch} x {config.train.length} frames"
+    title = f"{config.preset}, {size}, MI weights {show(config.mi.lambdas)}, {rows[0]['device']}"
+    report.publish(flags, title, rows, "updates")
+    _print_split(rows[0])
+
+
+def measure(config: Config, flags: argparse.Namespace) -> list[Row]:
+    import jax
+
+    from ifactor_jax.runtime.placement import place
+
+    from .parts import parts, update_flops
+    from .updates import large_product
+
+    spec, precision = cheetah_spec(config), place(config).precision
+    with contextlib.ExitStack() as stack:
+        contenders: dict[str, Contender | Apart] = {}
+        for name, make in _entries(config, flags, precision).items():
+            print(f"Warming up {name}", file=sys.stderr)
+            alone = jax.default_backend() != "tpu"  # a TPU belongs to one process
+            contenders[name] = stack.enter_context(apart(name, make)) if alone else Contender(make)
+        print("Warming up the yardstick and the parts", file=sys.stderr)
+        product = Contender(functools.partial(large_product, precision), 0.5)
+        makers = {} if flags.no_parts else parts(config, spec, precision)
+        split = {name: Contender(make, 0.2) for name, make in makers.items()}
+        alternate({**contenders, "product": product, **split}, flags.repeats)
+        rows: list[Row] = [
+            {"name": name, "preset": config.preset} | contender.row("updates")
+            for name, contender in contenders.items()
+        ]
+    ours, flops = rows[0], update_flops(config, spec)
+    for row in rows:
+        row["relative"] = row["updates_per_second"] / ours["updates_per_second"]
+    ours["flops_per_update"] = flops
+    ours["flops_per_second"] = flops * ours["updates_per_second"]
+    ours["product_flops_per_second"] = product.row("flops")["flops_per_second"]
+    ours["part_seconds"] = {name: 1 / x.row("runs")["runs_per_second"] for name, x in split.items()}
+    return rows
+
+
+def _entries(
+    config: Config, flags: argparse.Namespace, precision: str
+) -> dict[str, Callable[[], Work]]:
+    from ifactor_jax.runtime import machine
+
+    from .updates import our_updates
+
+    def ours(changes: dict[str, object], replay: int = 1, seeds: int = 1) -> Callable[[], Work]:
+        capacity = replay * max(_REPLAY_TICKS, 2 * config.train.length)
+        changed = override(config, changes)
+        return functools.partial(our_updates, changed, cheetah_spec(config), capacity, seeds)
+
+    entries = {OURS: ours({})}
+    if flags.precisions:
+        (other,) = set(_PRECISIONS) - {precision}
+        entries[f"{OURS}_{other}"] = ours({"train.precision": other})
+    if flags.vmap:
+        entries[f"{OURS}_{flags.vmap}_seeds"] = ours({}, seeds=flags.vmap)
+    if flags.scaling:
+        entries[f"{OURS}_replay_x10"] = ours({}, replay=10)
+        entries[f"{OURS}_batch_x2"] = ours({"train.batch": 2 * config.train.batch})
+        entries[f"{OURS}_length_x2"] = ours({"train.length": 2 * config.train.length})
+    if flags.baselines:
+        entries |= baselines.entries(config, not machine.on_cpu(), machine.has_bfloat16())
+    return entries
+
+
+def _print_split(row: Row) -> None:
+    rate, best = row["flops_per_second"], row["product_flops_per_second"]
+    if row["part_seconds"]:
+        report.print_table(
+            [
+                {
+                    "part, timed alone": name,
+                    "ms": figures(1000 * seconds),
+                    "of an update": f"{seconds * row['updates_per_second']:.1%}",
+                }
+                for name, seconds in row["part_seconds"].items()
+            ]
+        )
     print(
-        f"{row['preset']} on {row['device']}, {row['precision']}, "
-        f"{row['parameters']:,} parameters\n"
-        f"{row['updates_per_second']:.3g} updates per second "
-        f"({row['spread'][0]:.3g} to {row['spread'][1]:.3g}); "
-        f"compiled in {row['compile_seconds']:.0f} s; "
-        f"peak memory {row['peak_memory_bytes'] / placement.GIB:.2f} GiB"
+        f"An update is {figures(row['flops_per_update'] / 1e9)} GFLOP. {figures(rate / 1e9)} "
+        f"GFLOP/s is {rate / best:.0%} of a large matrix product's {figures(best / 1e9)}."
     )
-    if flags.json:
-        write_json(flags.json, [row])
 
 
 if __name__ == "__main__":

@@ -11,9 +11,12 @@ _COMMANDS = {
     "dmc": ("experiments", "train on a Control Suite task"),
     "evaluate": ("experiments", "play a saved policy"),
     "train_step": ("benchmarks", "measure updates per second"),
+    "env_steps": ("benchmarks", "measure env steps per second"),
+    "end_to_end": ("benchmarks", "measure real training, by phase"),
+    "device_check": ("benchmarks", "check and time everything on an accelerator"),
 }
 _USAGE = "usage: ifactor COMMAND [flags]\n\n" + "\n".join(
-    f"  {name:<12}{summary}" for name, (_, summary) in _COMMANDS.items()
+    f"  {name:<14}{summary}" for name, (_, summary) in _COMMANDS.items()
 )
 
 

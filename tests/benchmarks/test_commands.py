@@ -1,17 +1,28 @@
 import json
+import math
 import subprocess
 import sys
+import time
+
+import pytest
+from ifactor_jax.benchmarks import end_to_end, env_steps, report, timing, train_step
+from ifactor_jax.benchmarks.agreement import disagreements
+from ifactor_jax.benchmarks.device_check import run_until
+from PIL import Image
+from toys import Dot, tiny_config
+
+from ifactor_jax.errors import InputError
 
 WITHOUT_SIMULATOR = """
 import sys
 sys.modules.update(mujoco=None, dm_control=None, tensorboardX=None, orbax=None)
 
 import ifactor_jax.nets
-from ifactor_jax.benchmarks import train_step
+from ifactor_jax.benchmarks import parts, train_step, updates
 from jax._src import xla_bridge
 
 assert not xla_bridge.backends_are_initialized()
-train_step.main(["--preset=debug", "--repeats=2", "--json=rows.json"])
+train_step.main(["--preset=debug", "--repeats=2", "--json=rows.json", "--chart=chart.png"])
 """
 
 
@@ -20,3 +31,78 @@ def test_imports_start_no_backend_and_the_benchmark_needs_no_simulator(tmp_path)
     (row,) = json.loads((tmp_path / "rows.json").read_text())
     assert (row["name"], row["preset"], row["scan_length"]) == ("ifactor_jax", "debug", 4)
     assert 0 < row["spread"][0] <= row["updates_per_second"] <= row["spread"][1]
+    parts = ["encoder", "recurrence", "decoder", "critics", "imagination", "optimiser"]
+    assert list(row["part_seconds"]) == parts
+    assert Image.open(tmp_path / "chart.png").width > 500
+
+
+def test_env_steps_has_a_row_for_each_rendering_and_number_of_workers(tmp_path):
+    path = tmp_path / "rows.json"
+    env_steps.main(["--preset=small", "--envs=1", "--repeats=1", f"--json={path}"])
+    rows = json.loads(path.read_text())
+    assert [(row["name"], row["rendering"], row.get("workers")) for row in rows] == [
+        ("ifactor_jax", "fast", 1),
+        ("dm_control_fast", "fast", None),
+        ("ifactor_jax_stock_workers_1", "stock", 1),
+        ("dm_control_stock", "stock", None),
+    ]
+
+
+def test_end_to_end_times_training_beside_its_two_halves():
+    rows = end_to_end.measure(Dot, tiny_config(), repeats=1)
+    assert [row["name"] for row in rows] == ["ifactor_jax", "updates_alone", "stepping_alone"]
+    assert {"collect", "learn", "evaluate", "save"} <= set(rows[0]["phase_seconds_per_step"])
+
+
+def test_contenders_take_turns_and_the_first_run_is_not_timed(monkeypatch):
+    now, order = [0.0], []
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
+
+    def contender(name, *seconds):
+        durations = iter(seconds)
+
+        def run():
+            order.append(name)
+            now[0] += next(durations)
+            return 8
+
+        return timing.Contender(lambda: timing.Work(run))
+
+    contenders = {"a": contender("a", 50, 2, 8, 4), "b": contender("b", 2, 2, 2, 2)}
+    timing.alternate(contenders, 3)
+    assert order == list("abababab")
+    expected = {"steps_per_second": 2, "spread": [1, 4], "compile_seconds": 46}
+    assert contenders["a"].row("steps") == expected
+
+
+def test_a_wrong_or_missing_number_is_a_disagreement():
+    ours = {"close": 104.0, "far": 106.0, "nan": math.nan}
+    assert disagreements(ours, dict.fromkeys(ours, 100.0)) == ["far", "nan"]
+
+
+@pytest.mark.parametrize(
+    ("code", "seconds", "outcome"),
+    [
+        ("pass", 60, "done"),
+        ("1 / 0", 60, "failed"),
+        ("import time; time.sleep(600)", 0.1, "out of time"),
+    ],
+)
+def test_a_device_checks_step_reports_how_it_ended(code, seconds, outcome):
+    assert run_until([sys.executable, "-c", code], time.monotonic() + seconds) == outcome
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--repeats=0", "at least 1"),
+        ("--vmap=1", "at least 2"),
+        ("--json=missing/rows.json", "folder that exists"),
+        ("--chart=chart.gif", "must end in"),
+        ("--baselines", r"needs torch.*\[baselines\]"),
+    ],
+)
+def test_bad_flags_are_named_at_once(flag, message, monkeypatch):
+    monkeypatch.setattr(report, "installed", lambda name: False)
+    with pytest.raises(InputError, match=message):
+        train_step.main([flag])

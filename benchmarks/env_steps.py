@@ -1,0 +1,97 @@
+"""Env steps per second by number of workers, beside a plain dm_control loop."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from ifactor_jax.envs.dmc import DMC, import_suite, locate, simplify_rendering
+from ifactor_jax.envs.vector import VectorEnv, usable_cores
+from ifactor_jax.envs.worker import Reset
+from ifactor_jax.runtime.command_line import Parser, run_command
+from ifactor_jax.settings.schema import Config, EnvConfig
+
+from . import report
+from .report import OURS
+from .timing import Apart, Contender, Row, Work, alternate, apart
+
+_TICKS = 10  # of one run
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    flags = report.parse(Parser("env_steps", __doc__), argv)
+    config = report.chosen_config(flags, task="cheetah_run")
+    rows = measure(config, flags.repeats)
+    env = config.env
+    title = f"{config.task}, {config.envs} environments, repeat {env.repeat}, {env.image_size} px"
+    report.publish(flags, title, rows, "env_steps")
+
+
+def measure(config: Config, repeats: int) -> list[Row]:
+    """The first row is what training with these settings uses."""
+    most = min(config.envs, config.env.workers or usable_cores())
+    counts = sorted({most, *(2**n for n in range(most.bit_length()))}, reverse=True)
+    contenders: dict[str, Contender | Apart] = {}
+    with contextlib.ExitStack() as stack:
+        for fast in (config.env.fast_render, not config.env.fast_render):
+            env = dataclasses.replace(config.env, fast_render=fast)
+            rendering = "fast" if fast else "stock"
+            for workers in counts:
+                envs = VectorEnv(functools.partial(DMC, config.task, env), config.envs, workers)
+                name = f"{OURS}_{rendering}_workers_{workers}" if contenders else OURS
+                about = {"rendering": rendering, "workers": workers}
+                work = functools.partial(random_play, stack.enter_context(envs), about)
+                contenders[name] = Contender(work)
+            name, work = f"dm_control_{rendering}", functools.partial(plain_loop, config.task, env)
+            contenders[name] = stack.enter_context(apart(name, work))
+        alternate(contenders, repeats)
+        about = {"device": f"cpu ({usable_cores()} cores)", "precision": None}
+        rows: list[Row] = [
+            {"name": name} | about | x.row("env_steps") for name, x in contenders.items()
+        ]
+    for row in rows:
+        row["relative"] = row["env_steps_per_second"] / rows[0]["env_steps_per_second"]
+    return rows
+
+
+def random_play(envs: VectorEnv, about: Row) -> Work:
+    """Uniform actions in the workers' environments. Its unit is one env step."""
+    generator, seeds = np.random.default_rng(0), itertools.count()
+
+    def tick() -> int:
+        actions = generator.uniform(-1, 1, envs.latest.action.shape).astype(np.float32)
+        turns = zip(envs.latest.is_last, actions, strict=True)
+        outcomes = envs.advance([Reset(next(seeds)) if last else action for last, action in turns])
+        return sum(outcome.env_steps for outcome in outcomes if outcome)
+
+    return Work(lambda: sum(tick() for _ in range(_TICKS)), lambda: about)
+
+
+def plain_loop(task: str, config: EnvConfig) -> Work:
+    """One environment as dm_control's tutorial uses it, with a frame for each action."""
+    os.environ.setdefault("LP_NUM_THREADS", str(usable_cores()))  # Mesa's own default
+    suite = import_suite()
+    domain, name, camera = locate(task, config, suite)
+    env, generator = suite.load(domain, name), np.random.default_rng(0)
+    if config.fast_render:
+        simplify_rendering(env.physics.model, config.image_size)
+    env.reset()
+
+    def run() -> float:
+        for _ in range(_TICKS):
+            action = generator.uniform(-1, 1, env.action_spec().shape)
+            for _ in range(config.repeat):
+                env.step(action)
+            env.physics.render(config.image_size, config.image_size, camera)
+        return _TICKS * config.repeat
+
+    return Work(run, lambda: {"rendering": "fast" if config.fast_render else "stock"})
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))

@@ -1,0 +1,109 @@
+"""What the benchmarks share on the outside: flags, a table, JSON and a chart."""
+
+import argparse
+import importlib.util
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime.command_line import Parser, default_preset, given_settings
+from ifactor_jax.runtime.files import write_json
+from ifactor_jax.settings.presets import preset
+from ifactor_jax.settings.schema import Config
+
+from .timing import Row
+
+OURS = "ifactor_jax"  # the name of the default path's row
+_CHART_TYPES = (".png", ".svg", ".pdf")
+
+
+def parse(parser: Parser, argv: Sequence[str] | None) -> argparse.Namespace:
+    parser.add_argument("--repeats", type=int, default=5, metavar="N", help="timings of each [5]")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows there")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw them: .png, .svg or .pdf")
+    parser.add_settings()
+    flags = parser.parse(argv)
+    if flags.repeats < 1:
+        raise InputError(f"--repeats must be at least 1, not {flags.repeats}.")
+    for flag, path in (("--json", flags.json), ("--chart", flags.chart)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise InputError(f"{flag} must name a file in a folder that exists, not {path}.")
+    if flags.chart:
+        if flags.chart.suffix.lower() not in _CHART_TYPES:
+            raise InputError(f"--chart must end in one of {', '.join(_CHART_TYPES)}.")
+        require("--chart", "plots", "matplotlib")
+    return flags
+
+
+def chosen_config(flags: argparse.Namespace, **defaults: Any) -> Config:
+    given = defaults | given_settings(flags)
+    return preset(default_preset() if flags.preset == "auto" else flags.preset, given)
+
+
+def installed(*modules: str) -> bool:
+    return all(importlib.util.find_spec(name) is not None for name in modules)
+
+
+def require(flag: str, extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not installed(name)]:
+        raise InputError(
+            f"{flag} needs {' and '.join(missing)}. In the project's folder, put "
+            f'IFACTOR_EXTRAS={extra} before ./run, or run: pip install ".[{extra}]"'
+        )
+
+
+def publish(flags: argparse.Namespace, title: str, rows: Sequence[Row], unit: str) -> None:
+    """Prints the rows, and writes the files that the flags ask for. `unit` names their rate."""
+    print(f"\n{title}\n")
+    print_table([_cells(row, unit) for row in rows])
+    if flags.json:
+        write_json(flags.json, rows)
+    if flags.chart:
+        draw_chart(flags.chart, title, rows, unit)
+
+
+def print_table(lines: Sequence[dict[str, str]]) -> None:
+    used = [name for name in lines[0] if any(line[name] for line in lines)]
+    cells = [[line[name] for name in used] for line in lines]
+    align = ["left", *["right"] * (len(used) - 1)]
+    print(tabulate(cells, used, disable_numparse=True, colalign=align), end="\n\n")
+
+
+def draw_chart(path: Path, title: str, rows: Sequence[Row], unit: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 1.1 + 0.36 * len(rows)), layout="constrained")
+    axis = figure.subplots()
+    for place, row in enumerate(rows):
+        rate, (low, high) = row[f"{unit}_per_second"], row["spread"]
+        colour = "tab:blue" if row["name"].startswith(OURS) else "darkgrey"
+        axis.barh(place, rate, xerr=[[rate - low], [high - rate]], color=colour)
+        axis.text(high, place, f"  {figures(rate)}", va="center")
+    axis.set_yticks(range(len(rows)), [row["name"] for row in rows])
+    axis.set_xlabel(f"{unit.replace('_', ' ')} per second (median and range)")
+    axis.invert_yaxis()
+    axis.margins(x=0.12)
+    axis.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(title, fontsize=10, parse_math=False)
+    figure.savefig(path, dpi=120)
+
+
+def figures(value: float) -> str:
+    """Three significant figures, or all of the whole ones."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _cells(row: Row, unit: str) -> dict[str, str]:
+    memory = row.get("peak_memory_bytes")
+    return {
+        "name": row["name"],
+        "precision": row.get("precision") or "",
+        f"{unit.replace('_', ' ')}/s": figures(row[f"{unit}_per_second"]),
+        "range": " to ".join(map(figures, row["spread"])),
+        "relative": f"{row['relative']:.2f}" if "relative" in row else "",
+        "first run, s": f"{row['compile_seconds']:.0f}",
+        "peak GB": f"{memory / 1e9:.2f}" if memory else "",
+    }

@@ -1,0 +1,83 @@
+"""The fused train step as `Work`, on a replay of random steps."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ifactor_jax.errors import RunError
+from ifactor_jax.learner.agent import make_agent
+from ifactor_jax.learner.state import init_state
+from ifactor_jax.records import EnvSpec
+from ifactor_jax.replay.ring import size_in_bytes
+from ifactor_jax.runtime import machine, placement
+from ifactor_jax.runtime.allocator import keep_freed_memory
+from ifactor_jax.runtime.replays import Replay, open_replay
+from ifactor_jax.settings.schema import Config
+
+from .data import random_steps
+from .timing import Row, Work, peak_resident_bytes
+
+_BLOCK = 128  # ticks of random steps, which repeat to fill a replay
+
+
+def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) -> Work:
+    """Its unit is one update of one seed. It samples a replay of `capacity` ticks for each."""
+    keep_freed_memory()
+    replay_bytes = size_in_bytes(spec, config.envs, capacity)
+    placed = placement.place(config, replay_bytes, seeds)
+    agent, step = make_agent(config, spec), placed.train_step(config, spec)
+    states = [placement.replicate(init_state(agent, seed), placed.mesh) for seed in range(seeds)]
+    replays = [_random_replay(config, spec, placed, capacity) for _ in states]
+    # A replay on the host is fetched ahead within a round, so that is timed whole.
+    updates = config.train.round_updates if placed.replay_on_host else placed.scan_length
+
+    def run() -> float:
+        feeds = [replay.sources(range(0, updates, placed.scan_length)) for replay in replays]
+        for sources in zip(*feeds, strict=True):
+            states[:] = [state for state, _ in jax.block_until_ready(step(states, sources))]
+        return seeds * updates
+
+    def describe() -> Row:
+        if skipped := sum(int(state.skipped) for state in states):
+            raise RunError(f"{skipped} updates were not finite, so the timing means nothing.")
+        peak = peak_memory()
+        if machine.on_cpu() or not placed.replay_on_host:
+            peak -= seeds * replay_bytes // (1 if machine.on_cpu() else placed.mesh.size)
+        return placed.resolved() | {
+            "device": placed.describe(),
+            "version": f"jax {jax.__version__}",
+            "parameters": states[0].parameter_count(),
+            "peak_memory_bytes": max(0, peak),
+        }
+
+    return Work(run, describe)
+
+
+def large_product(precision: str) -> Work:
+    """The yardstick of the device's speed. Its unit is one FLOP."""
+    side = 2048 if machine.on_cpu() else 8192
+    x = jnp.asarray(np.random.default_rng(0).standard_normal((side, side), np.float32), precision)
+    product = jax.jit(jnp.dot, compiler_options=placement.compiler_options(precision))
+
+    def run() -> float:
+        product(x, x).block_until_ready()
+        return 2 * side**3
+
+    return Work(run)
+
+
+def peak_memory() -> int:
+    """The most bytes this process has used on its device, or 0 if that is not known."""
+    if machine.on_cpu():
+        return peak_resident_bytes()
+    return machine.device_memory().get("peak_bytes_in_use", 0)
+
+
+def _random_replay(
+    config: Config, spec: EnvSpec, placed: placement.Placement, capacity: int
+) -> Replay:
+    replay = open_replay(config, spec, placed, capacity)
+    block = random_steps(spec, config.envs, _BLOCK)
+    while replay.written < capacity:
+        replay.append(block)
+    return replay
