@@ -74,8 +74,9 @@ class _Parts:
 
     def recurrence(self, state: TrainState, batch: Batch, made: Any) -> Any:
         def run(params: Any, embedding: jax.Array) -> Any:
-            latent, kl = self.world.infer(params, embedding, batch.steps, self.key)
-            return latent, kl.mean()
+            noise = self.world.noise(self.key, batch.returns.shape)
+            latent, kl = self.world.infer(params, embedding, batch.steps, noise)
+            return latent, jnp.stack(kl).mean()
 
         outputs, pull_back = jax.vjp(run, state.world.params, made[0])
         grads, d_embedding = pull_back((made[1], jnp.ones(())))
@@ -83,7 +84,8 @@ class _Parts:
 
     def decoder(self, state: TrainState, batch: Batch, made: Any) -> Any:
         def loss(params: Any, latent: Latent) -> Any:
-            return sum(self.world.prediction_losses(params, latent, batch.steps).values())
+            weight = jnp.full(batch.returns.shape, 1 / batch.returns.size)
+            return sum(self.world.prediction_losses(params, latent, batch.steps, weight).values())
 
         value, (grads, d_latent) = jax.value_and_grad(loss, (0, 1))(state.world.params, made[1])
         return value, grads["decoder"], grads["reward"], d_latent

@@ -40,8 +40,8 @@ class TorchAgent(nn.Module):
         self.config, self.actions, z = config, actions, model.z_sizes
         whole, seen = sum(model.h_sizes + z), sum(model.h_sizes[:2] + z[:2])
         self.encoder = nets.encoder(config)
-        conv = model.images == "conv"
-        self.decoder = nets.conv_decoder(whole, model) if conv else nets.PatchDecoder(whole, config)
+        decoder = nets.conv_decoder if model.images == "conv" else nets.patch_decoder
+        self.decoder = decoder(whole, config)
         self.blocks = [nets.Block(index, actions, config) for index in range(4)]
         self.reward = nets.mlp(seen, model.head, 1, net)
         self.world = nn.ModuleList([self.encoder, *self.blocks, self.decoder, self.reward])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ifactor_jax.settings.schema import Config, ModelConfig, NetConfig
+from ifactor_jax.settings.schema import Config, NetConfig
 
 PARENTS = ((0, 1), (0, 1), (0, 1, 2, 3), (0, 1, 2, 3))
 CONTROLLABLE = (True, False, True, False)
@@ -16,8 +16,12 @@ _ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU}
 
 
 def hidden_layer(inputs: int, width: int, net: NetConfig) -> list[nn.Module]:
+    return [*normalised_layer(inputs, width, net), _ACTIVATIONS[net.activation]()]
+
+
+def normalised_layer(inputs: int, width: int, net: NetConfig) -> list[nn.Module]:
     norm = [nn.RMSNorm(width, 1e-4, elementwise_affine=False)] if net.norm else []
-    return [nn.Linear(inputs, width), *norm, _ACTIVATIONS[net.activation]()]
+    return [nn.Linear(inputs, width), *norm]
 
 
 def mlp(inputs: int, hidden: Sequence[int], outputs: int, net: NetConfig) -> nn.Sequential:
@@ -32,7 +36,7 @@ def encoder(config: Config) -> nn.Sequential:
     if model.images == "conv":
         for inputs, outputs in depths:
             layers += [nn.Conv2d(inputs, outputs, 4, 2), nn.ReLU()]
-        head: list[nn.Module] = [nn.Linear(4 * model.channels[-1], model.embedding)]
+        head = normalised_layer(4 * model.channels[-1], model.embedding, config.net)
     else:
         for (inputs, outputs), side in zip(depths, model.patches, strict=True):
             layers += [
@@ -43,28 +47,34 @@ def encoder(config: Config) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Flatten(), *head)
 
 
-def conv_decoder(features: int, model: ModelConfig) -> nn.Sequential:
+class Scale(nn.Module):
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.factor * x
+
+
+def conv_decoder(features: int, config: Config) -> nn.Sequential:
+    model = config.model
     layers = [nn.Linear(features, model.embedding), nn.Unflatten(1, (-1, 1, 1))]
     depths = itertools.pairwise((model.embedding, *reversed(model.channels[:-1]), 3))
     for (inputs, outputs), size in zip(depths, (5, 5, 6, 6), strict=True):
         layers += [nn.ReLU(), nn.ConvTranspose2d(inputs, outputs, size, 2)]
-    return nn.Sequential(*layers)
+    return nn.Sequential(*layers, *[Scale(0.1)] * config.net.norm)
 
 
-class PatchDecoder(nn.Sequential):
-    def __init__(self, features: int, config: Config) -> None:
-        model, cells = config.model, _cells(config)
-        layers = hidden_layer(features, model.embedding, config.net)
-        layers += [nn.Linear(model.embedding, cells**2 * model.channels[-1])]
-        layers += [nn.Unflatten(1, (-1, cells, cells))]
-        depths = itertools.pairwise((*reversed(model.channels), 3))
-        for (inputs, outputs), side in zip(depths, reversed(model.patches), strict=True):
-            layers += [_ACTIVATIONS[config.net.activation]()]
-            layers += [nn.Conv2d(inputs, outputs * side**2, 1), nn.PixelShuffle(side)]
-        super().__init__(*layers)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return 0.25 * super().forward(features)
+def patch_decoder(features: int, config: Config) -> nn.Sequential:
+    model, cells = config.model, _cells(config)
+    layers = hidden_layer(features, model.embedding, config.net)
+    layers += [nn.Linear(model.embedding, cells**2 * model.channels[-1])]
+    layers += [nn.Unflatten(1, (-1, cells, cells))]
+    depths = itertools.pairwise((*reversed(model.channels), 3))
+    for (inputs, outputs), side in zip(depths, reversed(model.patches), strict=True):
+        layers += [_ACTIVATIONS[config.net.activation]()]
+        layers += [nn.Conv2d(inputs, outputs * side**2, 1), nn.PixelShuffle(side)]
+    return nn.Sequential(*layers, Scale(0.25))
 
 
 class Block(nn.Module):

@@ -1,5 +1,6 @@
 """The losses of actor and value, on steps imagined by the world model."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 
 from ..models.base import Metrics, Params, PolicyLatent
 from ..objectives.returns import lambda_returns
-from ..sharding import shard
+from ..sharding import over_devices
 from .agent import Agent
 from .state import TrainState
 
@@ -51,26 +52,22 @@ def actor_loss(
     shape = (config.horizon, len(starts.is_terminal))
     action_noise = jax.random.normal(action_key, (*shape, agent.spec.action_size))
 
-    def step(latent: PolicyLatent, noise: tuple[jax.Array, Any]) -> tuple[PolicyLatent, Any]:
-        # An action is credited for what follows it, not for how later actions react.
-        policy = agent.policy(actor, jax.lax.stop_gradient(world.features(latent)))
-        latent = world.imagine(state.world.params, latent, policy.sample(noise[0]), noise[1])
-        return latent, (world.features(latent), policy)
-
     noise = (action_noise, world.noise(state_key, shape))
-    _, (features, policies) = jax.lax.scan(step, shard(starts.latent), shard(noise, axis=1))
-    reward, goes_on = world.outcome(state.world.params, features)
+    (features, policies, reward, goes_on, values), _ = over_devices(
+        functools.partial(_roll_out, agent),
+        (actor, state.world.params, state.value.params),
+        (jax.tree.map(lambda x: x[None], starts.latent), noise),
+    )
     discount = config.discount * goes_on
-    values = agent.values(state.value.params, features)
     returns = lambda_returns(reward, values, discount, config.return_lambda)
     # The weights say how much a step matters; the actor is not to lower them.
     reached = jnp.concatenate([~starts.is_terminal[None], discount[:-2]])
     weights = jax.lax.stop_gradient(jnp.cumprod(reached, 0))
 
-    scale, gain = state.return_spread, returns
+    spread, gain = state.return_spread, returns
     if config.scale_returns:
-        scale += _SPREAD_RATE * (_spread(jax.lax.stop_gradient(returns)) - scale)
-        gain = returns / jnp.maximum(scale, 1.0)
+        spread += _SPREAD_RATE * (_spread(jax.lax.stop_gradient(returns)) - spread)
+        gain = returns / jnp.maximum(spread, 1.0)
     entropy = policies.entropy(action_noise)
     if config.entropy:
         gain += config.entropy * entropy[:-1]
@@ -80,17 +77,38 @@ def actor_loss(
         "policy/entropy": entropy.mean(),
         "policy/std": policies.std.mean(),
     }
-    return -jnp.mean(weights * gain), Dream(features, returns, weights, scale, metrics)
+    return -jnp.mean(weights * gain), Dream(features, returns, weights, spread, metrics)
 
 
 def value_loss(value: Params, agent: Agent, slow_value: Params, dream: Dream) -> jax.Array:
     """Half the squared error to the returns, and to the slow copy if there is one."""
+
+    def predict(params: tuple[Params, Params], features: jax.Array) -> tuple[list[jax.Array], None]:
+        return [agent.values(x, features) for x in params if x is not None], None
+
     # With the unused last state, this is the actor's evaluation again, and is compiled only once.
-    values = agent.values(value, dream.features)[:-1]
-    error = jnp.square(values - dream.returns)
-    if slow_value is not None:
-        error += jnp.square(values - agent.values(slow_value, dream.features[:-1]))
-    return jnp.mean(dream.weights * error) / 2
+    (values, *slow), _ = over_devices(predict, (value, slow_value), dream.features)
+    targets = [dream.returns, *(x[:-1] for x in slow)]
+    return jnp.mean(dream.weights * sum(jnp.square(values[:-1] - x) for x in targets)) / 2
+
+
+def _roll_out(agent: Agent, params: tuple[Params, ...], columns: Any) -> tuple[Any, None]:
+    """Features, policies, rewards, chances of going on, and values, [H, N, ...] each."""
+    (actor, model, value), (start, noise), world = params, columns, agent.world
+
+    def step(latent: PolicyLatent, noise: tuple[jax.Array, Any]) -> tuple[PolicyLatent, Any]:
+        # An action is credited for what follows it, not for how later actions react.
+        policy = agent.policy(actor, jax.lax.stop_gradient(world.features(latent)))
+        latent = world.imagine(model, latent, policy.sample(noise[0]), noise[1])
+        return latent, (world.features(latent), policy)
+
+    _, (features, policies) = jax.lax.scan(step, jax.tree.map(lambda x: x[0], start), noise)
+    return (
+        features,
+        policies,
+        *world.outcome(model, features),
+        agent.values(value, features),
+    ), None
 
 
 def _spread(returns: jax.Array) -> jax.Array:

@@ -13,7 +13,6 @@ from ..records import Array, Batch
 from ..replay.ring import Ring, sample
 from ..seeds import Purpose
 from ..settings.schema import Config
-from ..sharding import shard
 from .agent import Agent
 from .state import TrainState, counter_key
 from .update import update
@@ -35,10 +34,8 @@ def scan_updates(
 
     def draw(source: Source, before: TrainState, index: jax.Array) -> Batch:
         if isinstance(source, Ring):
-            batch = batch_of_update(agent.config, source, before.seed, before.updates + index)
-        else:
-            batch = jax.tree.map(lambda x: x[index], source)
-        return shard(batch, axis=1)
+            return batch_of_update(agent.config, source, before.seed, before.updates + index)
+        return jax.tree.map(lambda x: x[index], source)
 
     def body(state: TrainState, index: jax.Array) -> tuple[TrainState, Metrics]:
         batches = [draw(*seed, index) for seed in zip(sources, states, strict=True)]

@@ -15,6 +15,7 @@ from ..nets.rssm import Blocks, Latent
 from ..objectives.kl import gaussian_kl, kl_loss
 from ..records import Batch, EnvSpec, Transition
 from ..settings.schema import Config
+from ..sharding import over_devices
 from .base import Metrics, Observed, Params, net_options
 from .mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
 
@@ -38,7 +39,13 @@ class IFactor:
         self.rewarding = rewarding_count(graph)
         self.encoder, self.decoder = _image_networks(config, spec, options)
         self.rssm = nets.BlockRSSM(
-            model.h_sizes, model.z_sizes, spec.action_size, model.embedding, graph, **options
+            model.h_sizes,
+            model.z_sizes,
+            spec.action_size,
+            model.embedding,
+            graph,
+            std_bias=model.std_bias,
+            **options,
         )
         self.head = nets.ScalarHead(model.head, config.net.output_gain, **options)
         self.critics = MICritics(config.mi.hidden)
@@ -69,34 +76,43 @@ class IFactor:
         return params | {"mean_image": mean + (seen - mean) / (updates + 1)}
 
     def embed(self, params: Params, steps: Transition) -> jax.Array:
-        return _apply(self.encoder, params["encoder"], _image(params, steps))
+        return _apply(self.encoder, params["encoder"], *_image(params, steps))
 
     def observe(
         self, params: Params, start: Latent, steps: Transition, key: jax.Array
     ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
         """The states [T, B, ...] and posteriors of the blocks that `start` holds."""
-        return self._recur(params, start, self.embed(params, steps), steps, key)
+        noise = self.rssm.noise(key, steps.is_first.shape)
+        inputs = (start, self.embed(params, steps), steps.action, steps.is_first, noise)
+        return _apply(self.rssm, params["rssm"], *inputs)
 
     def infer(
-        self, params: Params, embedding: jax.Array, steps: Transition, key: jax.Array
-    ) -> tuple[Latent, jax.Array]:
-        """The states of windows that start from nothing, and their KLs [blocks, T, B]."""
+        self, params: Params, embedding: jax.Array, steps: Transition, noise: Blocks
+    ) -> tuple[Latent, Blocks]:
+        """The states of windows that start from nothing, and each block's KL [T, B]."""
         start = self.rssm.initial(steps.is_first.shape[1])
-        latent, posteriors = self._recur(params, start, embedding, steps, key)
+        inputs = (start, embedding, steps.action, steps.is_first, noise)
+        latent, posteriors = _apply(self.rssm, params["rssm"], *inputs)
         priors = _apply(self.rssm, params["rssm"], latent, method="prior")
         weight = self.config.model.posterior_weight
-        pairs = zip(posteriors, priors, strict=True)
-        return latent, jnp.stack([gaussian_kl(*pair, weight) for pair in pairs])
+        return latent, tuple(gaussian_kl(*x, weight) for x in zip(posteriors, priors, strict=True))
 
     def loss(
         self, params: Params, side: Params, batch: Batch, key: jax.Array, updates: jax.Array
     ) -> tuple[jax.Array, Observed]:
         """Minus the objective per step, without the likelihoods' constants."""
-        model, mi, steps = self.config.model, self.config.mi, batch.steps
+        model, mi, shape = self.config.model, self.config.mi, batch.returns.shape
         observe_key, shuffle_key = jax.random.split(key)
-        latent, kl = self.infer(params, self.embed(params, steps), steps, observe_key)
-        terms = self.prediction_losses(params, latent, steps)
-        terms["kl"] = kl_loss(kl, model.betas, self.rewarding, model.free_nats)
+
+        def of_windows(params: Params, windows: Any) -> tuple[tuple[Latent, Blocks], Metrics]:
+            steps, noise, weight = windows
+            latent, kl = self.infer(params, self.embed(params, steps), steps, noise)
+            return (latent, kl), self.prediction_losses(params, latent, steps, weight)
+
+        weight = jnp.full(shape, 1 / batch.returns.size, jnp.float32)
+        windows = (batch.steps, self.rssm.noise(observe_key, shape), weight)
+        (latent, kl), terms = over_devices(of_windows, params, windows)
+        terms["kl"] = kl_loss(jnp.stack(kl), model.betas, self.rewarding, model.free_nats)
         weights: dict[str, Any] = {"reward": model.reward_weight}
         pairs = mi_pairs(self.graph, latent, batch, shuffle_key)
         if any(mi.lambdas):
@@ -156,36 +172,27 @@ class IFactor:
         length = len(steps.action)
         return images[:length], jnp.concatenate([images[:context], images[length:]])
 
-    def prediction_losses(self, params: Params, latent: Latent, steps: Transition) -> Metrics:
-        """Negative log-likelihoods: unit Gaussians for image and reward, and a Bernoulli."""
-        image, features = _image(params, steps), self.features(latent)
-        error = _apply(
-            self.decoder, params["decoder"], latent.features(), image, method="squared_error"
-        )
+    def prediction_losses(
+        self, params: Params, latent: Latent, steps: Transition, weight: jax.Array
+    ) -> Metrics:
+        """Negative log-likelihoods, summed with `weight` [T, B]: unit Gaussians and a Bernoulli."""
+        features = self.features(latent)
+        inputs = (latent.features(), *_image(params, steps), weight)
         reward = _apply(self.head, params["reward"], features)
         terms = {
-            "image": error / 2,
-            "reward": jnp.square(reward - steps.reward).mean() / 2,
+            "image": _apply(self.decoder, params["decoder"], *inputs, method="squared_error") / 2,
+            "reward": jnp.sum(weight * jnp.square(reward - steps.reward)) / 2,
         }
         if self.spec.can_terminate:
             goes_on = distrax.Bernoulli(_apply(self.head, params["continuation"], features))
-            terms["continuation"] = -jnp.mean(goes_on.log_prob(~steps.is_terminal))
+            terms["continuation"] = -jnp.sum(weight * goes_on.log_prob(~steps.is_terminal))
         return terms
 
-    def _recur(
-        self, params: Params, start: Latent, embedding: jax.Array, steps: Transition, key: jax.Array
-    ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
-        noise = self.rssm.noise(key, steps.is_first.shape)
-        inputs = (start, embedding, steps.action, steps.is_first, noise)
-        return _apply(self.rssm, params["rssm"], *inputs)
 
-
-def _image(params: Params, steps: Transition) -> jax.Array:
-    """The image as the encoder reads it and the decoder draws it."""
-    if "mean_image" not in params:
-        return steps.observation["image"]
+def _image(params: Params, steps: Transition) -> tuple[jax.Array, jax.Array | None]:
+    """The image, and what the encoder and the decoder subtract from it."""
     # The mean is a statistic of the data, which no loss may move.
-    return to_unit(steps.observation["image"]) - jax.lax.stop_gradient(params["mean_image"])
+    return steps.observation["image"], jax.lax.stop_gradient(params.get("mean_image"))
 
 
 def _apply(module: nn.Module, variables: Params, *args: Any, method: str | None = None) -> Any:

@@ -1,6 +1,7 @@
 """The options that every network shares."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -43,10 +44,15 @@ class Net(nn.Module, kw_only=True):
 
     @nn.nowrap
     def activate(self, x: jax.Array) -> jax.Array:
-        """What follows a hidden dense layer. The norm has no gain: the next layer supplies one."""
-        if self.norm:
-            x = x * jax.lax.rsqrt(jnp.mean(jnp.square(x), -1, keepdims=True) + 1e-4)
-        return self.activation(x)
+        """What follows a hidden dense layer."""
+        return self.activation(self.normalise(x))
+
+    @nn.nowrap
+    def normalise(self, x: jax.Array) -> jax.Array:
+        """The norm has no gain: the next layer supplies one."""
+        if not self.norm:
+            return x
+        return x * jax.lax.rsqrt(jnp.mean(jnp.square(x), -1, keepdims=True) + 1e-4)
 
 
 def to_unit(image: jax.Array) -> jax.Array:
@@ -54,6 +60,11 @@ def to_unit(image: jax.Array) -> jax.Array:
     if jnp.issubdtype(image.dtype, jnp.floating):
         return image.astype(jnp.float32)
     return image.astype(jnp.float32) * (1 / 255) - 0.5
+
+
+def frame_weights(weight: jax.Array | None, leading: Sequence[int]) -> jax.Array:
+    """[N]: the weights of frames with those leading axes. By default they give the mean."""
+    return jnp.broadcast_to(1 / math.prod(leading) if weight is None else weight, leading).ravel()
 
 
 def to_pixels(image: jax.Array) -> jax.Array:

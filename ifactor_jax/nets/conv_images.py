@@ -3,10 +3,15 @@
 A CPU takes a few frames at a time through all layers, as matrix products. Other devices run their
 own convolutions on all frames. The choice is made when the program is lowered, so one trace and
 one set of parameters serve every device.
+
+Without `norm` they start as the paper's do. With it they suit centred images, whose small values
+would else fade on the way in and drown on the way out: the weights keep the variance from layer
+to layer, the embedding is RMS-normalised, and the decoder draws in finer units.
 """
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import chex
 import flax.linen as nn
@@ -14,14 +19,17 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ..sharding import shard
 from . import convolution
 from .activations import relu
-from .base import Net, to_unit
+from .base import Net, frame_weights, to_unit
 from .chunks import map_chunks, sum_chunks
 
 Convolve = Callable[[jax.Array, jax.Array, int], jax.Array]
 Layers = Sequence[tuple[jax.Array, jax.Array]]  # kernels and biases, in float32
+
+_RELU_GAIN = 2.0
+_TRANSPOSED_GAIN = 6.0  # most of a kernel misses any one output of a transposed convolution
+_PIXEL_UNIT = 0.1
 
 
 class ConvEncoder(Net):
@@ -29,7 +37,7 @@ class ConvEncoder(Net):
 
     Attributes:
         channels, kernels, strides: one entry per layer. The defaults suit 64 px.
-        width: of the embedding, a linear function of the last map.
+        width: of the embedding, which has no activation.
     """
 
     channels: Sequence[int] = (32, 64, 128, 256)
@@ -38,9 +46,11 @@ class ConvEncoder(Net):
     width: int = 1024
 
     @nn.compact
-    def __call__(self, image: jax.Array) -> jax.Array:
+    def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
+        """`centre` [H, W, C] is subtracted from every image, on the floats' scale."""
         inputs = (image.shape[-1], *self.channels[:-1])
-        layers = _layers(self, self.kernels, inputs, self.channels, self.channels)
+        gains = [_RELU_GAIN] * len(inputs)
+        layers = _layers(self, self.kernels, inputs, self.channels, self.channels, gains)
 
         def encode(convolve: Convolve, frames: jax.Array) -> jax.Array:
             x = to_unit(frames)
@@ -49,13 +59,14 @@ class ConvEncoder(Net):
             return x.reshape(len(x), -1)
 
         x = lax.platform_dependent(
-            shard(image.reshape(-1, *image.shape[-3:])),
+            _frames(image, centre),
             cpu=functools.partial(
                 map_chunks, functools.partial(encode, convolution.matmul_convolve)
             ),
             default=functools.partial(encode, convolution.native_convolve),
         )
-        return self.dense(self.width, "output")(x).reshape(*image.shape[:-3], self.width)
+        x = self.normalise(self.dense(self.width, "output")(x))
+        return x.reshape(*image.shape[:-3], self.width)
 
 
 class ConvDecoder(Net):
@@ -81,35 +92,42 @@ class ConvDecoder(Net):
         )
         return images.reshape(*features.shape[:-1], *images.shape[1:])
 
-    def squared_error(self, features: jax.Array, image: jax.Array) -> jax.Array:
-        """[]: the squared error against `image`, summed over each frame and averaged over them.
+    def squared_error(
+        self,
+        features: jax.Array,
+        image: jax.Array,
+        centre: jax.Array | None = None,
+        weight: jax.Array | None = None,
+    ) -> jax.Array:
+        """[]: each frame's summed squared error against `image` less `centre` [H, W, C].
 
-        `image` gets no gradient.
+        The frames are averaged, or summed with `weight` [...]. Only the features and the
+        parameters get a gradient.
         """
 
-        def error(
-            convolve: Convolve, layers: Layers, maps: jax.Array, frames: jax.Array
-        ) -> jax.Array:
-            decoded = self._expand(convolve, layers, maps)
+        def error(convolve: Convolve, layers: Layers, maps: jax.Array, targets: Any) -> jax.Array:
+            decoded, (frames, weights) = self._expand(convolve, layers, maps), targets
             chex.assert_equal_shape([decoded, frames])
-            return jnp.square(decoded - to_unit(frames)).sum()
+            return (weights * jnp.square(decoded - to_unit(frames)).sum((1, 2, 3))).sum()
 
-        frames = shard(lax.stop_gradient(image).reshape(-1, *image.shape[-3:]))
         on_cpu = functools.partial(error, convolution.matmul_convolve_transposed)
-        total = lax.platform_dependent(
+        return lax.platform_dependent(
             *self._begin(features),
-            frames,
+            lax.stop_gradient((_frames(image, centre), frame_weights(weight, image.shape[:-3]))),
             cpu=functools.partial(sum_chunks, on_cpu),
             default=functools.partial(error, convolution.native_convolve_transposed),
         )
-        return total / len(frames)
 
     @nn.compact
     def _begin(self, features: jax.Array) -> tuple[Layers, jax.Array]:
         """The later layers, and the first one's maps. On a 1 x 1 map it is a dense layer."""
-        x = self.dense(self.width, "input")(shard(features.reshape(-1, features.shape[-1])))
+        x = self.dense(self.width, "input")(features.reshape(-1, features.shape[-1]))
         inputs = (self.width, *self.channels[:-1])
-        (kernel, bias), *later = _layers(self, self.kernels, self.channels, inputs, self.channels)
+        gains = [_TRANSPOSED_GAIN] * (len(inputs) - 1) + [_PIXEL_UNIT]
+        layers = _layers(self, self.kernels, self.channels, inputs, self.channels, gains)
+        if self.norm:
+            layers[-1] = jax.tree.map(lambda x: _PIXEL_UNIT * x, layers[-1])
+        (kernel, bias), *later = layers
         x = relu(x).astype(self.dtype) @ kernel.reshape(-1, self.width).T.astype(self.dtype)
         return later, x.reshape(-1, *kernel.shape[:-1]) + bias
 
@@ -120,12 +138,21 @@ class ConvDecoder(Net):
         return x
 
 
-def _layers(net: Net, *sizes: Sequence[int]) -> Layers:
-    """From each layer's side, fine channels, coarse channels and output channels."""
+def _frames(image: jax.Array, centre: jax.Array | None) -> jax.Array:
+    frames = image.reshape(-1, *image.shape[-3:])
+    return frames if centre is None else to_unit(frames) - centre
+
+
+def _layers(net: Net, *sizes: Sequence[Any]) -> list[tuple[jax.Array, jax.Array]]:
+    """From each layer's side, fine channels, coarse channels, output channels and gain."""
     return [
         (
-            net.param(f"kernel_{index}", net.initializer(), (side, side, fine, coarse)),
+            net.param(
+                f"kernel_{index}",
+                net.initializer(gain if net.norm else 1.0),
+                (side, side, fine, coarse),
+            ),
             net.param(f"bias_{index}", nn.initializers.zeros, (outputs,)),
         )
-        for index, (side, fine, coarse, outputs) in enumerate(zip(*sizes, strict=True))
+        for index, (side, fine, coarse, outputs, gain) in enumerate(zip(*sizes, strict=True))
     ]

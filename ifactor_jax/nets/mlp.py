@@ -6,7 +6,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ..sharding import shard
 from .base import Net
 
 
@@ -15,7 +14,7 @@ def dense_stack(
 ) -> jax.Array:
     """Hidden layers and a linear one, [..., F] -> [..., outputs] float32, in a compact method."""
     leading = x.shape[:-1]
-    x = shard(x.reshape(-1, x.shape[-1]))
+    x = x.reshape(-1, x.shape[-1])
     for index, width in enumerate(hidden):
         x = net.activate(net.dense(width, f"hidden_{index}")(x))
     # bfloat16 would round a value of 150 to a whole number, which is coarser than a reward.

@@ -13,8 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..sharding import shard
-from .base import Net, to_unit
+from .base import Net, frame_weights, to_unit
 
 _HIDDEN_GAIN = 2.0
 _PIXEL_UNIT = 0.25  # pixels vary less than hidden units, and so need finer steps from Adam
@@ -34,9 +33,10 @@ class PatchEncoder(Net):
     width: int = 256
 
     @nn.compact
-    def __call__(self, image: jax.Array) -> jax.Array:
+    def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
+        """`centre` [H, W, C] is subtracted from every image, on the floats' scale."""
         leading, depth = image.shape[:-3], image.shape[-1]
-        x = to_unit(sort_pixels(image, self.patches))
+        x = _sorted_frames(image, centre, self.patches)
         for index, (channels, patch) in enumerate(zip(self.channels, self.patches, strict=True)):
             x = x.reshape(-1, patch * patch * depth)
             x = self.activation(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN)(x))
@@ -63,18 +63,30 @@ class PatchDecoder(Net):
         x = self._sorted(features).reshape(-1, *(split[axis - 1] for axis in order[1:]))
         return x.transpose(np.argsort(order)).reshape(*features.shape[:-1], *self.shape)
 
-    def squared_error(self, features: jax.Array, image: jax.Array) -> jax.Array:
-        """[]: the squared error against `image`, summed over each frame and averaged over them."""
+    def squared_error(
+        self,
+        features: jax.Array,
+        image: jax.Array,
+        centre: jax.Array | None = None,
+        weight: jax.Array | None = None,
+    ) -> jax.Array:
+        """[]: each frame's summed squared error against `image` less `centre` [H, W, C].
+
+        The frames are averaged, or summed with `weight` [...]. Only the features and the
+        parameters get a gradient.
+        """
         chex.assert_shape(image, (*features.shape[:-1], *self.shape))
         # Sorting the target is cheaper than unsorting the output and its gradient.
-        decoded = self._sorted(features)
-        error = decoded - to_unit(sort_pixels(image, self.patches)).reshape(decoded.shape)
-        return jnp.square(error).sum(-1).sum() / math.prod(features.shape[:-1])
+        target, weights = jax.lax.stop_gradient(
+            (_sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
+        )
+        error = self._sorted(features).reshape(target.shape) - target
+        return (weights * jnp.square(error).sum(-1)).sum()
 
     @nn.compact
     def _sorted(self, features: jax.Array) -> jax.Array:
         cells = self.shape[0] * self.shape[1] // math.prod(self.patches) ** 2
-        x = shard(features.reshape(-1, features.shape[-1]))
+        x = features.reshape(-1, features.shape[-1])
         x = self.activate(self.dense(self.width, "input")(x))
         x = self.dense(cells * self.channels[-1], "cells", _HIDDEN_GAIN)(x)
         depths = (self.shape[-1], *self.channels)
@@ -88,9 +100,14 @@ class PatchDecoder(Net):
 def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:
     """[..., H, W, C] -> [N, H W C], with the cells of every patch adjacent."""
     split, order = _layout(image.shape[-3:], patches)
-    pixels = shard(image.reshape(-1, *split)).transpose(order).reshape(-1, math.prod(split))
+    pixels = image.reshape(-1, *split).transpose(order).reshape(-1, math.prod(split))
     # Without the barrier XLA repeats the sort inside each consumer, a pixel at a time.
     return jax.lax.optimization_barrier(pixels)
+
+
+def _sorted_frames(image: jax.Array, centre: jax.Array | None, patches: Sequence[int]) -> jax.Array:
+    frames = to_unit(sort_pixels(image, patches))  # bytes are quicker to sort than floats
+    return frames if centre is None else frames - sort_pixels(centre, patches)
 
 
 def _layout(shape: Sequence[int], patches: Sequence[int]) -> tuple[list[int], list[int]]:

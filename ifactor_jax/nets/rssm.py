@@ -9,6 +9,7 @@ import distrax
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from .base import Net
 from .graph import IFACTOR_GRAPH, Block, check_graph, rewarding_count
@@ -45,6 +46,7 @@ class BlockRSSM(Net):
         action_size, embedding_size: widths of the two inputs.
         graph: what each block reads.
         min_std: added to every standard deviation.
+        std_bias: where the posteriors' raw standard deviations start, before their softplus.
     """
 
     h_sizes: Sequence[int]
@@ -53,6 +55,7 @@ class BlockRSSM(Net):
     embedding_size: int
     graph: Sequence[Block] = IFACTOR_GRAPH
     min_std: float = 0.1
+    std_bias: float = 0.0
 
     def setup(self) -> None:
         check_graph(self.graph)
@@ -74,8 +77,14 @@ class BlockRSSM(Net):
             name: self.param(f"{name}_kernel", self.initializer(), shape).astype(self.dtype)
             for name, shape in shapes.items()
         }
+        starts = {
+            f"posterior_output_{i}": np.repeat([0.0, self.std_bias], z)
+            for i, z in enumerate(self.z_sizes)
+        }
         self.biases = {
-            name: self.param(f"{name}_bias", nn.initializers.zeros, shape[1:])
+            name: self.param(
+                f"{name}_bias", nn.initializers.constant(starts.get(name, 0.0)), shape[1:]
+            )
             for name, shape in shapes.items()
         }
 

@@ -53,6 +53,10 @@ PAPER_RECIPE: Mapping[str, Any] = {
     "train.round_updates": 100,
 }
 
+# Four convolutions learn to read the state more slowly than one layer of patches. With the values
+# of `small`, the posterior gives up first, and the decoder draws the mean image.
+_DEEP_DECODER: Mapping[str, Any] = {"model.std_bias": -2.0, "model.learning_rate": 3e-4}
+
 _DEBUG: Mapping[str, Any] = {
     "steps": 1200,
     "envs": 2,
@@ -80,7 +84,7 @@ _DEBUG: Mapping[str, Any] = {
 
 _PRESETS: Mapping[str, Mapping[str, Any]] = {
     "small": {},
-    "large": PAPER_SIZES,
+    "large": {**PAPER_SIZES, **_DEEP_DECODER},
     "paper": {**PAPER_SIZES, **PAPER_RECIPE},
     "debug": _DEBUG,
 }

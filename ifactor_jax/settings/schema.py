@@ -57,6 +57,7 @@ class ModelConfig:
     )
     free_nats: float = setting(1.0, "floor on the summed KL of blocks 1 and 2, in nats", least=0)
     posterior_weight: float = setting(0.1, "factor on the KL's gradient to the posterior", least=0)
+    std_bias: float = setting(0.0, "starting bias of the posteriors' std, before its softplus")
     reward_weight: float = setting(30.0, "weight of the reward loss", least=0)
     learning_rate: float = setting(1e-3, "Adam's, for the world model", above=0)
 

@@ -34,6 +34,7 @@ CONFIGS = {
     "paper": PAPER_RECIPE
     | BOTH
     | {"model.images": "conv", "model.channels": (3, 4, 5, 6), "model.free_nats": 0.2},
+    "large": BOTH | {"model.images": "conv", "model.channels": (3, 4, 5, 6)},
     "small": BOTH | {"policy.starts": 10, "model.free_nats": 3.0, "policy.entropy": 0.1},
 }
 

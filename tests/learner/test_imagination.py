@@ -47,7 +47,7 @@ def test_losses_by_hand_in_a_world_that_counts():
     agent = counting_agent(terminal_at=-1)
     (loss, dream), gradient = dream_of(agent)
     # s = 1, 2, 3, 4; G_4 = 40, G_3 = 3 + 20, G_2 = 2 + 11.5, G_1 = 1 + 6.75.
-    assert dream.features.ravel().tolist() == [1, 2, 3]
+    assert dream.features.ravel().tolist() == [1, 2, 3, 4]
     assert dream.returns.ravel().tolist() == [7.75, 13.5, 23]
     assert loss == pytest.approx(-(7.75 + 13.5 / 2 + 23 / 4) / 3)
     assert gradient == pytest.approx(float(loss))  # every return is proportional to the action

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from toys import SPEC, random_batch, tiny_config
 
 from ifactor_jax.learner import train_step
@@ -16,10 +17,12 @@ from ifactor_jax.learner.update import fit_side, update
 from ifactor_jax.records import image_spec
 from ifactor_jax.replay import ring as rings
 from ifactor_jax.settings.presets import PAPER_RECIPE, preset
+from ifactor_jax.sharding import AXIS
 
 KEY = jax.random.key(0)
-AGENT = make_agent(tiny_config(), SPEC)
+AGENT = make_agent(tiny_config(**{"train.batch": 7, "policy.starts": 31}), SPEC)
 single_update = jax.jit(functools.partial(update, AGENT))
+draw = jax.jit(functools.partial(train_step.batch_of_update, AGENT.config))
 
 
 def stream_steps(seed):
@@ -32,7 +35,6 @@ def test_a_scan_equals_single_updates_traces_once_and_consumes_its_state(monkeyp
     traces = []
     monkeypatch.setattr(train_step, "update", lambda *args: traces.append(1) or update(*args))
     step, ring = train_step.make_train_step(AGENT, 3), rings.empty(SPEC, 2, 20)
-    draw = jax.jit(functools.partial(train_step.batch_of_update, AGENT.config))
     scanned, single = init_state(AGENT), init_state(AGENT)
     for seed in range(2):  # the ring grows, then wraps
         ring, given = jax.jit(rings.append)(ring, stream_steps(seed)), scanned
@@ -50,8 +52,28 @@ def test_a_scan_equals_single_updates_traces_once_and_consumes_its_state(monkeyp
     assert len(traces) == 1
 
 
+def test_two_devices_make_the_update_of_one_from_a_batch_that_they_do_not_divide():
+    assert AGENT.config.train.batch % 2 == AGENT.config.policy.starts % 2 == 1
+    ring = jax.jit(rings.append)(rings.empty(SPEC, 2, 12), stream_steps(0))
+    mesh = Mesh(jax.devices(), (AXIS,))
+    by_stream = NamedSharding(mesh, PartitionSpec(AXIS))
+    inputs = [init_state(AGENT)], [ring._replace(steps=jax.device_put(ring.steps, by_stream))]
+    step = train_step.make_train_step(AGENT, 3, mesh).lower(*inputs).compile()
+    [(shared, metrics)] = jax.device_get(step(*inputs))
+    alone = init_state(AGENT)
+    for index in range(3):
+        alone, expected = single_update(alone, draw(ring, alone.seed, alone.updates))
+        got = {name: values[index] for name, values in metrics.items()}
+        chex.assert_trees_all_close(got, expected, rtol=1e-3, atol=1e-5)
+    chex.assert_trees_all_close(shared, alone, rtol=1e-3, atol=1e-4)
+    program = step.as_text()
+    assert "u8[1,12,8,8,3]" in program  # each device holds one stream,
+    assert "u8[2,12,8,8,3]" not in program  # never both,
+    assert re.search(r"f32\[4,96\]\S* dot", program)  # and steps the GRU for 4 of the 7 windows
+
+
 def test_a_non_finite_update_changes_nothing_but_the_counters():
-    good, bad = random_batch(), random_batch()
+    good, bad = random_batch(size=7), random_batch(size=7)
     bad.steps.reward[2, 1] = np.nan
     before, _ = single_update(init_state(AGENT), good)
     after, _ = single_update(single_update(before, bad)[0], bad)
@@ -61,7 +83,7 @@ def test_a_non_finite_update_changes_nothing_but_the_counters():
 
 
 def test_the_mean_image_is_the_mean_of_the_windows_first_frames():
-    state, batches = init_state(AGENT), [random_batch(seed=seed) for seed in range(3)]
+    state, batches = init_state(AGENT), [random_batch(size=7, seed=seed) for seed in range(3)]
     for batch in batches:
         state, _ = single_update(state, batch)
     expected = np.mean([batch.steps.observation["image"][0] for batch in batches], (0, 1))
@@ -70,7 +92,7 @@ def test_the_mean_image_is_the_mean_of_the_windows_first_frames():
 
 def test_an_update_trains_every_network():
     before = init_state(AGENT)
-    after, _ = single_update(before, random_batch())
+    after, _ = single_update(before, random_batch(size=7))
     for name in ("world", "side", "actor", "value"):
         old, new = (getattr(state, name).params for state in (before, after))
         for (path, x), y in zip(jax.tree.leaves_with_path(old), jax.tree.leaves(new), strict=True):
@@ -85,7 +107,7 @@ def critics_trained():
     @jax.jit
     def train(state):
         _, observed = AGENT.world.loss(
-            state.world.params, state.side.params, jax.device_put(random_batch()), KEY, 0
+            state.world.params, state.side.params, jax.device_put(random_batch(size=7)), KEY, 0
         )
         return jax.lax.scan(lambda state, _: fit_side(AGENT, state, observed), state, length=300)
 
@@ -106,7 +128,7 @@ def test_the_model_raises_i1_and_i3_and_lowers_i2_and_i4(critics_trained):
 
     def outputs(params):
         def loss(updates):
-            return world.loss(params, side, jax.device_put(random_batch()), KEY, updates)
+            return world.loss(params, side, jax.device_put(random_batch(size=7)), KEY, updates)
 
         (ramped, observed), (without_mi, _) = loss(AGENT.config.mi.ramp), loss(0)
         return jnp.append(world.critics.apply(side, observed.side_inputs), ramped - without_mi)
@@ -120,8 +142,10 @@ def test_the_model_raises_i1_and_i3_and_lowers_i2_and_i4(critics_trained):
 
 def test_bfloat16_keeps_float32_state_and_nearly_the_same_losses():
     agent = make_agent(AGENT.config, SPEC, jnp.bfloat16)
-    state, metrics = jax.jit(functools.partial(update, agent))(init_state(AGENT), random_batch())
-    expected_state, expected = single_update(init_state(AGENT), random_batch())
+    state, metrics = jax.jit(functools.partial(update, agent))(
+        init_state(AGENT), random_batch(size=7)
+    )
+    expected_state, expected = single_update(init_state(AGENT), random_batch(size=7))
     chex.assert_trees_all_equal_dtypes((state, metrics), (expected_state, expected))
     chex.assert_trees_all_close(metrics, expected, rtol=0.05, atol=0.02)
     assert metrics["loss/image"] != expected["loss/image"]

@@ -60,6 +60,18 @@ def test_squared_error_is_that_of_the_decoded_image(decoder):
     expected = np.square(decoded - (image / 255 - 0.5)).sum((2, 3, 4)).mean()
     got = decoder.apply(variables, features, image, method="squared_error")
     np.testing.assert_allclose(got, expected, rtol=1e-5)
+    centre, weight = image[0, 0] / np.float32(999), np.arange(6.0).reshape(2, 3)
+    expected = np.square(decoded - (image / 255 - 0.5 - centre)).sum((2, 3, 4))
+    got = decoder.apply(variables, features, image, centre, weight, method="squared_error")
+    np.testing.assert_allclose(got, np.sum(weight * expected), rtol=1e-5)
+
+
+@pytest.mark.parametrize("encoder", [PatchEncoder((3,), (4,), 5), ConvEncoder((3,), (4,), (2,), 5)])
+def test_an_encoder_subtracts_the_centre(encoder):
+    image = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), np.uint8)
+    centre = image[0] / np.float32(999)
+    got, variables = jax.jit(encoder.init_with_output)(KEY, image, centre)
+    np.testing.assert_allclose(got, encoder.apply(variables, to_unit(image) - centre), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def run_hosts(*flags_of_each):
             process.kill()
 
 
-def test_two_processes_resume_one_hosts_run_and_make_the_same_updates(tmp_path):
+def test_two_hosts_make_the_updates_of_one_and_a_run_moves_between_them(tmp_path):
     alone, together = RunFolder(tmp_path / "alone"), RunFolder(tmp_path / "together")
     train(Dot, tiny_config(steps=50), alone)
     shutil.copytree(alone.path, together.path)
@@ -63,6 +63,7 @@ def test_two_processes_resume_one_hosts_run_and_make_the_same_updates(tmp_path):
     chex.assert_trees_all_close(state.actor.params, expected.actor.params, atol=1e-4)
     assert counters | {"eval_returns": 0} == expected_counters | {"eval_returns": 0}
     assert logged(together, "train/return") == logged(alone, "train/return")
+    assert train(Dot, tiny_config(steps=120), together)["updates"] == 20  # on one device again
 
 
 def test_hosts_with_different_settings_both_stop(tmp_path):

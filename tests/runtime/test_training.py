@@ -137,8 +137,8 @@ def test_a_finished_run_is_left_as_it_is(copied):
 def test_a_resumed_run_traces_its_train_step_once(copied, monkeypatch):
     traces, update = [], train_step.update
     monkeypatch.setattr(train_step, "update", lambda *args: traces.append(1) or update(*args))
-    config = tiny_config(steps=460, **{"train.scan_length": 10})  # no other test has traced it
-    assert train(Dot, config, copied)["updates"] == 190
+    train_step._bind.cache_clear()
+    assert train(Dot, tiny_config(steps=460), copied)["updates"] == 190
     assert len(traces) == 1
 
 
@@ -163,13 +163,6 @@ def test_seeds_at_once_are_the_runs_that_each_seed_gives_alone(unbroken, tmp_pat
     assert results[7]["updates"] == results[0]["updates"] == 160
     assert checkpoints.load(folders[7], AGENT).state.seed == folders[7].stored_config().seed == 7
     assert logged(folders[7], "train/return") != logged(folders[0], "train/return")
-
-
-def test_two_devices_give_the_same_run_and_checkpoints_move_between_counts(unbroken, tmp_path):
-    folder = RunFolder(tmp_path)
-    for steps, devices in ((150, 1), (300, 2), (400, 1)):
-        train(Dot, tiny_config(**OFTEN | {"steps": steps, "train.devices": devices}), folder)
-    assert_same_run(folder, unbroken)
 
 
 def test_overlap_collects_during_scans_with_a_policy_one_round_old(tmp_path, monkeypatch):
