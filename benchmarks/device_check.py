@@ -2,8 +2,10 @@
 
 import contextlib
 import math
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +19,7 @@ from ifactor_jax.settings.schema import PRESET_NAMES
 from .report import installed, print_table
 
 # This process never starts JAX: each step has the devices to itself.
-_COUNT_DEVICES = "import jax; print(jax.local_device_count())"
+_FIND_DEVICES = "import jax; print(jax.default_backend(), jax.local_device_count())"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -27,15 +29,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("runs/device_check"), help="for JSON [runs/device_check]"
     )
+    parser.add_argument("--allow-cpu", action="store_true", help="go on without an accelerator")
     flags = parser.parse(argv)
     if not 0 < flags.minutes < math.inf:
         raise InputError(f"--minutes must be a number above 0, not {flags.minutes}.")
+    deadline, lines = time.monotonic() + 60 * flags.minutes, []
+    platform, devices = _find_devices()
+    if platform == "cpu" and not flags.allow_cpu:
+        raise InputError("JAX finds no accelerator. Check the driver, or add --allow-cpu.")
     try:
         flags.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot use {flags.out} for --out: {error}") from error
-    deadline, lines = time.monotonic() + 60 * flags.minutes, []
-    for name, (needs, module, *arguments) in _steps().items():
+    cache = tempfile.TemporaryDirectory()  # the steps share programs, and the first compiles anew
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+    for name, (needs, module, *arguments) in _steps(platform, devices).items():
         started = time.monotonic()
         if module != "agreement":
             arguments += ["--repeats=3", f"--json={flags.out / name}.json"]
@@ -47,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             outcome = run_until([sys.executable, *command], deadline)
         seconds = f"{time.monotonic() - started:.0f}"
         lines.append({"step": name, "outcome": outcome, "seconds": seconds})
+    cache.cleanup()
     print()
     print_table(lines)
     if bad := [line["step"] for line in lines if line["outcome"] in ("failed", "out of time")]:
@@ -67,7 +76,15 @@ def run_until(command: Sequence[str], deadline: float) -> str:
             return "out of time"
 
 
-def _steps() -> dict[str, list[str]]:
+def _find_devices() -> tuple[str, int]:
+    found = subprocess.run([sys.executable, "-c", _FIND_DEVICES], capture_output=True, text=True)
+    if found.returncode:
+        raise RunError(f"JAX does not start:\n{found.stderr}")
+    platform, count = found.stdout.split()[-2:]
+    return platform, int(count)
+
+
+def _steps(platform: str, count: int) -> dict[str, list[str]]:
     """The most telling first: the package that each needs, its module and its flags."""
     steps = {
         "agreement": ["", "agreement"],
@@ -78,10 +95,9 @@ def _steps() -> dict[str, list[str]]:
         "seeds": ["", "train_step", "--no-parts", "--vmap=3"],
         "host_replay": ["", "train_step", "--no-parts", "--train.replay=host"],
     }
-    found = subprocess.run([sys.executable, "-c", _COUNT_DEVICES], capture_output=True, text=True)
-    if found.returncode:
-        raise RunError(f"JAX does not start:\n{found.stderr}")
-    if (count := int(found.stdout)) > 1:
+    if platform == "tpu":
+        del steps["baselines"]
+    if count > 1:
         steps["all_devices"] = [
             "",
             "train_step",

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ifactor_jax.envs.base import MakeEnv
@@ -133,18 +134,37 @@ def _training(loop: "Loop", per_update: float) -> Work:
 
 
 def _occasional_phases(loop: "Loop", config: Config) -> dict[str, float]:
-    """Seconds per env step that training waits for evaluations and saves, each timed once."""
+    """Seconds per env step that training waits for evaluations and saves, each timed once.
+
+    The save holds only the steps so far, and so may copy fewer than one in a real run.
+    """
     (run,) = loop.runs
+    with contextlib.suppress(_Compiled):
+        run.evaluate(_stop_after_one_step())
     seconds = {}
     for phase, work, every in (
         ("save", run.save, config.output.save_every),
-        ("evaluate", functools.partial(run.evaluate, loop.signals), config.eval.every),
+        ("evaluate", functools.partial(run.evaluate, lambda: None), config.eval.every),
     ):
         started = time.perf_counter()
         work()
         seconds[phase] = (time.perf_counter() - started) / every
         loop.writer.wait()
     return seconds
+
+
+class _Compiled(Exception):
+    pass
+
+
+def _stop_after_one_step() -> Callable[[], None]:
+    steps = itertools.count()
+
+    def on_step() -> None:
+        if next(steps):
+            raise _Compiled
+
+    return on_step
 
 
 if __name__ == "__main__":

@@ -101,6 +101,7 @@ def _cells(row: Row, unit: str) -> dict[str, str]:
     return {
         "name": row["name"],
         "precision": row.get("precision") or "",
+        "parameters": f"{row['parameters'] / 1e6:.2f}M" if "parameters" in row else "",
         f"{unit.replace('_', ' ')}/s": figures(row[f"{unit}_per_second"]),
         "range": " to ".join(map(figures, row["spread"])),
         "relative": f"{row['relative']:.2f}" if "relative" in row else "",

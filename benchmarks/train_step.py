@@ -106,7 +106,9 @@ def _entries(
         entries[f"{OURS}_batch_x2"] = ours({"train.batch": 2 * config.train.batch})
         entries[f"{OURS}_length_x2"] = ours({"train.length": 2 * config.train.length})
     if flags.baselines:
-        entries |= baselines.entries(config, not machine.on_cpu(), machine.has_bfloat16())
+        forced = config.train.precision != "auto"
+        bfloat16 = precision == "bfloat16" if forced else machine.has_bfloat16()
+        entries |= baselines.entries(config, not machine.on_cpu(), bfloat16)
     return entries
 
 

@@ -59,9 +59,8 @@ def updates(config: Config, device: torch.device) -> Work:
     data = {name: torch.as_tensor(x, device=device).float() for name, x in arrays.items()}
 
     def run() -> float:
-        train(fabric, *models, *optimizers, data, None, cfg)
-        torch_device.finish(device)
-        return 1
+        arguments = (fabric, *models, *optimizers, data, None, cfg)
+        return torch_device.run_updates(lambda: train(*arguments), device)
 
     version = {"version": f"sheeprl {sheeprl.__version__}, torch {torch.__version__}"}
     return Work(run, lambda: torch_device.describe(device, "float32", *models) | version)

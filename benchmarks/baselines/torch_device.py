@@ -1,10 +1,14 @@
 """The device that PyTorch runs on, and what a row says of it."""
 
+from collections.abc import Callable
+
 import torch
 
 from ifactor_jax.errors import RunError
 
 from ..timing import Row, peak_resident_bytes
+
+_GPU_UPDATES = 10
 
 
 def choose_device(accelerator: bool) -> torch.device:
@@ -13,9 +17,15 @@ def choose_device(accelerator: bool) -> torch.device:
     return torch.device("cuda" if accelerator else "cpu")
 
 
-def finish(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize()
+def run_updates(update: Callable[[], object], device: torch.device) -> float:
+    """On a GPU it waits only after several, as our scan does."""
+    if device.type != "cuda":
+        update()
+        return 1
+    for _ in range(_GPU_UPDATES):
+        update()
+    torch.cuda.synchronize()
+    return _GPU_UPDATES
 
 
 def describe(device: torch.device, precision: str, *models: torch.nn.Module) -> Row:

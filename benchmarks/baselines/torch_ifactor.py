@@ -93,9 +93,7 @@ def updates(
     batch = to_tensors(random_batch(config, spec), device)
 
     def run() -> float:
-        learner.update(batch, agent.draw_noise())
-        torch_device.finish(device)
-        return 1
+        return torch_device.run_updates(lambda: learner.update(batch, agent.draw_noise()), device)
 
     precision = "bfloat16" if bfloat16 else "float32"
     return Work(run, lambda: torch_device.describe(device, precision, *learner.networks.values()))

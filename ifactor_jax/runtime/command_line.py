@@ -32,7 +32,7 @@ class Parser(argparse.ArgumentParser):
             "--preset",
             choices=("auto", *PRESET_NAMES),
             default="auto",
-            help="auto: the stored one on a resume, large on an accelerator, else small",
+            help="auto: large on an accelerator, else small; a resumed run keeps its own",
         )
         group = self.add_argument_group("settings (defaults are those of --preset=small)")
         for item in walk(Config()):

@@ -26,6 +26,7 @@ def joined(coordinator: str, hosts: int | None, host: int | None) -> Iterator[No
         options = {"coordinator_address": coordinator, "cluster_detection_method": "deactivate"}
         if coordinator.startswith(("localhost:", "127.")):  # JAX would listen on every interface
             options["coordinator_bind_address"] = coordinator
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     try:
         jax.distributed.initialize(num_processes=hosts, process_id=host, **options)
     except (ValueError, RuntimeError) as error:

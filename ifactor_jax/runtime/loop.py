@@ -34,12 +34,12 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.seconds: dict[str, float] = collections.defaultdict(float)
-        self.signals = DeferredSignals()
+        self._signals = DeferredSignals()
         self._active = list(self.runs)
 
     def run(self) -> None:
         """Trains to the budget. A signal saves and raises `Interrupted`."""
-        with self.signals, self._progress_bar() as bar:
+        with self._signals, self._progress_bar() as bar:
             try:
                 while self._active:
                     self.turn()
@@ -49,7 +49,7 @@ class Loop:
                     run.save()
                 self.writer.wait()
                 raise
-        self.writer.wait()
+            self.writer.wait()  # a first signal now must not cost the last checkpoint
 
     def turn(self) -> None:
         """Takes the runs from one point of rest to the next.
@@ -110,7 +110,8 @@ class Loop:
                 run.log_losses()
         if run.evaluation_due():
             with self._timing("evaluate"):
-                run.evaluate(self.signals)
+                # One host of several cannot stop alone.
+                run.evaluate(self._signals.check if hosts.count() == 1 else lambda: None)
         if run.save_due():
             with self._timing("save"):
                 run.save()
@@ -121,7 +122,7 @@ class Loop:
 
     def _signal(self) -> int:
         """The number of a signal that any host has received, or 0."""
-        return max(hosts.gather(self.signals.received))
+        return max(hosts.gather(self._signals.received))
 
     @contextlib.contextmanager
     def _timing(self, phase: str) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """What the automatic settings come to on this machine, and where the arrays go."""
 
 import dataclasses
+import math
 import os
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +37,10 @@ class Placement:
         agent = make_agent(config, spec, jnp.dtype(self.precision))
         return make_train_step(agent, self.scan_length, self.mesh, compiler_options(self.precision))
 
+    def resuming(self, *updates: int) -> "Placement":
+        """With scans that fit runs which another scan length left in the middle of a round."""
+        return dataclasses.replace(self, scan_length=math.gcd(self.scan_length, *updates))
+
     def describe(self) -> str:
         many = f"{self.mesh.size} x " if self.mesh.size > 1 else ""
         apart = f" on {hosts.count()} hosts" if hosts.count() > 1 else ""
@@ -61,6 +66,8 @@ def place(config: Config, replay_bytes: int = 0, seeds: int = 1) -> Placement:
             "Across hosts the replay must be on the devices. Leave train.replay at auto, and "
             "lower --train.replay_steps until it fits there."
         )
+    if on_host and machine.host_device().platform != "cpu":
+        raise InputError("The replay must stay on the host, so add cpu to JAX_PLATFORMS.")
     if not on_host and config.envs % mesh.size:
         raise InputError(
             f"Each of the {mesh.size} devices holds the replay of whole environments, so envs "
@@ -106,7 +113,8 @@ def compiler_options(precision: str) -> dict[str, Any]:
 
 def enable_compilation_cache() -> None:
     """Keeps compiled programs between commands, in JAX's configured folder if there is one."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
+    # Only host 0 would fill a cache of its own, and GPU hosts must compile together.
+    if jax.config.values["jax_compilation_cache_dir"] is None and hosts.count() == 1:
         base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(base / "ifactor-jax"))
 

@@ -3,6 +3,8 @@
 import copy
 import dataclasses
 import time
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -23,7 +25,6 @@ from .pictures import prediction_strips
 from .progress import Progress
 from .replays import Replay
 from .run_folder import RunFolder
-from .signals import DeferredSignals
 from .writer import Writer
 
 
@@ -119,12 +120,10 @@ class Run:
         self._log(counts | means)
         self._unlogged, self._logged_at = [], self.progress.env_steps
 
-    def evaluate(self, signals: DeferredSignals) -> None:
+    def evaluate(self, on_step: Callable[[], None]) -> None:
         now, returns = self.progress.env_steps, list[float]()
         if self.eval_envs is not None:
             weights = self.weights()
-            # One host of several cannot stop alone.
-            on_step = signals.check if hosts.count() == 1 else lambda: None
             returns, episode = evaluate(self.collector.agent, weights, self.eval_envs, on_step)
             self.writer.submit(self._log_pictures, now, weights, episode)
         returns = hosts.gather(returns)[0]
@@ -179,5 +178,10 @@ class Run:
     def _log_pictures(self, env_steps: int, weights: Weights, episode: Transition) -> None:
         assert self.logs is not None
         self.logs.video(env_steps, "eval/video", episode.observation["image"][:, 0])
-        for name, image in prediction_strips(self.collector.agent, weights.world, episode).items():
+        try:
+            strips = prediction_strips(self.collector.agent, weights.world, episode)
+        except jax.errors.JaxRuntimeError as error:  # a failed job would cancel the checkpoint
+            warnings.warn(f"Training goes on without predictions: {error!r}", stacklevel=1)
+            return
+        for name, image in strips.items():
             self.logs.image(env_steps, f"model/{name}", image)

@@ -4,7 +4,7 @@ import math
 
 from ..settings.schema import Config
 
-_MOST_QUIET_TICKS = 128  # bounds the steps that wait on the host, and the wait for a signal
+_MOST_QUIET_TICKS = 512  # bounds the steps that wait on the host, and the wait for a signal
 
 
 def updates_earned(config: Config, env_steps: int) -> int:

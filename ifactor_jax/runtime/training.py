@@ -84,6 +84,7 @@ def open_loop(make_env: MakeEnv, config: Config, folders: Folders) -> Iterator[L
         agent = make_agent(config, spec)  # it acts, in float32
         _introduce(config, placement)
         saved = {s: checkpoints.load(f, agent) or _beginning(agent, s) for s, f in folders.items()}
+        placement = placement.resuming(*(int(one.state.updates) for one in saved.values()))
         where = " on the host" if placement.replay_on_host else ""
         _say("parameters", f"{next(iter(saved.values())).state.parameter_count():,}")
         slots = f"{config.envs} x {capacity:,} agent steps"

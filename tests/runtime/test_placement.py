@@ -27,6 +27,12 @@ def test_the_scan_divides_a_round(most, expected):
     assert placement.choose_scan_length(preset("paper", {"train.scan_length": most})) == expected
 
 
+def test_a_resumed_runs_scans_also_divide_the_updates_it_has_made():
+    placed = placement.place(preset("small", {"train.scan_length": 10}))
+    lengths = [placed.resuming(*done).scan_length for done in ([0], [40], [42], [40, 45])]
+    assert lengths == [10, 10, 2, 5]
+
+
 @pytest.fixture
 def accelerator(monkeypatch):
     """Two devices with 16 GiB free each, on a host with 100."""

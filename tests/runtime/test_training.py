@@ -1,5 +1,6 @@
 import functools
 import json
+import os
 import shutil
 import signal
 import threading
@@ -18,6 +19,7 @@ from ifactor_jax.runtime.run_folder import RunFolder
 from ifactor_jax.runtime.schedule import updates_earned
 from ifactor_jax.runtime.signals import Interrupted
 from ifactor_jax.runtime.training import train, train_seeds
+from ifactor_jax.runtime.writer import Writer
 
 
 @pytest.fixture(scope="module")
@@ -198,6 +200,9 @@ def test_training_goes_on_while_a_checkpoint_is_written(unbroken, tmp_path, monk
 
     def slow_save(*args):
         assert ahead.wait(60)
+        if args[1].progress.env_steps == 400:  # Ctrl-C when only the last save is left
+            assert waiting.wait(60)
+            os.kill(os.getpid(), signal.SIGINT)
         save(*args)
 
     def note_progress(run, *args):
@@ -205,6 +210,8 @@ def test_training_goes_on_while_a_checkpoint_is_written(unbroken, tmp_path, monk
         if run.progress.env_steps > 300:
             ahead.set()
 
+    waiting, wait = threading.Event(), Writer.wait
+    monkeypatch.setattr(Writer, "wait", lambda writer: waiting.set() or wait(writer))
     monkeypatch.setattr(checkpoints, "save", slow_save)
     monkeypatch.setattr(Run, "learned", note_progress)
     folder = RunFolder(tmp_path)
