@@ -18,6 +18,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
 from . import convolution
 from .activations import relu
@@ -52,20 +53,29 @@ class ConvEncoder(Net):
         gains = [_RELU_GAIN] * len(inputs)
         layers = _layers(self, self.kernels, inputs, self.channels, self.channels, gains)
 
-        def encode(convolve: Convolve, frames: jax.Array) -> jax.Array:
-            x = to_unit(frames)
-            for (kernel, bias), stride in zip(layers, self.strides, strict=True):
-                x = relu(convolve(x.astype(self.dtype), kernel.astype(self.dtype), stride) + bias)
-            return x.reshape(len(x), -1)
+        count = len(layers)
 
-        x = lax.platform_dependent(
-            _frames(image, centre),
-            cpu=functools.partial(
-                map_chunks, functools.partial(encode, convolution.matmul_convolve)
-            ),
-            default=functools.partial(encode, convolution.native_convolve),
-        )
-        x = self.normalise(self.dense(self.width, "output")(x))
+        def encode(convolve: Convolve, indices: range, x: jax.Array) -> jax.Array:
+            for index in indices:
+                (kernel, bias), x = layers[index], to_unit(x).astype(self.dtype)
+                x = convolve(x, kernel.astype(self.dtype), self.strides[index])
+                x = relu((checkpoint_name(x, "kept") if index else x) + bias)
+            return x
+
+        def on_cpu(frames: jax.Array) -> jax.Array:
+            # The first map is the largest and the cheapest, so it is computed again, not kept.
+            early = jax.checkpoint(
+                functools.partial(encode, convolution.matmul_convolve, range(count - 1)),
+                policy=jax.checkpoint_policies.save_only_these_names("kept"),
+                prevent_cse=False,
+            )
+            # The last kernel is larger than a chunk's maps, so it takes all frames at once.
+            last = range(count - 1, count)
+            return encode(convolution.matmul_convolve, last, map_chunks(early, frames))
+
+        natively = functools.partial(encode, convolution.native_convolve, range(count))
+        x = lax.platform_dependent(_frames(image, centre), cpu=on_cpu, default=natively)
+        x = self.normalise(self.dense(self.width, "output")(x.reshape(len(x), -1)))
         return x.reshape(*image.shape[:-3], self.width)
 
 
