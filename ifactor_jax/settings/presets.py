@@ -34,6 +34,7 @@ PAPER_RECIPE: Mapping[str, Any] = {
     "model.betas": (1.0, 1.0, 1.0, 1.0),
     "model.free_nats": 3.0,
     "model.posterior_weight": 1.0,
+    "model.std_bias": 0.0,
     "model.reward_weight": 1.0,
     "model.learning_rate": 6e-4,
     "mi.lambdas": (0.0, 0.0),
