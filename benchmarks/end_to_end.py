@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import itertools
 import math
 import sys
@@ -61,7 +62,7 @@ def measure(make_env: MakeEnv, config: Config, repeats: int) -> list[Row]:
     per_update = short.train.round_steps / short.train.round_updates
     with contextlib.ExitStack() as stack:
         folder = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()))
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(io.StringIO()):
             loop = stack.enter_context(open_loop(make_env, short, {short.seed: folder}))
         (run,) = loop.runs
         training = Contender(functools.partial(_training, loop, per_update))
