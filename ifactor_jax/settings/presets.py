@@ -54,8 +54,8 @@ PAPER_RECIPE: Mapping[str, Any] = {
     "train.round_updates": 100,
 }
 
-# Four convolutions learn to read the state more slowly than one layer of patches. With the values
-# of `small`, the posterior gives up first, and the decoder draws the mean image.
+# Four convolutions learn to read the state more slowly than one layer of patches. Less noise and
+# smaller steps give them time before the posterior collapses and leaves them the mean image.
 _DEEP_DECODER: Mapping[str, Any] = {"model.std_bias": -2.0, "model.learning_rate": 3e-4}
 
 _DEBUG: Mapping[str, Any] = {
