@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import io
-import itertools
 import math
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from ifactor_jax.envs.base import MakeEnv
 from ifactor_jax.envs.dmc import DMC
@@ -139,9 +140,13 @@ def _occasional_phases(loop: "Loop", config: Config) -> dict[str, float]:
 
     The save holds only the steps so far, and so may copy fewer than one in a real run.
     """
+    from ifactor_jax.learner.acting import act
+
     (run,) = loop.runs
-    with contextlib.suppress(_Compiled):
-        run.evaluate(_stop_after_one_step())
+    agent, envs = run.collector.agent, run.eval_envs
+    assert envs is not None
+    latent = agent.world.initial(envs.count)
+    act(agent, run.weights(), latent, envs.latest, np.uint32(0), 0, False)  # compiles it
     seconds = {}
     for phase, work, every in (
         ("save", run.save, config.output.save_every),
@@ -152,20 +157,6 @@ def _occasional_phases(loop: "Loop", config: Config) -> dict[str, float]:
         seconds[phase] = (time.perf_counter() - started) / every
         loop.writer.wait()
     return seconds
-
-
-class _Compiled(Exception):
-    pass
-
-
-def _stop_after_one_step() -> Callable[[], None]:
-    steps = itertools.count()
-
-    def on_step() -> None:
-        if next(steps):
-            raise _Compiled
-
-    return on_step
 
 
 if __name__ == "__main__":

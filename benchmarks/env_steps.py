@@ -54,9 +54,7 @@ def measure(config: Config, repeats: int) -> list[Row]:
         rows: list[Row] = [
             {"name": name} | about | x.row("env_steps") for name, x in contenders.items()
         ]
-    for row in rows:
-        row["relative"] = row["env_steps_per_second"] / rows[0]["env_steps_per_second"]
-    return rows
+    return report.compared(rows, "env_steps")
 
 
 def random_play(envs: VectorEnv, about: Row) -> Work:

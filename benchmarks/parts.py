@@ -35,10 +35,10 @@ def update_flops(config: Config, spec: EnvSpec) -> int:
 def parts(config: Config, spec: EnvSpec, precision: str) -> dict[str, Callable[[], Work]]:
     """Each one's unit is its share of one update."""
     agent = make_agent(config, spec, jnp.dtype(precision))
-    inputs = _Parts(agent)
+    inputs, options = _Parts(agent), placement.compiler_options(precision)
 
     def work(part: Callable[..., Any]) -> Work:
-        compiled = jax.jit(part, compiler_options=placement.compiler_options(precision))
+        compiled = jax.jit(part, compiler_options=options)
 
         def run() -> float:
             jax.block_until_ready(compiled(inputs.state, inputs.batch, inputs.made))

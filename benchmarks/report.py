@@ -43,16 +43,22 @@ def chosen_config(flags: argparse.Namespace, **defaults: Any) -> Config:
     return preset(default_preset() if flags.preset == "auto" else flags.preset, given)
 
 
-def installed(*modules: str) -> bool:
-    return all(importlib.util.find_spec(name) is not None for name in modules)
+def installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
-def require(flag: str, extra: str, *modules: str) -> None:
-    if missing := [name for name in modules if not installed(name)]:
+def require(flag: str, extra: str, module: str) -> None:
+    if not installed(module):
         raise InputError(
-            f"{flag} needs {' and '.join(missing)}. In the project's folder, put "
+            f"{flag} needs {module}. In the project's folder, put "
             f'IFACTOR_EXTRAS={extra} before ./run, or run: pip install ".[{extra}]"'
         )
+
+
+def compared(rows: list[Row], unit: str) -> list[Row]:
+    """The rows, each with its rate relative to the first one's."""
+    rate = f"{unit}_per_second"
+    return [row | {"relative": row[rate] / rows[0][rate]} for row in rows]
 
 
 def publish(flags: argparse.Namespace, title: str, rows: Sequence[Row], unit: str) -> None:

@@ -73,9 +73,8 @@ def measure(config: Config, flags: argparse.Namespace) -> list[Row]:
             {"name": name, "preset": config.preset} | contender.row("updates")
             for name, contender in contenders.items()
         ]
+    rows = report.compared(rows, "updates")
     ours, flops = rows[0], update_flops(config, spec)
-    for row in rows:
-        row["relative"] = row["updates_per_second"] / ours["updates_per_second"]
     ours["flops_per_update"] = flops
     ours["flops_per_second"] = flops * ours["updates_per_second"]
     ours["product_flops_per_second"] = product.row("flops")["flops_per_second"]

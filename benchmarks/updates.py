@@ -78,6 +78,6 @@ def _random_replay(
 ) -> Replay:
     replay = open_replay(config, spec, placed, capacity)
     block = random_steps(spec, config.envs, _BLOCK)
-    while replay.written < capacity:
+    while replay.ring.written < capacity:
         replay.append(block)
     return replay

@@ -5,11 +5,15 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A setting, file or installation that the user must correct. Commands exit with 2."""
+    """A setting, file or installation that the user must correct."""
+
+    exit_status = 2
 
 
 class RunError(RuntimeError):
-    """A run that started and cannot go on. Commands exit with 1."""
+    """A run that started and cannot go on."""
+
+    exit_status = 1
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

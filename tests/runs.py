@@ -30,7 +30,7 @@ def logged(folder, name):
 
 
 def assert_same_run(folder, expected):
-    """Up to rounding, which learning amplifies. Another seed is a hundred times as far."""
+    """Up to rounding, which learning amplifies."""
     (state, _, steps), (expected_state, _, expected_steps) = (
         contents(one)[0] for one in (folder, expected)
     )

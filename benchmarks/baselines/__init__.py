@@ -2,13 +2,13 @@
 
 import functools
 import importlib
-import importlib.util
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from ifactor_jax.settings.schema import Config
 
+from ..report import installed
 from ..timing import Work
 
 
@@ -20,7 +20,7 @@ def entries(config: Config, accelerator: bool, bfloat16: bool) -> dict[str, Call
         "torch_eager": entry("torch_ifactor"),
         "torch_tuned": entry("torch_ifactor", tuned=True, bfloat16=bfloat16),
     }
-    if importlib.util.find_spec("sheeprl") is None:
+    if not installed("sheeprl"):
         print("Leaving out sheeprl_dreamer_v1: sheeprl is not installed.", file=sys.stderr)
     elif config.env.image_size != 64:
         print("Leaving out sheeprl_dreamer_v1: its decoder draws 64 px only.", file=sys.stderr)

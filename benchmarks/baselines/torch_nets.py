@@ -62,7 +62,7 @@ def conv_decoder(features: int, config: Config) -> nn.Sequential:
     depths = itertools.pairwise((model.embedding, *reversed(model.channels[:-1]), 3))
     for (inputs, outputs), size in zip(depths, (5, 5, 6, 6), strict=True):
         layers += [nn.ReLU(), nn.ConvTranspose2d(inputs, outputs, size, 2)]
-    return nn.Sequential(*layers, *[Scale(0.1)] * config.net.norm)
+    return nn.Sequential(*layers, *[Scale(0.1)] * config.model.centre_images)
 
 
 def patch_decoder(features: int, config: Config) -> nn.Sequential:

@@ -205,9 +205,7 @@ def _image_networks(
     model, shape = config.model, spec.observation["image"].shape
     if model.images == "conv":
         mirrored = (*reversed(model.channels[:-1]), shape[-1])
-        return (
-            nets.ConvEncoder(model.channels, width=model.embedding, **options),
-            nets.ConvDecoder(mirrored, width=model.embedding, **options),
-        )
+        options = options | {"width": model.embedding, "centred": model.centre_images}
+        return nets.ConvEncoder(model.channels, **options), nets.ConvDecoder(mirrored, **options)
     sizes = (model.channels, model.patches, model.embedding)
     return nets.PatchEncoder(*sizes, **options), nets.PatchDecoder(shape, *sizes, **options)

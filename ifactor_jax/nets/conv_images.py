@@ -4,9 +4,9 @@ A CPU takes a few frames at a time through all layers, as matrix products. Other
 own convolutions on all frames. The choice is made when the program is lowered, so one trace and
 one set of parameters serve every device.
 
-Without `norm` they start as the paper's do. With it they suit centred images, whose small values
-would else fade on the way in and drown on the way out: the weights keep the variance from layer
-to layer, the embedding is RMS-normalised, and the decoder draws in finer units.
+Without `centred` they start as the paper's do. With it they suit images less their mean, whose
+small values would else fade on the way in and drown on the way out: the weights keep the variance
+from layer to layer, and the decoder draws in finer units.
 """
 
 import functools
@@ -38,26 +38,27 @@ class ConvEncoder(Net):
 
     Attributes:
         channels, kernels, strides: one entry per layer. The defaults suit 64 px.
-        width: of the embedding, which has no activation.
+        width: of the embedding, which has no activation, but is normalised with `norm`.
+        centred: scale the starting weights for images less their mean.
     """
 
     channels: Sequence[int] = (32, 64, 128, 256)
     kernels: Sequence[int] = (4, 4, 4, 4)
     strides: Sequence[int] = (2, 2, 2, 2)
     width: int = 1024
+    centred: bool = True
 
     @nn.compact
     def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
         """`centre` [H, W, C] is subtracted from every image, on the floats' scale."""
         inputs = (image.shape[-1], *self.channels[:-1])
-        gains = [_RELU_GAIN] * len(inputs)
+        gains = [_RELU_GAIN if self.centred else 1.0] * len(inputs)
         layers = _layers(self, self.kernels, inputs, self.channels, self.channels, gains)
-
         count = len(layers)
 
         def encode(convolve: Convolve, indices: range, x: jax.Array) -> jax.Array:
             for index in indices:
-                (kernel, bias), x = layers[index], to_unit(x).astype(self.dtype)
+                (kernel, bias), x = layers[index], (x if index else to_unit(x)).astype(self.dtype)
                 x = convolve(x, kernel.astype(self.dtype), self.strides[index])
                 x = relu((checkpoint_name(x, "kept") if index else x) + bias)
             return x
@@ -85,12 +86,14 @@ class ConvDecoder(Net):
     Attributes:
         channels, kernels, strides: one entry per layer. The defaults give 64 px RGB.
         width: of the 1 x 1 map that the first layer expands.
+        centred: scale the starting weights and the output for images less their mean.
     """
 
     channels: Sequence[int] = (128, 64, 32, 3)
     kernels: Sequence[int] = (5, 5, 6, 6)
     strides: Sequence[int] = (2, 2, 2, 2)
     width: int = 1024
+    centred: bool = True
 
     def __call__(self, features: jax.Array) -> jax.Array:
         layers, maps = self._begin(features)
@@ -134,8 +137,9 @@ class ConvDecoder(Net):
         x = self.dense(self.width, "input")(features.reshape(-1, features.shape[-1]))
         inputs = (self.width, *self.channels[:-1])
         gains = [_TRANSPOSED_GAIN] * (len(inputs) - 1) + [_PIXEL_UNIT]
+        gains = gains if self.centred else [1.0] * len(gains)
         layers = _layers(self, self.kernels, self.channels, inputs, self.channels, gains)
-        if self.norm:
+        if self.centred:
             layers[-1] = jax.tree.map(lambda x: _PIXEL_UNIT * x, layers[-1])
         (kernel, bias), *later = layers
         x = relu(x).astype(self.dtype) @ kernel.reshape(-1, self.width).T.astype(self.dtype)
@@ -157,11 +161,7 @@ def _layers(net: Net, *sizes: Sequence[Any]) -> list[tuple[jax.Array, jax.Array]
     """From each layer's side, fine channels, coarse channels, output channels and gain."""
     return [
         (
-            net.param(
-                f"kernel_{index}",
-                net.initializer(gain if net.norm else 1.0),
-                (side, side, fine, coarse),
-            ),
+            net.param(f"kernel_{index}", net.initializer(gain), (side, side, fine, coarse)),
             net.param(f"bias_{index}", nn.initializers.zeros, (outputs,)),
         )
         for index, (side, fine, coarse, outputs, gain) in enumerate(zip(*sizes, strict=True))

@@ -60,7 +60,7 @@ def run_command(
         main(argv)
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        return error.exit_status
     except Interrupted as signal:
         print(f"Stopped by {signal} and saved. The same command resumes.", file=sys.stderr)
         return signal.exit_status

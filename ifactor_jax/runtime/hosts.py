@@ -38,7 +38,7 @@ def joined(coordinator: str, hosts: int | None, host: int | None) -> Iterator[No
     except BaseException as error:
         # At exit JAX waits minutes for the others, who would be waiting for this host's next step.
         if not isinstance(error, Interrupted):
-            atexit.register(_leave, 2 if isinstance(error, InputError) else 1)
+            atexit.register(_leave, getattr(error, "exit_status", 1))
         raise
 
 

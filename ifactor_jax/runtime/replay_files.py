@@ -22,10 +22,11 @@ _CHUNK_BYTES = 2**27  # bounds the memory that saving and loading take
 
 def plan_chunks(replay: Replay, saved: Chunks) -> tuple[Chunks, Chunks]:
     """The chunks that cover the replay, and those of them that `saved` lacks."""
-    kept = [chunk for chunk in saved if chunk[1] > replay.oldest]
+    oldest, written = int(replay.ring.oldest), int(replay.ring.written)
+    kept = [chunk for chunk in saved if chunk[1] > oldest]
     most = max(1, _CHUNK_BYTES // replay.slot_bytes)
-    starts = range(kept[-1][1] if kept else replay.oldest, replay.written, most)
-    new = [[start, min(start + most, replay.written)] for start in starts]
+    starts = range(kept[-1][1] if kept else oldest, written, most)
+    new = [[start, min(start + most, written)] for start in starts]
     return kept + new, new
 
 

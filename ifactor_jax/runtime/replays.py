@@ -25,7 +25,6 @@ class Replay:
     """
 
     def __init__(self, mesh: Mesh, spec: EnvSpec, streams: int, capacity: int, start: int) -> None:
-        self.oldest = self.written = start
         self.slot_bytes = rings.size_in_bytes(spec, streams, 1)
         self._split = NamedSharding(mesh, PartitionSpec(AXIS))
         whole = NamedSharding(mesh, PartitionSpec())
@@ -38,13 +37,10 @@ class Replay:
     def append(self, steps: Transition) -> None:
         """Takes steps [S, n, ...], for any n."""
         to_devices = functools.partial(jax.make_array_from_process_local_data, self._split)
-        count = steps.reward.shape[1]
-        for part in _powers_of_two(count, self.ring.capacity):
+        for part in _powers_of_two(steps.reward.shape[1], self.ring.capacity):
             piece = jax.tree.map(lambda x, part=part: to_devices(x[:, part]), steps)
             self.ring = self._append(self.ring, piece)
         jax.block_until_ready(self.ring)  # else pieces could pile up while a replay is loaded
-        self.written += count
-        self.oldest = max(self.oldest, self.written - self.ring.capacity)
 
     def read(self, start: int, stop: int) -> Transition:
         return jax.tree.map(_own_streams, self._read(self.ring, start, stop - start))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..envs.base import MakeEnv
 from ..errors import InputError
-from ..settings.fields import parse_all
+from ..settings.fields import parse_all, split_list
 from ..settings.presets import preset
 from ..settings.schema import Config
 from .allocator import keep_freed_memory
@@ -86,8 +86,7 @@ def _seeds(flags: argparse.Namespace) -> list[int]:
         return []
     if "seed" in flags:
         raise InputError("Give --seed or --seeds, not both.")
-    entries = flags.seeds.strip("[]() ").replace(",", " ").split()
-    seeds = [parse_all(Config(), {"seed": entry})["seed"] for entry in entries]
+    seeds = [parse_all(Config(), {"seed": entry})["seed"] for entry in split_list(flags.seeds)]
     if not seeds or len(set(seeds)) < len(seeds):
         raise InputError(f"--seeds needs different seeds, such as 0,1,2, not {flags.seeds!r}.")
     return seeds

@@ -72,11 +72,16 @@ def parse_all(config: Any, values: Mapping[str, Any]) -> dict[str, Any]:
 def parse(item: Setting, value: Any) -> Any:
     if typing.get_origin(item.kind) is not tuple:
         return _parse_one(item, item.kind, value)
-    entries = value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
+    entries = split_list(value) if isinstance(value, str) else value
     count = item.rule.entries
     if not isinstance(entries, list | tuple) or not entries or count not in (None, len(entries)):
         raise InputError(f"{item.name} needs a list of {count or 'one or more'} numbers: {value!r}")
     return tuple(_parse_one(item, typing.get_args(item.kind)[0], entry) for entry in entries)
+
+
+def split_list(text: str) -> list[str]:
+    """The entries of a list as it is typed in a flag."""
+    return text.strip("[]() ").replace(",", " ").split()
 
 
 def show(value: Any) -> str:

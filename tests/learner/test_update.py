@@ -167,7 +167,8 @@ def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
     assert 0.5 < np.abs(action).max() <= 1  # the starting std of 5 saturates most actions
 
 
-@pytest.mark.parametrize(("name", "platform"), [("paper", "tpu"), ("large", "cuda")])
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("name", ["paper", "large"])
 def test_the_full_size_step_exports_for_accelerators(name, platform):
     spec = image_spec(64, 6)
     agent = make_agent(preset(name), spec, jnp.bfloat16)

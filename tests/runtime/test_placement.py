@@ -22,6 +22,13 @@ def test_a_cpu_gets_bfloat16_only_from_both_chip_and_jax(flags, version, expecte
     assert placement.choose_precision("auto") == expected
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older versions may lack the option")
+def test_the_locked_jax_accepts_the_cpus_compiler_option(monkeypatch):
+    monkeypatch.setattr(machine, "on_cpu", lambda: True)
+    assert placement.compiler_options("float32")
+    assert not placement.compiler_options("bfloat16")
+
+
 @pytest.mark.parametrize(("most", "expected"), [(1, 1), (30, 25), (100, 100), (500, 100)])
 def test_the_scan_divides_a_round(most, expected):
     assert placement.choose_scan_length(preset("paper", {"train.scan_length": most})) == expected
