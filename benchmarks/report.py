@@ -31,10 +31,8 @@ def parse(parser: Parser, argv: Sequence[str] | None) -> argparse.Namespace:
     for flag, path in (("--json", flags.json), ("--chart", flags.chart)):
         if path and (path.is_dir() or not path.parent.is_dir()):
             raise InputError(f"{flag} must name a file in a folder that exists, not {path}.")
-    if flags.chart:
-        if flags.chart.suffix.lower() not in _CHART_TYPES:
-            raise InputError(f"--chart must end in one of {', '.join(_CHART_TYPES)}.")
-        require("--chart", "plots", "matplotlib")
+    if flags.chart and flags.chart.suffix.lower() not in _CHART_TYPES:
+        raise InputError(f"--chart must end in one of {', '.join(_CHART_TYPES)}.")
     return flags
 
 

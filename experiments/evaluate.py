@@ -1,12 +1,9 @@
 """Play a run's saved policy. Returns, a video and predictions go to RUN/evaluation/."""
 
 import argparse
-import functools
 import sys
 from collections.abc import Sequence
 
-from ifactor_jax.envs.dmc import DMC
-from ifactor_jax.errors import InputError
 from ifactor_jax.runtime.command_line import Parser, given_settings, run_command
 from ifactor_jax.runtime.run_folder import RunFolder
 from ifactor_jax.settings.fields import override
@@ -25,14 +22,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     flags = parser.parse(argv)
     folder = RunFolder(flags.logdir)
-    stored = folder.stored_config()
-    if stored is None:
-        raise InputError(f"{folder.path} is not a run folder: it has no config.json.")
-    config = override(stored, given_settings(flags))
+    config = override(folder.required_config(), given_settings(flags))
     # Workers import this file too, and have no use for JAX.
+    from ifactor_jax.envs.suites import environment
     from ifactor_jax.runtime.playback import evaluate_run
 
-    result = evaluate_run(functools.partial(DMC, config.task, config.env), config, folder)
+    result = evaluate_run(environment(config), config, folder)
     print("Returns:", " ".join(f"{value:.0f}" for value in result["eval_returns"]))
     print(f"Mean {result['eval_return']:.1f}. The video is in {folder.evaluation}")
 

@@ -9,6 +9,10 @@ from .runtime.command_line import run_command
 
 _COMMANDS = {
     "dmc": ("experiments", "train on a Control Suite task"),
+    "cartpole": ("experiments", "train on the modified cartpole"),
+    "offline": ("experiments", "learn a world model from recorded episodes"),
+    "synthetic": ("experiments", "run the identifiability study"),
+    "analyze": ("experiments", "show what each block of a run holds"),
     "evaluate": ("experiments", "play a saved policy"),
     "train_step": ("benchmarks", "measure updates per second"),
     "env_steps": ("benchmarks", "measure env steps per second"),

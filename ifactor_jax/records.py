@@ -12,6 +12,8 @@ import numpy as np
 
 Array = Any  # NumPy on the host, JAX on the device; workers import this module without JAX
 
+TRUTH = "truth."  # starts the key of a true factor, which an environment shows for scoring only
+
 
 class Transition(NamedTuple):
     """Step t: the observation, the action that led to it, and the reward received on arriving.
@@ -20,7 +22,7 @@ class Transition(NamedTuple):
     """
 
     observation: Mapping[str, Array]
-    action: Array  # [..., A] float32 in [-1, 1]
+    action: Array  # [..., A] float32: in [-1, 1], or one-hot
     reward: Array  # [...] float32
     is_first: Array  # [...] bool
     is_last: Array  # [...] bool: the episode ended, for any reason
@@ -44,9 +46,10 @@ class ArraySpec(NamedTuple):
 class EnvSpec:
     """What an agent must know of an environment."""
 
-    observation: Mapping[str, ArraySpec]
+    observation: Mapping[str, ArraySpec]  # "image" [H, W, 3] uint8, or "vector" [D] float32
     action_size: int
     can_terminate: bool = False
+    discrete: bool = False  # actions are one-hot
 
     def zeros(self, *leading: int) -> Transition:
         """An all-zero transition with the given leading axes."""
@@ -66,3 +69,9 @@ class EnvSpec:
 def image_spec(size: int, action_size: int, can_terminate: bool = False) -> EnvSpec:
     """The spec of an environment seen through one square RGB camera."""
     return EnvSpec({"image": ArraySpec((size, size, 3), "uint8")}, action_size, can_terminate)
+
+
+def split_truth(observation: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What an agent may see, and the true factors by name."""
+    seen = {key: x for key, x in observation.items() if not key.startswith(TRUTH)}
+    return seen, {key.removeprefix(TRUTH): x for key, x in observation.items() if key not in seen}

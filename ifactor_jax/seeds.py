@@ -15,6 +15,7 @@ class Purpose(enum.IntEnum):
     EVAL_ACT = 6
     EVAL_EPISODE = 7
     REPORT = 8
+    ANALYSIS = 9
 
 
 def derive(seed: int, purpose: Purpose, *counters: int) -> int:

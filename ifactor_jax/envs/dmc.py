@@ -1,5 +1,6 @@
 """DeepMind Control Suite tasks, from pixels."""
 
+import dataclasses
 import logging
 import os
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, suggest
-from ..records import image_spec
+from ..records import TRUTH, ArraySpec, image_spec
 from ..settings.schema import EnvConfig
 from .base import Outcome
 
@@ -21,20 +22,22 @@ _GL_PACKAGES = {"egl": "libegl1 libegl-mesa0 libgl1-mesa-dri", "osmesa": "libosm
 
 
 class DMC:
-    """An `Env` for the task named `domain_task`."""
+    """An `Env` for the task named `domain_task`. With `truth` it also shows the true factors."""
 
-    def __init__(self, task: str, config: EnvConfig) -> None:
+    def __init__(self, task: str, config: EnvConfig, truth: bool = False) -> None:
         suite = import_suite()
         domain, name, camera = locate(task, config, suite)
         # The seed matters to lqr, which draws its body on loading.
         self._env = suite.load(domain, name, task_kwargs={"random": 0, "time_limit": float("inf")})
-        self._config, self._steps = config, 0
+        self._config, self._truth, self._steps = config, truth, 0
         limits = self._env.action_spec()
         bounded = limits.maximum < _UNBOUNDED
         self._centre = np.where(bounded, (limits.maximum + limits.minimum) / 2, 0.0)
         self._reach = np.where(bounded, (limits.maximum - limits.minimum) / 2, 1.0)
         self.spec = image_spec(config.image_size, limits.shape[0], can_terminate=domain == "lqr")
         self._camera = _open_camera(self._env.physics, camera, config)
+        factors = {key: ArraySpec(x.shape, "float32") for key, x in self._factors().items()}
+        self.spec = dataclasses.replace(self.spec, observation={**self.spec.observation, **factors})
 
     def reset(self, seed: int) -> None:
         self._env.task.random.seed(seed)
@@ -58,7 +61,15 @@ class DMC:
         return Outcome(reward, end - start, is_last=end == self._config.episode_steps)
 
     def observe(self) -> Mapping[str, np.ndarray]:
-        return {"image": self._camera.render().copy()}
+        return {"image": self._camera.render().copy()} | self._factors()
+
+    def _factors(self) -> dict[str, np.ndarray]:
+        """What the task would show an agent that learns from states, with velocities apart."""
+        parts: dict[str, list[np.ndarray]] = {}
+        if self._truth:
+            for name, x in self._env.task.get_observation(self._env.physics).items():
+                parts.setdefault("speeds" if "vel" in name else "agent", []).append(np.ravel(x))
+        return {TRUTH + name: np.concatenate(x, dtype=np.float32) for name, x in parts.items()}
 
 
 def import_suite() -> ModuleType:

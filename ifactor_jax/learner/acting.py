@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ..models.base import Params, PolicyLatent
-from ..records import Array, Transition
+from ..records import Array, EnvSpec, Transition
 from ..seeds import Purpose
 from .agent import Agent
 from .state import TrainState, counter_key
@@ -31,7 +32,7 @@ def act(
     latent: PolicyLatent,
     step: Transition,
     seed: Array,
-    tick: int,
+    tick: Array,
     explore: bool,
 ) -> tuple[PolicyLatent, jax.Array]:
     """Takes in `step` [B, ...] and returns the new state and the next actions [B, A].
@@ -45,4 +46,13 @@ def act(
     if not explore:
         return latent, policy.best(action_key)
     own, added = jax.random.normal(action_key, (2, *step.action.shape))
+    if agent.spec.discrete:
+        return latent, policy.sample(own)
     return latent, jnp.clip(policy.sample(own) + agent.config.policy.exploration * added, -1, 1)
+
+
+def uniform_actions(spec: EnvSpec, draws: Array) -> Array:
+    """Uniformly random actions, from NumPy's or JAX's draws [..., A] in [0, 1)."""
+    if spec.discrete:
+        return (draws.argmax(-1)[..., None] == np.arange(spec.action_size)).astype(np.float32)
+    return (2 * draws - 1).astype(np.float32)

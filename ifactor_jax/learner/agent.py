@@ -10,7 +10,7 @@ import optax
 from .. import nets
 from ..models.base import Params, WorldModel, net_options
 from ..models.ifactor import IFactor
-from ..nets.actor import ClippedNormal, TanhNormal
+from ..nets.actor import Policy
 from ..records import EnvSpec
 from ..settings.fields import walk
 from ..settings.schema import Config
@@ -37,9 +37,13 @@ class Agent:
             "value": config.policy.value_learning_rate,
         }
         clip = optax.clip_by_global_norm(config.train.clip)
+        if learner == "world" and config.model.weight_decay:
+            decay = config.model.weight_decay
+            adam = optax.adamw(rates[learner], eps=1e-7, weight_decay=decay, mask=_matrices)
+            return optax.chain(clip, adam)
         return optax.chain(clip, optax.adam(rates[learner], eps=1e-7))
 
-    def policy(self, params: Params, features: jax.Array) -> TanhNormal | ClippedNormal:
+    def policy(self, params: Params, features: jax.Array) -> Policy:
         return self.actor.bind(params)(features)
 
     def values(self, params: Params, features: jax.Array) -> jax.Array:
@@ -50,13 +54,17 @@ def make_agent(config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> Agent
     policy, gain, options = config.policy, config.net.output_gain, net_options(config.net, dtype)
     # Compiled code takes the seed as an argument, and reads nothing that a resume may change.
     fixed = [x.value for x in walk(config) if not x.rule.may_change and x.name != "seed"]
+    distribution = "categorical" if spec.discrete else policy.distribution
     return Agent(
         config,
         spec,
         IFactor(config, spec, dtype),
-        nets.Actor(
-            policy.actor, spec.action_size, policy.distribution, policy.min_std, gain, **options
-        ),
+        nets.Actor(policy.actor, spec.action_size, distribution, policy.min_std, gain, **options),
         nets.ScalarHead(policy.value, gain, policy.value_unit, **options),
         repr((fixed, spec, jnp.dtype(dtype))),
     )
+
+
+def _matrices(params: Params) -> Params:
+    """Weight decay leaves biases and statistics of the data alone."""
+    return jax.tree.map_with_path(lambda path, _: "kernel" in str(path[-1]), params)

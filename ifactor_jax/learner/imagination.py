@@ -46,7 +46,11 @@ def choose_starts(
 def actor_loss(
     actor: Params, agent: Agent, state: TrainState, starts: Starts, key: jax.Array
 ) -> tuple[jax.Array, Dream]:
-    """Minus the imagined lambda-returns; its gradient passes through actions and dynamics."""
+    """Minus the imagined lambda-returns.
+
+    For continuous actions its gradient passes through actions and dynamics. For discrete ones it
+    is REINFORCE, with the value as the baseline.
+    """
     config, world = agent.config.policy, agent.world
     action_key, state_key = jax.random.split(key)
     shape = (config.horizon, len(starts.is_terminal))
@@ -65,18 +69,25 @@ def actor_loss(
     weights = jax.lax.stop_gradient(jnp.cumprod(reached, 0))
 
     spread, gain = state.return_spread, returns
+    # Policy t acts in s_t, and returns[t] is that of s_{t+1}. REINFORCE needs a baseline from
+    # before the action, so it credits the action taken in s_{t+1}, and else the one that led there.
+    acting = slice(1, None) if agent.spec.discrete else slice(None, -1)
+    if agent.spec.discrete:
+        advantage = jax.lax.stop_gradient(returns - values[:-1])
+        gain = policies.log_prob(action_noise)[acting] * advantage
     if config.scale_returns:
         spread += _SPREAD_RATE * (_spread(jax.lax.stop_gradient(returns)) - spread)
-        gain = returns / jnp.maximum(spread, 1.0)
+        gain = gain / jnp.maximum(spread, 1.0)
     entropy = policies.entropy(action_noise)
     if config.entropy:
-        gain += config.entropy * entropy[:-1]
+        gain += config.entropy * entropy[acting]
     metrics = {
         "policy/return": returns.mean(),
         "policy/reward": reward.mean(),
         "policy/entropy": entropy.mean(),
-        "policy/std": policies.std.mean(),
     }
+    if not agent.spec.discrete:
+        metrics["policy/std"] = policies.std.mean()
     return -jnp.mean(weights * gain), Dream(features, returns, weights, spread, metrics)
 
 

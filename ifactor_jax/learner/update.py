@@ -18,11 +18,13 @@ def update(agent: Agent, state: TrainState, batch: Batch) -> tuple[TrainState, M
     world_key, starts_key, dream_key = jax.random.split(key, 3)
     new, observed, world = fit_world(agent, state, batch, world_key)
     new, side = fit_side(agent, new, observed)
-    count = agent.config.policy.starts
-    starts = choose_starts(observed.latent, batch.steps.is_terminal, count, starts_key)
-    new, dream, actor = fit_actor(agent, new, starts, dream_key)
-    new, value = fit_value(agent, new, dream)
-    metrics = world | side | actor | value
+    metrics = world | side
+    if agent.config.suite != "offline":  # recordings train no policy
+        count = agent.config.policy.starts
+        starts = choose_starts(observed.latent, batch.steps.is_terminal, count, starts_key)
+        new, dream, actor = fit_actor(agent, new, starts, dream_key)
+        new, value = fit_value(agent, new, dream)
+        metrics |= actor | value
 
     finite = jnp.isfinite(jnp.stack(list(metrics.values()))).all()
     new = jax.tree.map(lambda after, before: jnp.where(finite, after, before), new, state)

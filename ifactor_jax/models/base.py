@@ -60,7 +60,7 @@ class WorldModel(Protocol):
     def predict(
         self, params: Params, steps: Transition, context: int, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """uint8 images [T, B, ...]: reconstructed, and predicted blind after `context` steps."""
+        """Observations [T, B, ...]: reconstructed, and predicted blind after `context` steps."""
 
 
 def net_options(config: NetConfig, dtype: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The IFactor world model: its networks, and the loss that joins them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,10 +8,11 @@ import distrax
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 
 from .. import nets
 from ..nets.base import to_pixels, to_unit
-from ..nets.graph import rewarding_count
+from ..nets.graph import GRAPHS, rewarding_count
 from ..nets.rssm import Blocks, Latent
 from ..objectives.kl import gaussian_kl, kl_loss
 from ..records import Batch, EnvSpec, Transition
@@ -18,6 +20,8 @@ from ..settings.schema import Config
 from ..sharding import over_devices
 from .base import Metrics, Observed, Params, net_options
 from .mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
+from .observations import observation_networks
+from .open_loop import forecast, forecast_count
 
 
 class IFactor:
@@ -27,23 +31,18 @@ class IFactor:
     and `mean_image` if images are centred.
     """
 
-    def __init__(
-        self,
-        config: Config,
-        spec: EnvSpec,
-        dtype: Any = jnp.float32,
-        graph: Sequence[nets.Block] = nets.IFACTOR_GRAPH,
-    ) -> None:
+    def __init__(self, config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> None:
         model, options = config.model, net_options(config.net, dtype)
-        self.config, self.spec, self.graph = config, spec, graph
-        self.rewarding = rewarding_count(graph)
-        self.encoder, self.decoder = _image_networks(config, spec, options)
+        self.config, self.spec, self.graph = config, spec, GRAPHS[model.graph]
+        self.rewarding = rewarding_count(self.graph)
+        self.key = "image" if "image" in spec.observation else "vector"
+        self.encoder, self.decoder = observation_networks(model, spec, options)
         self.rssm = nets.BlockRSSM(
             model.h_sizes,
             model.z_sizes,
             spec.action_size,
             model.embedding,
-            graph,
+            self.graph,
             std_bias=model.std_bias,
             **options,
         )
@@ -56,14 +55,14 @@ class IFactor:
         latent = jax.tree.map(lambda x: jnp.stack([x, x]), self.rssm.initial(1))
         features = self.features(latent)
         params: dict[str, Any] = {
-            "encoder": self.encoder.init(encoder, steps.observation["image"]),
+            "encoder": self.encoder.init(encoder, steps.observation[self.key]),
             "rssm": self.rssm.init(rssm, latent, method="prior"),
             "decoder": self.decoder.init(decoder, latent.features()),
             "reward": self.head.init(reward, features),
         }
         if self.spec.can_terminate:
             params["continuation"] = self.head.init(continuation, features)
-        if self.config.model.centre_images:
+        if self.config.model.centre_images and self.key == "image":
             params["mean_image"] = jnp.zeros(self.spec.observation["image"].shape, jnp.float32)
         pairs = mi_pairs(self.graph, latent, Batch(steps, steps.reward, steps.is_last), key)
         return params, self.critics.init(critics, pairs)
@@ -76,14 +75,20 @@ class IFactor:
         return params | {"mean_image": mean + (seen - mean) / (updates + 1)}
 
     def embed(self, params: Params, steps: Transition) -> jax.Array:
-        return _apply(self.encoder, params["encoder"], *_image(params, steps))
+        return _apply(self.encoder, params["encoder"], *self._observation(params, steps))
 
     def observe(
         self, params: Params, start: Latent, steps: Transition, key: jax.Array
     ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
         """The states [T, B, ...] and posteriors of the blocks that `start` holds."""
         noise = self.rssm.noise(key, steps.is_first.shape)
-        inputs = (start, self.embed(params, steps), steps.action, steps.is_first, noise)
+        return self.posterior(params, start, self.embed(params, steps), steps, noise)
+
+    def posterior(
+        self, params: Params, start: Latent, embedding: jax.Array, steps: Transition, noise: Blocks
+    ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
+        """`observe`, from the steps' embeddings and with the given noise."""
+        inputs = (start, embedding, steps.action, steps.is_first, noise)
         return _apply(self.rssm, params["rssm"], *inputs)
 
     def infer(
@@ -91,8 +96,7 @@ class IFactor:
     ) -> tuple[Latent, Blocks]:
         """The states of windows that start from nothing, and each block's KL [T, B]."""
         start = self.rssm.initial(steps.is_first.shape[1])
-        inputs = (start, embedding, steps.action, steps.is_first, noise)
-        latent, posteriors = _apply(self.rssm, params["rssm"], *inputs)
+        latent, posteriors = self.posterior(params, start, embedding, steps, noise)
         priors = _apply(self.rssm, params["rssm"], latent, method="prior")
         weight = self.config.model.posterior_weight
         return latent, tuple(gaussian_kl(*x, weight) for x in zip(posteriors, priors, strict=True))
@@ -105,15 +109,21 @@ class IFactor:
         observe_key, shuffle_key = jax.random.split(key)
 
         def of_windows(params: Params, windows: Any) -> tuple[tuple[Latent, Blocks], Metrics]:
-            steps, noise, weight = windows
+            steps, noise, blind_noise, weight = windows
             latent, kl = self.infer(params, self.embed(params, steps), steps, noise)
-            return (latent, kl), self.prediction_losses(params, latent, steps, weight)
+            terms = self.prediction_losses(params, latent, steps, weight)
+            if model.open_loop:
+                terms |= self.open_loop_losses(params, latent, steps, blind_noise, weight)
+            return (latent, kl), terms
 
         weight = jnp.full(shape, 1 / batch.returns.size, jnp.float32)
-        windows = (batch.steps, self.rssm.noise(observe_key, shape), weight)
+        blind = (forecast_count(shape[0], model.open_loop), shape[1])
+        blind_noise = self.noise(jax.random.fold_in(observe_key, 1), blind)
+        windows = (batch.steps, self.noise(observe_key, shape), blind_noise, weight)
         (latent, kl), terms = over_devices(of_windows, params, windows)
         terms["kl"] = kl_loss(jnp.stack(kl), model.betas, self.rewarding, model.free_nats)
-        weights: dict[str, Any] = {"reward": model.reward_weight}
+        weights: dict[str, Any] = dict.fromkeys(("reward", "open_loop_reward"), model.reward_weight)
+        weights["vector"] = model.vector_weight
         pairs = mi_pairs(self.graph, latent, batch, shuffle_key)
         if any(mi.lambdas):
             terms["mi"] = -mi_gain(_apply(self.critics, side, pairs), mi.lambdas)
@@ -167,45 +177,54 @@ class IFactor:
             step, last_seen, (actions, self.noise(imagine_key, actions.shape[:2]))
         )
         features = jnp.concatenate([seen.features(), blind.features()])
+        frames, length = self.decode(params, features), len(steps.action)
+        return frames[:length], jnp.concatenate([frames[:context], frames[length:]])
+
+    def decode(self, params: Params, features: jax.Array) -> jax.Array:
+        """The observations that the features [..., F] of all blocks stand for."""
         decoded = _apply(self.decoder, params["decoder"], features)
-        images = to_pixels(decoded + params.get("mean_image", 0.0))
-        length = len(steps.action)
-        return images[:length], jnp.concatenate([images[:context], images[length:]])
+        return (
+            to_pixels(decoded + params.get("mean_image", 0.0)) if self.key == "image" else decoded
+        )
 
     def prediction_losses(
         self, params: Params, latent: Latent, steps: Transition, weight: jax.Array
     ) -> Metrics:
         """Negative log-likelihoods, summed with `weight` [T, B]: unit Gaussians and a Bernoulli."""
-        features = self.features(latent)
-        inputs = (latent.features(), *_image(params, steps), weight)
+        features, drawn = self.features(latent), latent.features()
+        if (factor := self.config.model.decoder_gradient) != 1:
+            rest = drawn[..., features.shape[-1] :]
+            drawn = jnp.concatenate([optax.scale_gradient(features, factor), rest], -1)
+        inputs = (drawn, *self._observation(params, steps), weight)
+        error = _apply(self.decoder, params["decoder"], *inputs, method="squared_error")
+        return {self.key: error / 2} | self._outcome_losses(params, features, steps, weight)
+
+    def open_loop_losses(
+        self, params: Params, latent: Latent, steps: Transition, noise: Blocks, weight: jax.Array
+    ) -> Metrics:
+        """The losses of reward and continuation on states predicted from the actions alone."""
+        imagine = functools.partial(self.imagine, params)
+        states, later, weight = forecast(
+            imagine, latent.first(self.rewarding), steps, noise, weight, self.config.model.open_loop
+        )
+        terms = self._outcome_losses(params, states.features(), later, weight)
+        return {f"open_loop_{name}": term for name, term in terms.items()}
+
+    def _outcome_losses(
+        self, params: Params, features: jax.Array, steps: Transition, weight: jax.Array
+    ) -> Metrics:
         reward = _apply(self.head, params["reward"], features)
-        terms = {
-            "image": _apply(self.decoder, params["decoder"], *inputs, method="squared_error") / 2,
-            "reward": jnp.sum(weight * jnp.square(reward - steps.reward)) / 2,
-        }
+        terms = {"reward": jnp.sum(weight * jnp.square(reward - steps.reward)) / 2}
         if self.spec.can_terminate:
             goes_on = distrax.Bernoulli(_apply(self.head, params["continuation"], features))
             terms["continuation"] = -jnp.sum(weight * goes_on.log_prob(~steps.is_terminal))
         return terms
 
-
-def _image(params: Params, steps: Transition) -> tuple[jax.Array, jax.Array | None]:
-    """The image, and what the encoder and the decoder subtract from it."""
-    # The mean is a statistic of the data, which no loss may move.
-    return steps.observation["image"], jax.lax.stop_gradient(params.get("mean_image"))
+    def _observation(self, params: Params, steps: Transition) -> tuple[jax.Array, jax.Array | None]:
+        """The observation, and what the encoder and the decoder subtract from it."""
+        # The mean is a statistic of the data, which no loss may move.
+        return steps.observation[self.key], jax.lax.stop_gradient(params.get("mean_image"))
 
 
 def _apply(module: nn.Module, variables: Params, *args: Any, method: str | None = None) -> Any:
     return module.apply(variables, *args, method=method)
-
-
-def _image_networks(
-    config: Config, spec: EnvSpec, options: dict[str, Any]
-) -> tuple[nn.Module, nn.Module]:
-    model, shape = config.model, spec.observation["image"].shape
-    if model.images == "conv":
-        mirrored = (*reversed(model.channels[:-1]), shape[-1])
-        options = options | {"width": model.embedding, "centred": model.centre_images}
-        return nets.ConvEncoder(model.channels, **options), nets.ConvDecoder(mirrored, **options)
-    sizes = (model.channels, model.patches, model.embedding)
-    return nets.PatchEncoder(*sizes, **options), nets.PatchDecoder(shape, *sizes, **options)

@@ -1,4 +1,4 @@
-"""The actor, and its two distributions over actions in [-1, 1]."""
+"""The actor, and its distributions: two over actions in [-1, 1], and one over one-hot actions."""
 
 import math
 from collections.abc import Sequence
@@ -60,14 +60,40 @@ class ClippedNormal(NamedTuple):
         return self.mean
 
 
+class Categorical(NamedTuple):
+    """One-hot actions. It takes the same standard normal noise as the other two."""
+
+    logits: jax.Array  # [..., A]
+
+    def sample(self, noise: jax.Array) -> jax.Array:
+        """The action for standard normal `noise` [..., A]. It has no gradient."""
+        gumbel = -jnp.log(-jax.scipy.special.log_ndtr(noise))
+        return jax.nn.one_hot(jnp.argmax(self.logits + gumbel, -1), self.logits.shape[-1])
+
+    def log_prob(self, noise: jax.Array) -> jax.Array:
+        """[...]: the log-probability of `sample(noise)`."""
+        return jnp.sum(self.sample(noise) * nn.log_softmax(self.logits), -1)
+
+    def entropy(self, noise: jax.Array) -> jax.Array:
+        """[...]: exact."""
+        return distrax.Categorical(self.logits).entropy()
+
+    def best(self, key: jax.Array) -> jax.Array:
+        return jax.nn.one_hot(self.logits.argmax(-1), self.logits.shape[-1])
+
+
+Policy = TanhNormal | ClippedNormal | Categorical
+
+
 class Actor(Net):
     """Features [..., F] -> a distribution over actions [..., A].
 
     Attributes:
         hidden: widths of the hidden layers.
         action_size: A.
-        distribution: "clipped_normal", with a mean in (-1, 1) and a std in (min_std, 1); or
-            the paper's "tanh_normal", with a mean in (-5, 5) and a std that starts near 5.
+        distribution: "clipped_normal", with a mean in (-1, 1) and a std in (min_std, 1);
+            the paper's "tanh_normal", with a mean in (-5, 5) and a std that starts near 5; or
+            "categorical".
         min_std: the floor of the standard deviation.
         output_gain: multiplies the last layer's starting variance.
     """
@@ -79,7 +105,11 @@ class Actor(Net):
     output_gain: float = 1.0
 
     @nn.compact
-    def __call__(self, features: jax.Array) -> TanhNormal | ClippedNormal:
+    def __call__(self, features: jax.Array) -> Policy:
+        if self.distribution == "categorical":
+            return Categorical(
+                dense_stack(self, features, self.hidden, self.action_size, self.output_gain)
+            )
         output = dense_stack(self, features, self.hidden, 2 * self.action_size, self.output_gain)
         mean, std = jnp.split(output, 2, -1)
         if self.distribution == "tanh_normal":
@@ -88,4 +118,6 @@ class Actor(Net):
         if self.distribution == "clipped_normal":
             std = self.min_std + (1 - self.min_std) * nn.sigmoid(std + 2)
             return ClippedNormal(jnp.tanh(mean), std)
-        raise ValueError(f"distribution is tanh_normal or clipped_normal: {self.distribution!r}")
+        raise ValueError(
+            f"distribution is tanh_normal, clipped_normal or categorical: {self.distribution!r}"
+        )

@@ -19,6 +19,15 @@ IFACTOR_GRAPH = (
     Block(parents=(0, 1, 2, 3), controllable=False, rewarding=False),
 )
 
+# Neither of the last two blocks can then carry what another holds, a step later and free of KL.
+SEPARATE_GRAPH = (
+    *IFACTOR_GRAPH[:2],
+    Block(parents=(2,), controllable=True, rewarding=False),
+    Block(parents=(3,), controllable=False, rewarding=False),
+)
+
+GRAPHS = {"paper": IFACTOR_GRAPH, "separate": SEPARATE_GRAPH}
+
 
 def rewarding_count(graph: Sequence[Block]) -> int:
     """How many blocks lead to reward. They come first, and can be stepped without the rest."""

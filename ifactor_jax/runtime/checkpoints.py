@@ -26,37 +26,46 @@ class Checkpoint(NamedTuple):
     state: TrainState
     latent: PolicyLatent  # of the training environments
     progress: Progress
+    scenes: Any = None  # the states of pure environments
 
 
 def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
     """The replay's chunks that it names must have been written. Unneeded ones are deleted."""
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(checkpoint.state)):
         raise RunError("The weights are no longer finite. The last checkpoint is intact.")
-    items = ocp.args.Composite(
-        arrays=ocp.args.StandardSave({"state": checkpoint.state, "latent": checkpoint.latent}),
-        progress=ocp.args.JsonSave(dataclasses.asdict(checkpoint.progress)),
-    )
+    items: dict[str, Any] = {
+        "arrays": ocp.args.StandardSave({"state": checkpoint.state, "latent": checkpoint.latent}),
+        "progress": ocp.args.JsonSave(dataclasses.asdict(checkpoint.progress)),
+    }
+    if checkpoint.scenes is not None:
+        items["scenes"] = ocp.args.StandardSave(checkpoint.scenes._asdict())
     try:
         folder.checkpoints.mkdir(exist_ok=True)
         with _manager(folder, max_to_keep=keep, cleanup_tmp_directories=True) as manager:
-            manager.save((manager.latest_step() or 0) + 1, args=items)
+            manager.save((manager.latest_step() or 0) + 1, args=ocp.args.Composite(**items))
             kept = [_progress(manager, number) for number in manager.all_steps()]
         replay_files.delete_others(folder.replay, [chunk for p in kept for chunk in p.chunks])
     except (OSError, ValueError) as error:
         raise RunError(f"Cannot save a checkpoint in {folder.path}: {error}") from error
 
 
-def load(folder: RunFolder, agent: Agent) -> Checkpoint | None:
-    """The newest checkpoint, or None if there is none."""
+def load(folder: RunFolder, agent: Agent, scenes: Any = None) -> Checkpoint | None:
+    """The newest checkpoint, or None if there is none. Given blank `scenes`, it reads those too."""
 
     def read(manager: ocp.CheckpointManager, number: int) -> Checkpoint:
         shapes = {"state": state_shapes(agent), "latent": agent.world.initial(agent.config.envs)}
-        template = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)
-        wanted = ocp.args.Composite(arrays=ocp.args.StandardRestore(template))
-        arrays = manager.restore(number, args=wanted)["arrays"]
-        return Checkpoint(arrays["state"], arrays["latent"], _progress(manager, number))
+        arrays = _arrays(manager, number, "arrays", shapes)
+        stored = scenes and scenes._replace(**_arrays(manager, number, "scenes", scenes._asdict()))
+        return Checkpoint(arrays["state"], arrays["latent"], _progress(manager, number), stored)
 
     return _read_newest(folder, read)
+
+
+def require(folder: RunFolder, agent: Agent) -> Checkpoint:
+    checkpoint = load(folder, agent)
+    if checkpoint is None:
+        raise InputError(f"{folder.path} has no checkpoint yet.")
+    return checkpoint
 
 
 def env_steps(folder: RunFolder) -> int:
@@ -90,6 +99,12 @@ def _manager(folder: RunFolder, **options: Any) -> ocp.CheckpointManager:
             create=False, enable_async_checkpointing=False, multiprocessing_options=alone, **options
         ),
     )
+
+
+def _arrays(manager: ocp.CheckpointManager, number: int, item: str, shapes: T) -> T:
+    template = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)
+    wanted = ocp.args.Composite(**{item: ocp.args.StandardRestore(template)})
+    return manager.restore(number, args=wanted)[item]
 
 
 def _progress(manager: ocp.CheckpointManager, number: int) -> Progress:

@@ -10,7 +10,7 @@ import numpy as np
 from ..envs.vector import VectorEnv
 from ..envs.worker import Command, Reset
 from ..errors import RunError
-from ..learner.acting import Weights, act
+from ..learner.acting import Weights, act, uniform_actions
 from ..learner.agent import Agent
 from ..models.base import PolicyLatent
 from ..records import Transition
@@ -44,7 +44,11 @@ class Collector:
     rows: range  # the numbers of `envs` among all hosts' environments
     episodes: list[Episode]
     latent: PolicyLatent
-    _diverged_in_a_row: int = 0
+    scenes: None = None  # the workers hold the environments' states
+
+    def __post_init__(self) -> None:
+        self._act_seed = np.uint32(derive(self.seed, Purpose.ACT, self.rows.start))  # one a host
+        self._diverged_in_a_row = 0
 
     def collect(self, weights: Weights, ticks: range, uniform: bool) -> Stretch:
         """Takes the policy's actions, or `uniform` ones while its state keeps up."""
@@ -86,15 +90,16 @@ class Collector:
         return Tally(env_steps, int((~self.envs.latest.is_first).sum()), diverged, returns)
 
     def _act(self, weights: Weights, tick: int) -> np.ndarray:
-        seed = np.uint32(derive(self.seed, Purpose.ACT, self.rows.start))  # one for each host
-        outputs = act(self.agent, weights, self.latent, self.envs.latest, seed, tick, True)
+        outputs = act(
+            self.agent, weights, self.latent, self.envs.latest, self._act_seed, tick, True
+        )
         self.latent, actions = jax.device_get(outputs)
         return actions
 
     def _uniform(self, tick: int) -> np.ndarray:
         generator = np.random.default_rng(derive(self.seed, Purpose.PREFILL, tick))
-        actions = generator.uniform(-1, 1, (self.rows.stop, self.envs.spec.action_size))
-        return actions[self.rows.start :].astype(np.float32)
+        draws = generator.random((self.rows.stop, self.envs.spec.action_size))
+        return uniform_actions(self.envs.spec, draws[self.rows.start :])
 
     def _reset(self, row: int) -> Reset:
         return Reset(derive(self.seed, Purpose.EPISODE, self.rows[row], self.episodes[row].index))

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ..errors import InputError, RunError, suggest
-from ..settings.fields import parse_all, show, walk
+from ..settings import suites
+from ..settings.fields import Setting, parse_all, show, walk
+from ..settings.presets import preset
 from ..settings.schema import PRESET_NAMES, Config
 from .signals import Interrupted
 
@@ -27,7 +29,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}\nSee --help for the flags.")
 
-    def add_settings(self) -> None:
+    def add_settings(self, suite: str = "dmc") -> None:
         self.add_argument(
             "--preset",
             choices=("auto", *PRESET_NAMES),
@@ -35,21 +37,28 @@ class Parser(argparse.ArgumentParser):
             help="auto: large on an accelerator, else small; a resumed run keeps its own",
         )
         group = self.add_argument_group("settings (defaults are those of --preset=small)")
-        for item in walk(Config()):
-            if item.name != "preset":
-                default = f" [{show(item.value)}]" if item.value != "" else ""
-                group.add_argument(
-                    f"--{item.name}",
-                    default=argparse.SUPPRESS,
-                    metavar="|".join(item.rule.choices) or "X",
-                    help=item.rule.help + default,
-                )
+        for item in walk(preset("small", {"suite": suite})):
+            if item.name not in ("preset", "suite") and suites.uses(suite, item.name):
+                add_setting(group, item)
 
 
-def given_settings(flags: argparse.Namespace) -> dict[str, Any]:
-    """The settings that were typed, other than the preset."""
-    names = {item.name for item in walk(Config())} - {"preset"}
-    return parse_all(Config(), {name: v for name, v in vars(flags).items() if name in names})
+def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
+    """The settings of `experiments.offline` also have flags without their section's name."""
+    default = f" [{show(item.value)}]" if item.value != "" else ""
+    parser.add_argument(
+        *dict.fromkeys([f"--{item.name.removeprefix('offline.')}", f"--{item.name}"]),
+        dest=item.name,
+        default=argparse.SUPPRESS,
+        metavar="|".join(item.rule.choices) or "X",
+        help=item.rule.help + default,
+    )
+
+
+def given_settings(flags: argparse.Namespace, schema: Any = None) -> dict[str, Any]:
+    """The settings that were typed, other than the preset. They are training's, or `schema`'s."""
+    schema = schema or Config()
+    names = {item.name for item in walk(schema)} - {"preset"}
+    return parse_all(schema, {name: v for name, v in vars(flags).items() if name in names})
 
 
 def run_command(

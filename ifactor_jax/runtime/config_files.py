@@ -21,8 +21,7 @@ _PACKAGES = (
 _NOT_SETTINGS = ("format_version", "versions", "devices", "resolved")
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """The checked settings in a file, by dotted name."""
+def read_table(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         values = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
@@ -37,6 +36,20 @@ def read_settings(path: Path) -> dict[str, Any]:
             f"{path} has format version {version!r}, and this ifactor-jax reads version "
             f"{FORMAT_VERSION}. Upgrade it."
         )
+    return values
+
+
+def study_of(table: dict[str, Any]) -> str | None:
+    """The study that wrote a config.json, or None for a run's."""
+    resolved = table.get("resolved")
+    return resolved.get("study") if isinstance(resolved, dict) else None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The checked settings in a file, by dotted name."""
+    values = read_table(path)
+    if study := study_of(values):
+        raise InputError(f"{path} belongs to experiments.{study}, which trains no agent.")
     settings = {name: value for name, value in values.items() if name not in _NOT_SETTINGS}
     try:
         return parse_all(Config(), flatten(settings))
@@ -44,7 +57,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from error
 
 
-def write_config(path: Path, config: Config, device: str, resolved: dict[str, Any]) -> None:
+def write_config(path: Path, config: Any, device: str, resolved: dict[str, Any]) -> None:
     """`resolved` records what the automatic settings came to on this device."""
     versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
     about = {"resolved": resolved, "devices": [device], "versions": versions}

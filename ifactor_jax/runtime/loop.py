@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import jax
 from tqdm import tqdm
 
 from . import hosts
+from .bars import progress_bar
 from .collector import Stretch
 from .placement import Placement
 from .run import Run
@@ -61,8 +61,10 @@ class Loop:
             raise Interrupted(number)
         self.writer.check()
         self._active = [run for run in self._active if not self._tend(run)]
-        if not self._active:
-            return
+        if self._active:
+            self._advance()
+
+    def _advance(self) -> None:
         scans = min(map(self._scans_owed, self._active))
         # Overlap may put off one round of updates, and no more.
         lag = self.runs[0].config.train.round_updates // self.placement.scan_length
@@ -131,16 +133,9 @@ class Loop:
         self.seconds[phase] += time.perf_counter() - started
 
     def _progress_bar(self) -> tqdm:
-        return tqdm(
-            total=sum(max(run.config.steps, run.progress.env_steps) for run in self.runs),
-            initial=sum(run.progress.env_steps for run in self.runs),
-            unit=" steps",
-            smoothing=0.05,
-            dynamic_ncols=True,
-            mininterval=0.5 if sys.stderr.isatty() else 30,
-            maxinterval=60,
-            disable=not hosts.is_leader(),
-        )
+        total = sum(max(run.config.steps, run.progress.env_steps) for run in self.runs)
+        done = sum(run.progress.env_steps for run in self.runs)
+        return progress_bar(total, done, " steps", hosts.is_leader())
 
     def _show(self, bar: tqdm) -> None:
         returns = {

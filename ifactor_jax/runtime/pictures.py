@@ -1,11 +1,9 @@
-"""What the agent saw and what its model predicts, as images and GIFs."""
+"""What the agent saw and what its model predicts, as strips of images."""
 
 import functools
-import io
 
 import jax
 import numpy as np
-from PIL import Image
 
 from ..learner.agent import Agent
 from ..learner.state import counter_key
@@ -15,15 +13,6 @@ from ..seeds import Purpose
 
 _CONTEXT = 5  # steps that the model sees before it predicts
 _LENGTH = 20
-_FRAME_MS = 40
-
-
-def encode_gif(frames: np.ndarray) -> bytes:
-    """uint8 frames [T, H, W, 3] as a looping GIF."""
-    first, *rest = (Image.fromarray(frame) for frame in frames)
-    file = io.BytesIO()
-    first.save(file, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
-    return file.getvalue()
 
 
 def prediction_strips(agent: Agent, params: Params, episode: Transition) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ..envs.pure import PureEnv
 from ..errors import InputError
 from ..learner.agent import make_agent
 from ..learner.train_step import make_train_step
@@ -18,6 +19,7 @@ from ..records import EnvSpec
 from ..settings.schema import Config
 from ..sharding import AXIS
 from . import hosts, machine
+from .fused_step import make_fused_step
 from .machine import GIB
 
 T = TypeVar("T")
@@ -32,13 +34,20 @@ class Placement:
     scan_length: int
     overlap: bool
     replay_on_host: bool
+    fused: bool = False  # pure environments step inside the scan of updates
 
     def train_step(self, config: Config, spec: EnvSpec) -> jax.stages.Wrapped:
         agent = make_agent(config, spec, jnp.dtype(self.precision))
         return make_train_step(agent, self.scan_length, self.mesh, compiler_options(self.precision))
 
+    def fused_step(self, config: Config, env: PureEnv) -> jax.stages.Wrapped:
+        agent = make_agent(config, env.spec, jnp.dtype(self.precision))
+        return make_fused_step(agent, env, self.scan_length, compiler_options(self.precision))
+
     def resuming(self, *updates: int) -> "Placement":
         """With scans that fit runs which another scan length left in the middle of a round."""
+        if self.fused:
+            return self
         return dataclasses.replace(self, scan_length=math.gcd(self.scan_length, *updates))
 
     def describe(self) -> str:
@@ -52,11 +61,15 @@ class Placement:
             "scan_length": self.scan_length,
             "overlap": self.overlap,
             "replay": "host" if self.replay_on_host else "device",
+            "fused": self.fused,
         }
 
 
-def place(config: Config, replay_bytes: int = 0, seeds: int = 1) -> Placement:
-    """Makes every choice, for `seeds` learners with a replay of `replay_bytes` each."""
+def place(config: Config, replay_bytes: int = 0, seeds: int = 1, pure: bool = False) -> Placement:
+    """Makes every choice, for `seeds` learners with a replay of `replay_bytes` each.
+
+    `pure` says that the environment is written in JAX.
+    """
     mesh = _choose_mesh(config.train.devices)
     if seeds > 1 and mesh.size > 1:
         raise InputError("--seeds works on one device. Start one command for each device instead.")
@@ -75,6 +88,8 @@ def place(config: Config, replay_bytes: int = 0, seeds: int = 1) -> Placement:
         )
     overlap = {"on": True, "off": False, "auto": not machine.on_cpu()}[config.train.overlap]
     precision = choose_precision(config.train.precision)
+    if pure and seeds == mesh.size == 1 and not on_host:
+        return Placement(mesh, precision, longest_scan(config), False, False, fused=True)
     return Placement(mesh, precision, choose_scan_length(config, on_host), overlap, on_host)
 
 
@@ -86,12 +101,17 @@ def choose_precision(setting: str) -> str:
     return "bfloat16" if usable and machine.has_bfloat16() else "float32"
 
 
-def choose_scan_length(config: Config, replay_on_host: bool = False) -> int:
-    """The longest scan within the setting that divides a round, so no result depends on it."""
+def longest_scan(config: Config, replay_on_host: bool = False) -> int:
+    """The setting, or else a few seconds' worth of updates."""
     usual = (2 if config.model.images == "conv" else 25) if machine.on_cpu() else 100
     if replay_on_host:  # a round waits for the batches of its first scan
         usual = min(usual, 5)
-    most, updates = config.train.scan_length or usual, config.train.round_updates
+    return config.train.scan_length or usual
+
+
+def choose_scan_length(config: Config, replay_on_host: bool = False) -> int:
+    """The longest scan that divides a round, so that no result depends on it."""
+    most, updates = longest_scan(config, replay_on_host), config.train.round_updates
     return max(n for n in range(1, min(most, updates) + 1) if updates % n == 0)
 
 

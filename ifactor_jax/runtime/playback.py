@@ -5,32 +5,31 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..envs.base import MakeEnv
-from ..errors import InputError
+from ..analysis.animations import encode_gif
+from ..envs.suites import Environment
 from ..learner.acting import Weights
 from ..learner.agent import make_agent
 from ..settings.schema import Config
 from . import checkpoints, placement
 from .evaluation import evaluate, evaluation_envs
 from .files import write_json
-from .pictures import encode_gif, prediction_strips
+from .pictures import prediction_strips
 from .run_folder import RunFolder
 
 
-def evaluate_run(make_env: MakeEnv, config: Config, folder: RunFolder) -> dict[str, Any]:
+def evaluate_run(source: Environment, config: Config, folder: RunFolder) -> dict[str, Any]:
     """Plays the newest checkpoint, and writes returns, video and predictions to `evaluation/`."""
     placement.enable_compilation_cache()
-    with evaluation_envs(make_env, config) as envs:
+    with evaluation_envs(source, config) as envs:
         agent = make_agent(config, envs.spec)
-        checkpoint = checkpoints.load(folder, agent)
-        if checkpoint is None:
-            raise InputError(f"{folder.path} has no checkpoint yet.")
+        checkpoint = checkpoints.require(folder, agent)
         weights = placement.for_acting(Weights.of(checkpoint.state))
-        returns, episode = evaluate(agent, weights, envs)
+        returns, lengths, episode = evaluate(agent, weights, envs)
     result = {
         "env_steps": checkpoint.progress.env_steps,
         "eval_returns": returns,
         "eval_return": float(np.mean(returns)),
+        "eval_lengths": lengths,
     }
     folder.evaluation.mkdir(exist_ok=True)
     write_json(folder.evaluation / "result.json", result)

@@ -23,6 +23,7 @@ class Progress:
     seconds: float = 0.0
     evaluated_at: int = 0  # env steps
     eval_returns: list[float] = dataclasses.field(default_factory=list)
+    eval_lengths: list[int] = dataclasses.field(default_factory=list)  # in env steps
     logged_bytes: int = 0  # the length of metrics.jsonl
     chunks: list[list[int]] = dataclasses.field(default_factory=list)  # [start, stop] in ticks
 

@@ -10,19 +10,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..envs.vector import VectorEnv
-from ..errors import RunError
+from ..envs.suites import Envs
 from ..learner.acting import Weights
 from ..learner.state import TrainState
 from ..models.base import Metrics
 from ..records import Transition
 from ..settings.schema import Config
-from . import checkpoints, hosts, placement, replay_files, schedule
+from . import checkpoints, hosts, losses, placement, replay_files, schedule
 from .collector import Collector, Stretch
 from .evaluation import evaluate
 from .logs import Logs
 from .pictures import prediction_strips
 from .progress import Progress
+from .pure_collector import PureCollector
 from .replays import Replay
 from .run_folder import RunFolder
 from .writer import Writer
@@ -37,10 +37,10 @@ class Run:
     state: TrainState
     progress: Progress
     replay: Replay
-    collector: Collector
+    collector: Collector | PureCollector
     writer: Writer
     logs: Logs | None  # only the leader has logs and evaluates
-    eval_envs: VectorEnv | None
+    eval_envs: Envs | None
     started: float  # on the monotonic clock, as if the run had never stopped
 
     def __post_init__(self) -> None:
@@ -82,21 +82,23 @@ class Run:
             progress.agent_steps += sum(tally.agent_steps for tally in tallies)
             progress.diverged += sum(tally.diverged for tally in tallies)
             if returns := [value for tally in tallies for value in tally.returns]:
-                self.latest["return"] = float(np.mean(returns))
-                self._log({"train/return": self.latest["return"]})
+                self.log_return(float(np.mean(returns)))
+
+    def log_return(self, mean: float) -> None:
+        """Of the training episodes that have just ended."""
+        self.latest["return"] = mean
+        self._log({"train/return": mean})
 
     def learned(self, state: TrainState, metrics: Metrics) -> None:
         self.state = state
         series, updates, in_a_row = jax.device_get((metrics, state.updates, state.skipped_in_a_row))
+        if updates == self.updates:
+            return
         self.updates = int(updates)
         self._unlogged.append(series)
         if in_a_row >= self.config.train.max_skips:
-            names = ", ".join(name for name, x in series.items() if not np.isfinite(x[-1]))
             self.log_losses()
-            raise RunError(
-                f"Stopped after {in_a_row} non-finite updates in a row (not finite: {names}). "
-                f"They changed no weight, and {self.folder.checkpoints} is as it was."
-            )
+            raise losses.not_finite(series, in_a_row, self.folder)
 
     def losses_due(self) -> bool:
         return bool(self._unlogged) and self._due(self.config.output.log_every, self._logged_at)
@@ -109,27 +111,26 @@ class Run:
         return self._due(self.config.output.save_every, self._saved_at[0])
 
     def log_losses(self) -> None:
-        """Logs each metric's mean over the updates since the last time, without skipped ones."""
-        series = jax.tree.map(lambda *scans: np.concatenate(scans), *self._unlogged)
-        applied = np.isfinite(list(series.values())).all(0)
-        means = {name: float(x[applied].mean()) for name, x in series.items() if applied.any()}
         counts = {
             "skipped_updates": int(self.state.skipped),
             "diverged_episodes": self.progress.diverged,
         }
-        self._log(counts | means)
+        self._log(counts | losses.means(self._unlogged))
         self._unlogged, self._logged_at = [], self.progress.env_steps
 
     def evaluate(self, on_step: Callable[[], None]) -> None:
-        now, returns = self.progress.env_steps, list[float]()
+        now, returns, lengths = self.progress.env_steps, list[float](), list[int]()
         if self.eval_envs is not None:
             weights = self.weights()
-            returns, episode = evaluate(self.collector.agent, weights, self.eval_envs, on_step)
+            agent = self.collector.agent
+            returns, lengths, episode = evaluate(agent, weights, self.eval_envs, on_step)
             self.writer.submit(self._log_pictures, now, weights, episode)
-        returns = hosts.gather(returns)[0]
-        self.progress.evaluated_at, self.progress.eval_returns = now, returns
+        returns, lengths = hosts.gather((returns, lengths))[0]
+        progress = self.progress
+        progress.evaluated_at, progress.eval_returns, progress.eval_lengths = now, returns, lengths
         self.latest["eval"] = float(np.mean(returns))
-        self._log({"eval/return": self.latest["eval"], "eval/std": float(np.std(returns))})
+        scores = {"return": np.mean(returns), "std": np.std(returns), "length": np.mean(lengths)}
+        self._log({f"eval/{name}": float(score) for name, score in scores.items()})
 
     def save(self) -> None:
         """Copies what a checkpoint holds, and leaves the writing to the writer."""
@@ -144,11 +145,11 @@ class Run:
                 self.writer.submit(replay_files.write_chunk, folder.replay, chunk, steps)
         progress.episodes = [one for host in hosts.gather(self.collector.episodes) for one in host]
         progress.seconds = time.monotonic() - self.started
-        latent = hosts.gather_rows(self.collector.latent)
+        latent, scenes = hosts.gather_rows((self.collector.latent, self.collector.scenes))
         if self.logs is not None:
             progress.logged_bytes = self.logs.flush()
             state = placement.to_numpy(self.state)
-            checkpoint = checkpoints.Checkpoint(state, latent, copy.deepcopy(progress))
+            checkpoint = checkpoints.Checkpoint(state, latent, copy.deepcopy(progress), scenes)
             self.writer.submit(checkpoints.save, folder, checkpoint, self.config.output.keep)
 
     def result(self) -> dict[str, Any]:
@@ -157,6 +158,7 @@ class Run:
             "updates": self.updates,
             "eval_returns": self.progress.eval_returns,
             "eval_return": float(np.mean(self.progress.eval_returns)),
+            "eval_lengths": self.progress.eval_lengths,
             "seconds": self.progress.seconds,
         }
 

@@ -1,6 +1,8 @@
 """A run's folder: what is where, and whether a command may continue in it."""
 
 import contextlib
+import dataclasses
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from ..errors import InputError
 from ..settings.fields import show, walk
 from ..settings.presets import preset
 from ..settings.schema import Config
-from .config_files import read_settings
+from .config_files import read_settings, read_table, study_of
 
 
 class RunFolder:
@@ -23,6 +25,9 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.replay = self.path / "replay"
         self.evaluation = self.path / "evaluation"
+        self.analysis = self.path / "analysis"
+        self.data = self.path / "data.json"
+        self.latents = self.path / "latents.npz"
 
     def stored_settings(self) -> dict[str, Any]:
         """The settings of the run in this folder; empty if there is none."""
@@ -43,10 +48,19 @@ class RunFolder:
         settings = self.stored_settings()
         return preset(settings["preset"], settings) if settings else None
 
+    def required_config(self) -> Config:
+        config = self.stored_config()
+        if config is None:
+            raise InputError(f"{self.path} is not a run folder: it has no config.json.")
+        return config
+
+    def has_checkpoint(self) -> bool:
+        return any(self.checkpoints.glob("[0-9]*"))
+
     def check_resumable(self, config: Config) -> None:
         """A run that never saved has nothing to keep, and may start again with other settings."""
         stored = self.stored_config()
-        if stored is None or not any(self.checkpoints.glob("[0-9]*")):
+        if stored is None or not self.has_checkpoint():
             return
         changes = [
             f"  {old.name}: stored {show(old.value)}, now {show(new.value)}"
@@ -57,6 +71,21 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds a run with other settings:\n" + "\n".join(changes) + "\n"
                 "Choose another --logdir, or leave those settings as they were to resume it."
+            )
+
+    def check_study(self, config: Any) -> None:
+        """A study may run again in its own folder, but replaces no other results."""
+        if not self.config.exists():
+            self.stored_settings()
+            return
+        stored = read_table(self.config)
+        if not study_of(stored):
+            raise InputError(f"{self.path} holds another command's run. Choose another --logdir.")
+        now = json.loads(json.dumps(dataclasses.asdict(config)))
+        if changed := [name for name, value in now.items() if stored.get(name, value) != value]:
+            raise InputError(
+                f"{self.path} holds results with another {', '.join(changed)}. Choose another "
+                "--logdir, or delete that folder."
             )
 
     @contextlib.contextmanager

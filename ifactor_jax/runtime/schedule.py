@@ -2,26 +2,34 @@
 
 import math
 
+from ..records import Array
 from ..settings.schema import Config
 
 _MOST_QUIET_TICKS = 512  # bounds the steps that wait on the host, and the wait for a signal
 
 
+def rounds_earned(config: Config, env_steps: Array) -> Array:
+    """One for the prefill, and one for each whole round of steps after it. At most 0 before."""
+    return 1 + (env_steps - config.train.prefill) // config.train.round_steps
+
+
 def updates_earned(config: Config, env_steps: int) -> int:
-    """One round of updates for the prefill, and one for each whole round of steps after it."""
-    train = config.train
-    return max(0, 1 + (env_steps - train.prefill) // train.round_steps) * train.round_updates
+    return max(0, rounds_earned(config, env_steps)) * config.train.round_updates
+
+
+def steps_to_rest(config: Config, env_steps: int) -> int:
+    """Env steps to the next log, checkpoint or evaluation, or to the budget."""
+    intervals = (config.output.log_every, config.output.save_every, config.eval.every)
+    return min(config.steps - env_steps, *(every - env_steps % every for every in intervals))
 
 
 def quiet_ticks(config: Config, env_steps: int, ticks: int) -> int:
     """How many ticks can be taken before anything may be due, since none exceeds its repeat."""
     train = config.train
-    intervals = (config.output.log_every, config.output.save_every, config.eval.every)
     to_round = train.round_steps - (env_steps - train.prefill) % train.round_steps
     steps = min(
-        config.steps - env_steps,
+        steps_to_rest(config, env_steps),
         train.prefill - env_steps if env_steps < train.prefill else to_round,
-        *(every - env_steps % every for every in intervals),
     )
     most = train.length - ticks if ticks < train.length else _MOST_QUIET_TICKS
     return min(math.ceil(steps / (config.envs * config.env.repeat)), most)

@@ -3,10 +3,9 @@
 import argparse
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..envs.base import MakeEnv
 from ..errors import InputError
 from ..settings.fields import parse_all, split_list
 from ..settings.presets import preset
@@ -17,13 +16,12 @@ from .config_files import read_settings
 from .run_folder import RunFolder
 
 
-def run_training(
-    parser: Parser, argv: Sequence[str] | None, environment: Callable[[Config], MakeEnv]
-) -> None:
-    flags = parse_training(parser, argv)
+def run_training(parser: Parser, argv: Sequence[str] | None, suite: str = "dmc") -> None:
+    flags = parse_training(parser, argv, suite)
     with _among_hosts(flags):
-        config, folders = plan_runs(flags)
+        config, folders = plan_runs(flags, suite)
         # Workers import the command's file too, and have no use for JAX.
+        from ..envs.suites import environment
         from .training import train_seeds
 
         keep_freed_memory()
@@ -33,15 +31,21 @@ def run_training(
             print(f"Evaluation return {reached}{which}.")
 
 
-def parse_training(parser: Parser, argv: Sequence[str] | None) -> argparse.Namespace:
+def add_run_flags(parser: Parser, default_folder: str) -> None:
     parser.add_argument(
         "--logdir",
         metavar="DIR",
-        help="the run folder; the same command resumes it [runs/TASK/PRESET-seedN]",
+        help=f"the run folder; the same command resumes it [{default_folder}]",
     )
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="settings from TOML, or a run's config.json"
     )
+
+
+def parse_training(
+    parser: Parser, argv: Sequence[str] | None, suite: str = "dmc"
+) -> argparse.Namespace:
+    add_run_flags(parser, "runs/TASK/PRESET-seedN")
     parser.add_argument(
         "--seeds",
         metavar="N,N,...",
@@ -55,30 +59,39 @@ def parse_training(parser: Parser, argv: Sequence[str] | None) -> argparse.Names
     )
     group.add_argument("--hosts", type=int, metavar="N", help="how many processes take part")
     group.add_argument("--host", type=int, metavar="I", help="this one's number, from 0")
-    parser.add_settings()
+    parser.add_settings(suite)
     return parser.parse(argv)
 
 
-def plan_runs(flags: argparse.Namespace) -> tuple[Config, dict[int, RunFolder]]:
-    """The settings, and each seed's folder.
+def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, dict[int, RunFolder]]:
+    """The settings, and each seed's folder."""
+    seeds = _seeds(flags)
+    named = _named_folders(flags.logdir, seeds) if flags.logdir else []
+    config = chosen_config(flags, suite, named)
+    if not config.task:
+        raise InputError("Name a task, such as --task=cheetah_run.")
+    seeds = seeds or [config.seed]
+    folders = named or [
+        RunFolder(Path("runs", config.task, f"{config.preset}-seed{seed}")) for seed in seeds
+    ]
+    return config, dict(zip(seeds, folders, strict=True))
 
-    Flags override the config file, which overrides the run in --logdir or else the preset.
+
+def chosen_config(flags: argparse.Namespace, suite: str, named: Sequence[RunFolder]) -> Config:
+    """Flags override the config file, which overrides the run in --logdir or else the preset.
+
+    Only a folder that the user `named` lends its settings: a trial in the default one must not
+    change what a later, plainer command means.
     """
     given = (read_settings(flags.config) if flags.config else {}) | given_settings(flags)
     if flags.preset != "auto":
         given["preset"] = flags.preset
-    seeds = _seeds(flags)
-    # Only a folder that the user names lends its settings: a trial in the default one must not
-    # change what a later, plainer command means.
-    named = _named_folders(flags.logdir, seeds) if flags.logdir else []
     stored = next(filter(None, (folder.stored_settings() for folder in named)), {})
+    for origin, settings in ((flags.config, given), (flags.logdir, stored)):
+        if settings.get("suite", suite) != suite:
+            raise InputError(f"{origin} belongs to experiments.{settings['suite']}, not {suite}.")
     name = given.get("preset") or stored.get("preset") or default_preset()
-    config = preset(name, (stored if stored.get("preset") == name else {}) | given)
-    if not config.task:
-        raise InputError("Name a task, such as --task=cheetah_run.")
-    seeds = seeds or [config.seed]
-    folders = named or [RunFolder(Path("runs", config.task, f"{name}-seed{n}")) for n in seeds]
-    return config, dict(zip(seeds, folders, strict=True))
+    return preset(name, (stored if stored.get("preset") == name else {}) | given | {"suite": suite})
 
 
 def _seeds(flags: argparse.Namespace) -> list[int]:

@@ -1,8 +1,9 @@
-"""The presets, each as its differences from `small`."""
+"""The presets, each as its differences from the Control Suite's `small`."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from . import suites
 from .fields import override
 from .schema import Config
 
@@ -92,5 +93,7 @@ _PRESETS: Mapping[str, Mapping[str, Any]] = {
 
 
 def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """The named preset, with `overrides` by dotted name."""
-    return override(Config(), {**_PRESETS.get(name, {}), **(overrides or {}), "preset": name})
+    """The named preset of the suite in `overrides`, with those by dotted name."""
+    overrides = overrides or {}
+    of_suite = suites.changes(overrides.get("suite", "dmc"), name)
+    return override(Config(), {**_PRESETS.get(name, {}), **of_suite, **overrides, "preset": name})

@@ -1,4 +1,4 @@
-"""The settings of online training. The defaults are the `small` preset.
+"""The settings of training. The defaults are the `small` preset of the Control Suite.
 
 An env step is one control step of the simulator, and counts sum over environments. An agent
 step is `env.repeat` env steps.
@@ -11,7 +11,8 @@ from ..errors import InputError
 from .fields import parse, setting, walk
 
 PRESET_NAMES = ("small", "large", "paper", "debug")
-_MOST_SEED = 2**32 - 1
+SUITES = ("dmc", "cartpole", "offline")
+MOST_SEED = 2**32 - 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,30 @@ class EnvConfig:
     camera: int = setting(-1, "camera index; -1 for the task's usual one", least=-1)
     fast_render: bool = setting(True, "no shadows or reflections, and coarser meshes")
     workers: int = setting(0, "worker processes; 0 for one per core", least=0, may_change=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class CartpoleConfig:
+    rules: str = setting(
+        "modified",
+        "standard has Gymnasium's integration, 12 degree limit and reward of 1",
+        choices=("modified", "standard"),
+    )
+    start_range: float = setting(
+        0.05, "metres from the centre within which the carts start", least=0, below=2.4
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class OfflineConfig:
+    data: str = setting("", "an .npz file, a folder of them, or a run folder", may_change=True)
+    updates: int = setting(10_000, "budget in updates", least=1, most=10**9, may_change=True)
+    held_out: float = setting(
+        0.1, "share of the steps, from the end, that only the analysis sees", above=0, most=0.5
+    )
+    max_gib: float = setting(4.0, "largest data to load, in GiB", above=0, may_change=True)
+    log_every: int = setting(100, "updates between logged losses", least=1, may_change=True)
+    save_every: int = setting(2000, "updates between checkpoints", least=1, may_change=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +67,11 @@ class ModelConfig:
     z_sizes: tuple[int, ...] = setting(
         (24, 8, 4, 4), "Gaussian size of each block", least=1, entries=4
     )
+    graph: str = setting(
+        "paper",
+        "what blocks 3 and 4 read: all four blocks, or each only itself",
+        choices=("paper", "separate"),
+    )
     images: str = setting(
         "patch",
         "image networks: non-overlapping patches, or convolutions",
@@ -59,6 +89,14 @@ class ModelConfig:
     posterior_weight: float = setting(0.1, "factor on the KL's gradient to the posterior", least=0)
     std_bias: float = setting(0.0, "starting bias of the posteriors' std, before its softplus")
     reward_weight: float = setting(30.0, "weight of the reward loss", least=0)
+    vector_weight: float = setting(30.0, "weight of the loss on vector observations", least=0)
+    decoder_gradient: float = setting(
+        1.0, "factor on the decoder's gradient into blocks 1 and 2", least=0
+    )
+    open_loop: int = setting(
+        0, "steps over which rewards are also predicted from the actions alone", least=0
+    )
+    weight_decay: float = setting(0.0, "AdamW's, for the world model", least=0)
     learning_rate: float = setting(1e-3, "Adam's, for the world model", above=0)
 
 
@@ -83,7 +121,7 @@ class PolicyConfig:
     actor: tuple[int, ...] = setting((128, 128), "hidden widths of the actor", least=1)
     value: tuple[int, ...] = setting((128, 128), "hidden widths of the value", least=1)
     distribution: str = setting(
-        "clipped_normal", "of actions", choices=("clipped_normal", "tanh_normal")
+        "clipped_normal", "of continuous actions", choices=("clipped_normal", "tanh_normal")
     )
     min_std: float = setting(0.1, "floor of the actor's standard deviation", above=0, below=1)
     horizon: int = setting(10, "imagined agent steps", least=2)
@@ -99,7 +137,7 @@ class PolicyConfig:
         least=0,
         most=1,
     )
-    exploration: float = setting(0.0, "std of noise added to actions while collecting", least=0)
+    exploration: float = setting(0.0, "std of noise on continuous actions in collecting", least=0)
     actor_learning_rate: float = setting(3e-4, "Adam's, for the actor", above=0)
     value_learning_rate: float = setting(3e-4, "Adam's, for the value", above=0)
 
@@ -158,11 +196,12 @@ class OutputConfig:
 class EvalConfig:
     every: int = setting(10_000, "env steps between evaluations", least=1, may_change=True)
     episodes: int = setting(10, "episodes per evaluation", least=1, may_change=True)
-    seed: int = setting(1841, "seed of those episodes", least=0, most=_MOST_SEED, may_change=True)
+    seed: int = setting(1841, "seed of those episodes", least=0, most=MOST_SEED, may_change=True)
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
+    suite: str = setting("dmc", "the command that trains the run", choices=SUITES)
     task: str = setting("", "Control Suite task, as domain_task")
     preset: str = setting("small", "the preset these settings start from", choices=PRESET_NAMES)
     agent: str = setting("ifactor", "the world model", choices=("ifactor",))
@@ -174,8 +213,10 @@ class Config:
         may_change=True,
     )
     envs: int = setting(4, "parallel environments", least=1, most=4096)
-    seed: int = setting(0, "seed of weights, episodes and batches", least=0, most=_MOST_SEED)
+    seed: int = setting(0, "seed of weights, episodes and batches", least=0, most=MOST_SEED)
     env: EnvConfig = EnvConfig()
+    cartpole: CartpoleConfig = CartpoleConfig()
+    offline: OfflineConfig = OfflineConfig()
     net: NetConfig = NetConfig()
     model: ModelConfig = ModelConfig()
     mi: MIConfig = MIConfig()
@@ -194,6 +235,13 @@ class Config:
                 f"policy.starts is {self.policy.starts}, but a batch holds only {states} states "
                 "(train.batch x train.length). Lower it, or set it to 0 for all."
             )
+        if self.model.open_loop >= self.train.length:
+            raise InputError(
+                f"model.open_loop is {self.model.open_loop}, but must be below train.length, "
+                f"{self.train.length}."
+            )
+        if self.suite == "cartpole" and self.env.repeat != 1:
+            raise InputError(f"The cartpole's env.repeat must be 1, not {self.env.repeat}.")
         window = self.envs * self.env.repeat * self.train.length
         for name, steps in (("steps", self.steps), ("train.replay_steps", self.train.replay_steps)):
             if steps < window:

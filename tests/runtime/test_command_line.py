@@ -118,4 +118,4 @@ def test_each_seed_has_its_own_folder_and_a_resume_needs_only_the_seeds(tmp_path
 )
 def test_bad_seeds_and_hosts_are_named(flags, message):
     with pytest.raises(InputError, match=message):
-        run_training(Parser("test", ""), ["--task=a_b", *flags], None)
+        run_training(Parser("test", ""), ["--task=a_b", *flags])

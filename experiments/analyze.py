@@ -1,0 +1,46 @@
+"""Show what each block of a run's world model holds, on one page in RUN/analysis/."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
+from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.settings.fields import override, walk
+from ifactor_jax.settings.studies import AnalysisConfig
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = Parser("analyze", __doc__)
+    parser.add_argument("--logdir", required=True, metavar="RUN", help="the run folder")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=argparse.SUPPRESS,
+        metavar="PATH",
+        help="where the episodes of experiments.offline are now, if they have moved",
+    )
+    for item in walk(AnalysisConfig()):
+        add_setting(parser, item)
+    flags = parser.parse(argv)
+    folder = RunFolder(flags.logdir)
+    config = folder.required_config()
+    analysis = override(AnalysisConfig.of(config), given_settings(flags, AnalysisConfig()))
+    if "data" in flags:
+        if config.suite != "offline":
+            raise InputError(f"--data is for runs of experiments.offline, not {config.suite}.")
+        config = override(config, {"offline.data": str(flags.data)})
+    if not folder.has_checkpoint():
+        raise InputError(f"{folder.path} has no checkpoint yet.")
+    # Workers import this file too, and have no use for JAX.
+    from ifactor_jax.runtime.inspection import analyze_run
+    from ifactor_jax.runtime.offline import recorded_data
+
+    recording = recorded_data(config, folder) if config.suite == "offline" else None
+    analyze_run(config, analysis, folder, recording)
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))

@@ -1,0 +1,48 @@
+"""Learn a world model from recorded episodes, analyze it, and export each block's latents."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime.allocator import keep_freed_memory
+from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
+from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.runtime.training_command import add_run_flags, chosen_config
+from ifactor_jax.settings.fields import override, walk
+from ifactor_jax.settings.studies import AnalysisConfig
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = Parser("offline", __doc__)
+    add_run_flags(parser, "runs/offline/DATA/PRESET-seedN")
+    for item in walk(AnalysisConfig()):
+        if item.name in ("frames", "probe_steps"):
+            add_setting(parser, item)
+    parser.add_settings("offline")
+    flags = parser.parse(argv)
+    named = [RunFolder(flags.logdir)] if flags.logdir else []
+    config = chosen_config(flags, "offline", named)
+    analysis = override(AnalysisConfig.of(config), given_settings(flags, AnalysisConfig()))
+    if not config.offline.data:
+        raise InputError("Name the episodes, such as --data=episodes.npz.")
+    data = Path(config.offline.data).expanduser().resolve()
+    config = override(config, {"offline.data": str(data)})
+    default = Path("runs", "offline", data.stem, f"{config.preset}-seed{config.seed}")
+    folder = named[0] if named else RunFolder(default)
+    folder.check_resumable(config)
+
+    from ifactor_jax.runtime.inspection import analyze_run, export_latents
+    from ifactor_jax.runtime.offline import recorded_data, train_offline
+
+    recording = recorded_data(config, folder)
+    keep_freed_memory()
+    with folder.claim():
+        train_offline(config, recording, folder)
+        export_latents(config, recording, folder)
+        print(f"The latents are in {folder.latents}")
+        analyze_run(config, analysis, folder, recording)
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))

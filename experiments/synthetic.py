@@ -1,0 +1,35 @@
+"""Recover the four blocks of a known process, or of your own episodes, and score them."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
+from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.settings.fields import override, walk
+from ifactor_jax.settings.studies import SyntheticConfig
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = Parser("synthetic", __doc__)
+    parser.add_argument(
+        "--logdir", metavar="DIR", help="for the results [runs/synthetic/METHOD-ENCODER-seedN]"
+    )
+    for item in walk(SyntheticConfig()):
+        add_setting(parser, item)
+    given = given_settings(flags := parser.parse(argv), SyntheticConfig())
+    config = override(SyntheticConfig(), given)
+    if config.data and (unused := given.keys() & {"episodes", "length", "burn_in"}):
+        raise InputError(f"--{min(unused)} is for generated episodes, and --data replaces those.")
+    name = f"{config.method}-{'invertible' if config.invertible else 'vae'}-seed{config.seed}"
+    folder = RunFolder(flags.logdir or Path("runs", "synthetic", Path(config.data).stem, name))
+    folder.check_study(config)
+
+    from ifactor_jax.runtime.synthetic_run import run_synthetic
+
+    run_synthetic(config, folder)
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))

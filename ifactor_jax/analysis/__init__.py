@@ -1,0 +1,1 @@
+"""What the blocks of a world model hold."""

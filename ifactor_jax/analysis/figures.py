@@ -1,0 +1,67 @@
+"""Matplotlib figures that the analysis page and the synthetic study share."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+MI_LABELS = (
+    "I1: return; blocks 1, 2",
+    "I2: return; blocks 3, 4",
+    "I3: action; blocks 1, 3",
+    "I4: action; blocks 2, 4",
+)
+
+Curve = tuple[Sequence[float], Sequence[float]]
+
+
+def panels(count: int, width: float, height: float) -> tuple[Figure, Sequence[Axes]]:
+    """Side by side, each of that size in inches."""
+    figure = Figure(figsize=(count * width, height), dpi=110, layout="constrained")
+    return figure, figure.subplots(1, count, squeeze=False)[0]
+
+
+def heat_map(
+    axis: Axes, values: np.ndarray, rows: Sequence[str], columns: Sequence[str], **labels: str
+) -> None:
+    """Values that mostly lie in [0, 1], each also as text."""
+    axis.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        colour = "white" if value > 0.6 else "black"
+        axis.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour)
+    axis.set_xticks(range(len(columns)), columns)
+    axis.set_yticks(range(len(rows)), rows, parse_math=False)
+    axis.tick_params(length=0)
+    axis.spines[:].set_visible(False)
+    axis.set(**labels)
+
+
+def curves(axis: Axes, lines: Mapping[str, Curve], **labels: str) -> None:
+    for name, (x, y) in lines.items():
+        axis.plot(x, y, ".-" if len(x) < 30 else "-", label=name)
+    axis.spines[["top", "right"]].set_visible(False)
+    axis.legend(frameon=False, fontsize=9)
+    axis.set(**labels)
+
+
+def observation_rows(rows: Mapping[str, np.ndarray], xlabel: str = "") -> Figure:
+    """A labelled strip for each row of uint8 images [n, H, W, 3] or standardised vectors [n, D]."""
+    count = max(map(len, rows.values()))
+    images = next(iter(rows.values())).ndim == 4
+    size = (1.5 + 0.9 * max(count, 4), 0.4 + (0.95 if images else 1.1) * len(rows))
+    figure = Figure(figsize=size, dpi=110, layout="constrained")
+    axes = figure.subplots(len(rows), squeeze=False)[:, 0]
+    for axis, (label, row) in zip(axes, rows.items(), strict=True):
+        if images:
+            framed = np.pad(row, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=190)
+            axis.imshow(np.hstack(list(framed)), interpolation="antialiased")
+        else:
+            drawn = axis.imshow(row.T, cmap="RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto")
+        axis.set_ylabel(label, rotation=0, ha="right", va="center")
+        axis.set(xticks=[], yticks=[])
+        axis.spines[:].set_visible(False)
+    if not images:
+        figure.colorbar(drawn, ax=axes, label="one coordinate a line, in stds", aspect=40)
+    axes[-1].set_xlabel(xlabel)
+    return figure

@@ -1,0 +1,89 @@
+"""Every analysis of one model, from recordings to numbers and arrays."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..recordings.recording import Recording
+from .interventions import Forecast, Traversal, action_effect, forecast, traverse
+from .probes import Probe, probe_decoders
+from .regression import r2_table
+from .states import Frames, Model, sample_frames
+
+SCORED = ("1", "2", "3", "4", "1,2", "3,4")
+TRAVERSED = ("1", "2", "1,2", "3", "4")
+UNUSED_KL = 0.01  # nats per step
+
+Table = dict[str, dict[str, float]]  # true factor -> blocks -> R²
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    r2: Table
+    r2_untrained: Table
+    frames: tuple[int, int]  # fitted on, and scored on
+    kl: list[float]
+    action_effect: np.ndarray  # [blocks, lags]
+    traversals: dict[str, Traversal]
+    probed: np.ndarray  # the observations that the probes show
+    probes: dict[str, Probe]
+    forecast: Forecast
+
+    @property
+    def unused_blocks(self) -> list[int]:
+        return [block for block, kl in enumerate(self.kl, 1) if kl < UNUSED_KL]
+
+    def summary(self) -> dict[str, Any]:
+        """The numbers, for JSON."""
+        return {
+            "r2": self.r2,
+            "r2_untrained": self.r2_untrained,
+            "frames": self.frames,
+            "kl": self.kl,
+            "unused_blocks": self.unused_blocks,
+            "action_effect": self.action_effect.tolist(),
+            "probes": {blocks: probe.explained for blocks, probe in self.probes.items()},
+        }
+
+
+def block_r2(fit: Frames, test: Frames) -> Table:
+    """How well each true factor is read from each block's (h, z), and from each pair's."""
+    sources = {blocks: (fit.features(blocks), test.features(blocks)) for blocks in SCORED}
+    return r2_table(sources, {name: (x, test.factors[name]) for name, x in fit.factors.items()})
+
+
+def analyze(
+    model: Model,
+    fit: Iterable[Recording],
+    test: Iterable[Recording],
+    untrained: Model | None = None,
+    frames: int = 4000,
+    probe_steps: int = 1000,
+    seed: int = 0,
+) -> Findings:
+    """Fits regressors and probes on `fit`, and measures everything on `test`.
+
+    Each recording gives at most `frames` frames, and is then let go, so both may be generators.
+    """
+    sampled: list[list[Frames]] = []
+    for recordings in (fit, test):
+        parts = []
+        for index, recording in enumerate(recordings):
+            models = [model, untrained] if untrained and recording.factors else [model]
+            parts.append([sample_frames(one, recording, frames, seed + index) for one in models])
+        sampled.append([Frames.join(part) for part in zip(*parts, strict=True)])
+    (fitted, scored), *control = zip(*sampled, strict=True)
+    probed, probes = probe_decoders(fitted, scored, probe_steps, seed=seed)
+    return Findings(
+        r2=block_r2(fitted, scored),
+        r2_untrained=block_r2(*control[0]) if control else {},
+        frames=(len(fitted.action), len(scored.action)),
+        kl=scored.kl.mean(0).tolist(),
+        action_effect=action_effect(model, scored, seed=seed),
+        traversals={blocks: traverse(model, scored, blocks) for blocks in TRAVERSED},
+        probed=probed,
+        probes=probes,
+        forecast=forecast(model, recording, seed=seed),
+    )

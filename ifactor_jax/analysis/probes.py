@@ -1,0 +1,77 @@
+"""Fresh decoders on frozen features, which show what those features hold."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from ..nets import PatchDecoder
+from ..nets.base import to_pixels, to_unit
+from ..nets.vectors import VectorDecoder
+from .states import Frames
+
+PROBED = ("1", "1,2", "3", "4", "3,4")
+
+_BATCH, _WIDTH, _RATE = 32, 128, 3e-3
+_MOST_SCORED = 512
+
+
+class Probe(NamedTuple):
+    observations: np.ndarray  # [shown, ...], decoded from test frames
+    explained: float  # the share of the test observations' variance
+
+
+def probe_decoders(
+    fit: Frames, test: Frames, steps: int = 1000, shown: int = 8, seed: int = 0
+) -> tuple[np.ndarray, dict[str, Probe]]:
+    """The `shown` test observations, and a probe for each set of blocks in `PROBED`."""
+    shape = fit.observation.shape[1:]
+    images = len(shape) == 3
+    decoder: Any = VectorDecoder(shape[0], _WIDTH)
+    if images:
+        decoder = PatchDecoder(shape, (16,), (math.gcd(8, *shape[:2]),), _WIDTH)
+    inputs, test_inputs = _padded_features(fit, test)
+    centre = to_unit(jnp.asarray(fit.observation)).mean(0)
+    optimizer = optax.adam(optax.cosine_decay_schedule(_RATE, steps))
+
+    @jax.jit
+    def train(features: jax.Array, targets: jax.Array, asked: jax.Array) -> jax.Array:
+        def loss(params: Any, rows: jax.Array) -> jax.Array:
+            batch = (features[rows], targets[rows], centre)
+            return decoder.apply(params, *batch, method="squared_error")
+
+        def update(carry: Any, rows: jax.Array) -> tuple[Any, None]:
+            params, state = carry
+            changes, state = optimizer.update(jax.grad(loss)(params, rows), state)
+            return (optax.apply_updates(params, changes), state), None
+
+        init_key, rows_key = jax.random.split(jax.random.key(seed))
+        params = decoder.init(init_key, features[:1])
+        batches = jax.random.randint(rows_key, (steps, _BATCH), 0, len(features))
+        (params, _), _ = jax.lax.scan(update, (params, optimizer.init(params)), batches)
+        return decoder.apply(params, asked) + centre
+
+    scored = np.random.default_rng(seed).permutation(len(test.observation))[:_MOST_SCORED]
+    true, probes = to_unit(jnp.asarray(test.observation[scored])), {}
+    variance = max(float(true.var(0).sum()), 1e-12)
+    for blocks in PROBED:
+        decoded = train(inputs[blocks], fit.observation, test_inputs[blocks][scored])
+        explained = 1 - float(jnp.square(decoded - true).mean(0).sum()) / variance
+        examples = to_pixels(decoded[:shown]) if images else decoded[:shown]
+        probes[blocks] = Probe(np.asarray(examples), explained)
+    return test.observation[scored[:shown]], probes
+
+
+def _padded_features(fit: Frames, test: Frames) -> list[dict[str, np.ndarray]]:
+    """Standardised, and padded with zeros to one width, so that the probes share a program."""
+    width = max(fit.features(blocks).shape[1] for blocks in PROBED)
+
+    def padded(frames: Frames, blocks: str) -> np.ndarray:
+        reference = fit.features(blocks)
+        x = (frames.features(blocks) - reference.mean(0)) / (reference.std(0) + 1e-6)
+        return np.pad(x, [(0, 0), (0, width - x.shape[1])])
+
+    return [{blocks: padded(frames, blocks) for blocks in PROBED} for frames in (fit, test)]

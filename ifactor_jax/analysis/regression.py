@@ -1,0 +1,46 @@
+"""Held-out R² by kernel ridge regression."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import StandardScaler
+
+Pair = tuple[np.ndarray, np.ndarray]  # rows [N, K] to fit on, and other rows to score on
+
+_RIDGE = 0.1
+
+
+def coordinate_r2(inputs: Pair, targets: Pair) -> np.ndarray:
+    """[K]: 1 - MSE / variance on the scoring rows, unclipped; NaN where a target is constant.
+
+    Both sides are standardised on the fitting rows. The kernel is exp(-|x - x'|² / (2 dim)).
+    """
+    (x_fit, x_test), (y_fit, y_test) = _standardised(inputs), _standardised(targets)
+    model = KernelRidge(alpha=_RIDGE, kernel="rbf", gamma=1 / (2 * x_fit.shape[1]))
+    predicted = model.fit(x_fit, y_fit).predict(x_test).reshape(y_test.shape)
+    variance = np.where(np.ptp(y_test, axis=0) > 0, y_test.var(0), np.nan)
+    return 1 - np.square(predicted - y_test).mean(0) / variance
+
+
+def r2_table(
+    sources: Mapping[str, Pair], targets: Mapping[str, Pair]
+) -> dict[str, dict[str, float]]:
+    """target -> source -> mean R² over the target's coordinates. A constant target is left out."""
+    if not targets:
+        return {}
+    fit, test = (np.hstack(side) for side in zip(*targets.values(), strict=True))
+    edges = np.cumsum([pair[0].shape[1] for pair in targets.values()])[:-1]
+    table: dict[str, dict[str, float]] = {}
+    for source, inputs in sources.items():
+        parts = np.split(coordinate_r2(inputs, (fit, test)), edges)
+        for target, scores in zip(targets, parts, strict=True):
+            if not np.isnan(scores).all():
+                table.setdefault(target, {})[source] = float(np.nanmean(scores))
+    return table
+
+
+def _standardised(pair: Pair) -> Pair:
+    fit, test = (np.asarray(x, np.float64) for x in pair)
+    scaler = StandardScaler().fit(fit)
+    return scaler.transform(fit), scaler.transform(test)

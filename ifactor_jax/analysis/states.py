@@ -1,0 +1,99 @@
+"""Running a world model over recordings, and keeping some of its states."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..models.base import Params
+from ..models.ifactor import IFactor
+from ..nets import Latent
+from ..recordings.recording import Recording
+from ..records import Transition
+
+_CLIP = 32  # steps after which the state is cleared, which keeps it near a training window's
+_SETTLING = 4  # steps that the state is given to gather speeds before it is scored
+_BATCH = 32
+_EXPORT_CHUNK = 1024
+
+
+class Model(NamedTuple):
+    world: IFactor
+    params: Params
+
+
+class Frames(NamedTuple):
+    """Single steps, [N, ...], with the model's sampled state at each."""
+
+    latent: Latent
+    observation: np.ndarray
+    action: np.ndarray
+    factors: Mapping[str, np.ndarray]
+    kl: np.ndarray  # [N, blocks]: nats per step, averaged over the frame's whole clip
+
+    def features(self, blocks: str) -> np.ndarray:
+        """[N, F]: (h, z) of blocks such as "3" or "1,2"."""
+        indices = [int(block) - 1 for block in blocks.split(",")]
+        return np.hstack([part[i] for i in indices for part in self.latent])
+
+    @staticmethod
+    def join(parts: Sequence["Frames"]) -> "Frames":
+        joined = jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+        return joined._replace(factors={name: joined.factors[name] for name in parts[0].factors})
+
+
+def sample_frames(model: Model, recording: Recording, count: int, seed: int = 0) -> Frames:
+    """At most `count` different frames, spread as evenly as may be over the recording's clips.
+
+    The same recording and seed give the same frames for any model.
+    """
+    generator, (rows, valid) = np.random.default_rng(seed), recording.clips(_CLIP)
+    settled = valid & (np.arange(len(rows))[:, None] >= np.minimum(_SETTLING, valid.sum(0) - 1))
+    # Every clip gives its first frame before any gives its second.
+    turn = np.where(settled, generator.random(rows.shape), 2).argsort(0).argsort(0)
+    times, clips = np.nonzero(settled)
+    chosen = np.argsort(turn[times, clips] + generator.random(len(times)))[:count]
+    times, (used, clips) = times[chosen], np.unique(clips[chosen], return_inverse=True)
+    parts = []
+    for first in range(0, len(used), _BATCH):
+        columns = np.resize(used[first : first + _BATCH], _BATCH)
+        steps = jax.tree.map(lambda x, at=rows[:, columns]: x[at], recording.steps)
+        key = jax.random.key(generator.integers(2**31))
+        latent, kl = jax.device_get(_infer(*model, steps, key))
+        mine = clips // _BATCH == first // _BATCH
+        at = (times[mine], clips[mine] - first)
+        picked = recording[rows[:, columns][at]]
+        kl = np.mean(kl, 0, where=valid[:, columns, None])[at[1]]
+        latent = jax.tree.map(lambda x, at=at: x[at], latent)
+        parts.append(Frames(latent, picked.observation, picked.steps.action, picked.factors, kl))
+    return Frames.join(parts)
+
+
+def block_latents(model: Model, recording: Recording) -> list[np.ndarray]:
+    """Each block's (h, z) at every step, [N, F]. z is the posterior's mean, not a sample."""
+    latent, chunks = model.world.rssm.initial(1), []
+    for start in range(0, len(recording), _EXPORT_CHUNK):
+        rows = np.minimum(start + np.arange(_EXPORT_CHUNK), len(recording) - 1)[:, None]
+        steps = jax.tree.map(lambda x, rows=rows: x[rows], recording.steps)
+        states = jax.device_get(_filter_means(*model, latent, steps))
+        latent = jax.tree.map(lambda x: x[-1], states)
+        chunks.append([np.hstack([h[:, 0], z[:, 0]]) for h, z in zip(*states, strict=True)])
+    return [np.concatenate(block)[: len(recording)] for block in zip(*chunks, strict=True)]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _infer(
+    world: IFactor, params: Params, steps: Transition, key: jax.Array
+) -> tuple[Latent, jax.Array]:
+    noise = world.noise(key, steps.reward.shape)
+    latent, kl = world.infer(params, world.embed(params, steps), steps, noise)
+    return latent, jnp.stack(kl, -1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _filter_means(world: IFactor, params: Params, start: Latent, steps: Transition) -> Latent:
+    noise = jax.tree.map(jnp.zeros_like, world.noise(jax.random.key(0), steps.reward.shape))
+    return world.posterior(params, start, world.embed(params, steps), steps, noise)[0]

@@ -1,0 +1,1 @@
+"""Recorded episodes: reading them from files, and cutting them up."""

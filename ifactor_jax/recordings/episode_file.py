@@ -1,0 +1,129 @@
+"""One file of episodes: checking it by its headers, then reading it."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from . import images
+from .archive import Header, read_arrays
+
+REQUIRED = ("observation", "action", "reward")
+FLAGS = ("is_first", "is_last", "is_terminal")
+_KEYS = (*REQUIRED, *FLAGS, "latent", "block_sizes")
+_REPLAY_KEY = "observation.image"
+
+
+class EpisodeFile:
+    """Its arrays lead with [E, T], or with [T] for one episode. The reward's shape tells which."""
+
+    def __init__(self, path: Path, headers: Mapping[str, Header], image_size: int) -> None:
+        self.path, self._image_size = path, image_size
+        self._names = {key: key for key in _KEYS if key in headers}
+        if _REPLAY_KEY in headers:
+            self._names.setdefault("observation", _REPLAY_KEY)
+        self._headers = {key: headers[name] for key, name in self._names.items()}
+        if missing := [key for key in REQUIRED if key not in self._names]:
+            held = ", ".join(headers) or "nothing"
+            raise self._refuse(f"it has no {' and no '.join(missing)}. It holds: {held}.")
+        shape = self._headers["reward"].shape
+        self._leading = shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
+        self._check_headers()
+
+    @property
+    def nbytes(self) -> int:
+        """The larger of its arrays' sizes as they are stored, and as they are used."""
+        frame, steps = self._trailing("observation"), math.prod(self._leading)
+        used = 3 * self._image_size**2 if images.is_image(frame) else 4 * math.prod(frame)
+        return max(steps * used, sum(header.nbytes for header in self._headers.values()))
+
+    def read(self) -> dict[str, np.ndarray]:
+        """Arrays [E, T, ...]: "image" or "vector", action, reward, the flags, and true factors.
+
+        Actions that are indices stay integers [E, T]. Others are float32 [E, T, A].
+        """
+        stored = read_arrays(self.path, self._names.values())
+        arrays = {key: stored.pop(name) for key, name in self._names.items()}
+        for key, array in arrays.items():
+            self._check_finite(key, array)
+        sizes = arrays.pop("block_sizes", None)
+        leading = (1, *self._leading)[-2:]
+        arrays = {key: x.reshape(*leading, *self._trailing(key)) for key, x in arrays.items()}
+
+        def rows(key: str) -> np.ndarray:
+            return arrays[key].reshape(*leading, -1).astype(np.float32)
+
+        read = {"action": rows("action"), "reward": rows("reward")[..., 0]}
+        if arrays["action"].dtype.kind != "f" and read["action"].shape[-1] == 1:
+            read["action"] = arrays["action"].reshape(leading).astype(np.int64)
+        if images.is_image(self._trailing("observation")):
+            try:
+                read["image"] = images.to_rgb(arrays["observation"], self._image_size)
+            except ValueError as error:
+                raise self._refuse(str(error)) from error
+        else:
+            read["vector"] = rows("observation")
+        for key in FLAGS:
+            read[key] = rows(key)[..., 0] != 0 if key in arrays else np.zeros(leading, bool)
+        return read | (self._factors(rows("latent"), sizes) if "latent" in arrays else {})
+
+    def _check_headers(self) -> None:
+        for key, (_, dtype) in self._headers.items():
+            if dtype.hasobject:
+                raise self._refuse(
+                    f"{key} holds Python objects, which are never unpickled. Save plain arrays, "
+                    "with one file for each episode if their lengths differ."
+                )
+            if dtype.kind not in "biuf":
+                raise self._refuse(f"{key} must hold real numbers, not {dtype}.")
+        reward = self._headers["reward"].shape
+        if len(self._leading) not in (1, 2):
+            raise self._refuse(f"reward must be [episodes, steps] or [steps], not {reward}.")
+        for key, (shape, _) in self._headers.items():
+            if key == "block_sizes":
+                continue
+            too_wide = key in FLAGS and math.prod(self._trailing(key)) > 1
+            if shape[: len(self._leading)] != self._leading or too_wide:
+                raise self._refuse(
+                    f"the lengths do not match: {key} has shape {shape}, and reward has {reward}."
+                )
+            if 0 in shape:
+                raise self._refuse(f"{key} is empty: its shape is {shape}.")
+        frame = self._trailing("observation")
+        if len(frame) > 2 and not images.is_image(frame):
+            raise self._refuse(
+                f"an observation of shape {frame} is neither a vector nor an image with 1, 3 or "
+                "4 channels."
+            )
+
+    def _check_finite(self, key: str, array: np.ndarray) -> None:
+        limit = np.finfo(np.float32).max
+        if array.dtype.kind == "f" and not -limit <= array.min() <= array.max() <= limit:
+            where = np.unravel_index(np.argmin(np.abs(array) <= limit), array.shape)
+            value = "NaN" if np.isnan(array[where]) else f"{array[where]}, beyond float32"
+            raise self._refuse(f"{key}[{', '.join(map(str, where))}] is {value}.")
+
+    def _factors(self, latent: np.ndarray, sizes: np.ndarray | None) -> dict[str, np.ndarray]:
+        if sizes is None:
+            return {"latent": latent}
+        whole = sizes.shape == (4,) and (sizes >= 0).all() and (sizes % 1 == 0).all()
+        if not whole or sizes.sum() != latent.shape[-1]:
+            raise self._refuse(
+                f"block_sizes must be 4 whole numbers that sum to the {latent.shape[-1]} "
+                f"coordinates of latent, not {sizes.ravel()[:8].tolist()}."
+            )
+        blocks = np.split(latent, np.cumsum(sizes[:-1], dtype=int), -1)
+        return {f"latent_{i}": block for i, block in enumerate(blocks, 1) if block.size}
+
+    def _trailing(self, key: str) -> tuple[int, ...]:
+        return self._headers[key].shape[len(self._leading) :]
+
+    def _refuse(self, cause: str) -> InputError:
+        return InputError(f"{self.path}: {cause}")
+
+
+def holds_episodes(headers: Mapping[str, Header]) -> bool:
+    """Whether a file was meant to. One with none of the keys is someone else's."""
+    return any(key in headers for key in (*REQUIRED, _REPLAY_KEY))

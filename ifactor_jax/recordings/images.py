@@ -1,0 +1,40 @@
+"""Frames as people save them, made square uint8 RGB."""
+
+import numpy as np
+from PIL import Image
+
+_CHANNELS = (1, 3, 4)
+_LEAST_GREY_SIDE = 8  # a smaller matrix is taken for a vector
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    if len(shape) == 2:
+        return min(shape) >= _LEAST_GREY_SIDE
+    return len(shape) == 3 and (shape[0] in _CHANNELS or shape[-1] in _CHANNELS)
+
+
+def to_rgb(episodes: np.ndarray, size: int) -> np.ndarray:
+    """[E, T, ...] -> [E, T, size, size, 3]. An alpha channel is dropped."""
+    if episodes.ndim == 4:
+        episodes = episodes[..., None]
+    elif episodes.shape[-1] not in _CHANNELS:
+        episodes = np.moveaxis(episodes, 2, -1)
+    episodes = episodes[..., :3]
+    if (episodes.dtype, episodes.shape[2:]) == (np.uint8, (size, size, 3)):
+        return episodes
+    unit, frames = _unit(episodes), np.empty((*episodes.shape[:2], size, size, 3), np.uint8)
+    for index in np.ndindex(episodes.shape[:2]):
+        frame = np.clip(np.rint(episodes[index] * np.float32(unit)), 0, 255).astype(np.uint8)
+        picture = Image.fromarray(np.broadcast_to(frame, (*frame.shape[:2], 3)))
+        frames[index] = np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR))
+    return frames
+
+
+def _unit(pixels: np.ndarray) -> int:
+    """What brings them to 0-255. Added noise may have pushed them a little out of 0-1."""
+    if pixels.dtype == np.uint8:
+        return 1
+    low, high = float(pixels.min()), float(pixels.max())
+    if low < -0.25 or high > 255.5:
+        raise ValueError(f"pixels must lie in 0-1 or 0-255, not from {low:g} to {high:g}.")
+    return 255 if high < 2 else 1

@@ -1,0 +1,99 @@
+"""Episodes of any lengths, one after another."""
+
+import dataclasses
+import zlib
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+
+from ..records import ArraySpec, EnvSpec, Transition
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    """NumPy arrays of N steps. `steps.is_first` marks where each episode begins.
+
+    Attributes:
+        steps: [N, ...], with one observation: "image" or "vector".
+        factors: the true factors by name, [N, K] each, for scoring only.
+    """
+
+    steps: Transition
+    factors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.steps.reward)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Recording":
+        """Those steps. The first of them begins an episode."""
+        steps, factors = jax.tree.map(lambda x: x[rows], (self.steps, self.factors))
+        is_first = steps.is_first.copy()
+        is_first[:1] = True
+        return Recording(steps._replace(is_first=is_first), {k: factors[k] for k in self.factors})
+
+    @property
+    def observation(self) -> np.ndarray:
+        (array,) = self.steps.observation.values()
+        return array
+
+    @property
+    def spec(self) -> EnvSpec:
+        shapes = {
+            k: ArraySpec(x.shape[1:], x.dtype.name) for k, x in self.steps.observation.items()
+        }
+        return EnvSpec(shapes, self.steps.action.shape[1], bool(self.steps.is_terminal.any()))
+
+    def episodes(self) -> np.ndarray:
+        """[N]: the number of each step's episode, from 0."""
+        return np.cumsum(self.steps.is_first) - 1
+
+    def ages(self) -> np.ndarray:
+        """[N]: each step's number within its episode, from 0."""
+        return np.arange(len(self)) - np.flatnonzero(self.steps.is_first)[self.episodes()]
+
+    def split(self, share: float) -> tuple["Recording", "Recording"]:
+        """The rest, and about the last `share`. The cut is between episodes if any is near."""
+        wanted = max(1, round(share * len(self)))
+        tails = len(self) - np.flatnonzero(self.steps.is_first)
+        nearest = tails[np.abs(tails - wanted).argmin()]
+        cut = len(self) - (nearest if abs(nearest - wanted) <= wanted / 2 else wanted)
+        return self[:cut], self[cut:]
+
+    def clips(self, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Cuts every episode into pieces of at most `length` steps.
+
+        Returns:
+            The pieces' rows [T, pieces], and which of them count: a short piece repeats its end.
+        """
+        starts = np.flatnonzero(self.ages() % length == 0)
+        sizes = np.diff(starts, append=len(self))
+        offsets = np.arange(sizes.max())[:, None]
+        return starts + np.minimum(offsets, sizes - 1), offsets < sizes
+
+    def fingerprint(self) -> int:
+        """A checksum of all that training reads."""
+        checksum = 0
+        for array in jax.tree.leaves(self.steps):
+            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+        return checksum
+
+
+def scaled(recording: Recording, by: Recording) -> Recording:
+    """With the units that the networks expect, measured on `by`.
+
+    Vectors are standardised. Actions and rewards that exceed ±1 are divided by their largest size.
+    """
+
+    def within_one(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        return x / np.maximum(np.abs(reference).max(0), 1)
+
+    steps = recording.steps._replace(
+        action=within_one(recording.steps.action, by.steps.action),
+        reward=within_one(recording.steps.reward, by.steps.reward),
+    )
+    if "vector" in steps.observation:
+        mean, std = (f(by.observation, 0, np.float64) for f in (np.mean, np.std))
+        vector = (recording.observation - mean) / np.where(std > 0, std, 1)
+        steps = steps._replace(observation={"vector": vector.astype(np.float32)})
+    return Recording(steps, recording.factors)

@@ -1,0 +1,129 @@
+"""Training a world model on recorded episodes."""
+
+import contextlib
+import json
+import math
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..errors import InputError
+from ..learner.agent import Agent, make_agent
+from ..learner.state import TrainState, init_state
+from ..recordings.loading import load_recording
+from ..recordings.recording import Recording, scaled
+from ..replay.ring import Ring
+from ..settings.fields import override
+from ..settings.schema import Config
+from . import checkpoints, losses
+from .bars import progress_bar
+from .checkpoints import Checkpoint
+from .config_files import write_config
+from .files import write_json
+from .introduction import introduce, say
+from .logs import Logs
+from .placement import Placement, enable_compilation_cache, place, replicate, to_numpy
+from .progress import Progress
+from .run_folder import RunFolder
+from .schedule import crossed
+from .signals import DeferredSignals
+
+
+def recorded_data(config: Config, folder: RunFolder) -> Recording:
+    """All of a run's data, in the units of its training part. It must be what the run learned."""
+    offline = config.offline
+    recording = load_recording(offline.data, config.env.image_size, offline.max_gib)
+    training, held_out = recording.split(offline.held_out)
+    if len(training) < config.train.length or len(held_out) < 4:
+        raise InputError(
+            f"{offline.data} holds {len(recording)} steps. Training needs train.length, "
+            f"{config.train.length}, and the analysis needs 4 more to be held out (--held_out)."
+        )
+    recording = scaled(recording, training)
+    if folder.has_checkpoint() and _stored_fingerprint(folder) != recording.fingerprint():
+        raise InputError(
+            f"{offline.data} is not the data that {folder.path} learned from. Give that with "
+            "--data, or choose another --logdir."
+        )
+    return recording
+
+
+def train_offline(config: Config, recording: Recording, folder: RunFolder) -> dict[str, Any]:
+    """Trains to `offline.updates`, from the folder's checkpoint if it has one."""
+    started, offline = time.monotonic(), config.offline
+    training, _ = recording.split(offline.held_out)
+    # Scans end at every log and at the budget.
+    stride = {"train.round_updates": math.gcd(offline.updates, offline.log_every)}
+    placement = place(override(config, stride))
+    enable_compilation_cache()
+    introduce(
+        config, f"{len(training):,} recorded steps for {offline.updates:,} updates", placement
+    )
+    agent = make_agent(config, recording.spec)
+    saved = checkpoints.load(folder, agent) or _beginning(agent)
+    done, progress = int(saved.state.updates), saved.progress
+    placement = placement.resuming(done)
+    say("parameters", f"{sum(x.size for x in jax.tree.leaves(saved.state.world.params)):,}")
+    say("run folder", f"{folder.path}" + f" (resuming at {done:,} updates)" * (done > 0))
+    write_config(folder.config, config, placement.describe(), placement.resolved())
+    write_json(folder.data, {"steps": len(recording), "fingerprint": recording.fingerprint()})
+    if done < offline.updates:
+        folder.result.unlink(missing_ok=True)
+        _learn(agent, placement, training, saved, folder, started - progress.seconds)
+    result = {"updates": max(done, offline.updates), "seconds": progress.seconds}
+    write_json(folder.result, result)
+    return result
+
+
+def _learn(
+    agent: Agent,
+    placement: Placement,
+    training: Recording,
+    saved: Checkpoint,
+    folder: RunFolder,
+    started: float,
+) -> None:
+    config, offline, progress = agent.config, agent.config.offline, saved.progress
+    stream = jax.tree.map(lambda x: x[None], training.steps)
+    ring = jax.device_put(Ring(stream, np.int32(0), np.int32(len(training))))  # type: ignore[arg-type]
+    train_step = placement.train_step(config, agent.spec)
+    state: TrainState = replicate(saved.state, placement.mesh)
+    done, unlogged = int(state.updates), []
+    with (
+        contextlib.closing(Logs(folder, progress.logged_bytes, progress.env_steps)) as logs,
+        DeferredSignals() as signals,
+        progress_bar(offline.updates, done, " updates") as bar,
+    ):
+        while done < offline.updates:
+            ((state, metrics),) = train_step([state], [ring])
+            unlogged.append(jax.device_get(metrics))
+            if (in_a_row := int(state.skipped_in_a_row)) >= config.train.max_skips:
+                raise losses.not_finite(unlogged[-1], in_a_row, folder)
+            before, done = done, int(state.updates)
+            progress.env_steps = done * config.train.batch * config.train.length
+            progress.seconds = time.monotonic() - started
+            bar.update(done - before)
+            if done == offline.updates or crossed(offline.log_every, before, done):
+                counts = {"updates": done, "seconds": round(progress.seconds, 1)}
+                logs.scalars(progress.env_steps, counts | losses.means(unlogged))
+                unlogged = []
+            stopping = signals.received
+            if stopping or done == offline.updates or crossed(offline.save_every, before, done):
+                progress.logged_bytes = logs.flush()
+                checkpoints.save(folder, saved._replace(state=to_numpy(state)), config.output.keep)
+            if stopping:
+                signals.check()
+
+
+def _beginning(agent: Agent) -> Checkpoint:
+    latent = jax.device_get(agent.world.initial(agent.config.envs))
+    return Checkpoint(init_state(agent), latent, Progress([]))
+
+
+def _stored_fingerprint(folder: RunFolder) -> int:
+    try:
+        return json.loads(folder.data.read_text())["fingerprint"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder.data} is missing or damaged: {error}") from error

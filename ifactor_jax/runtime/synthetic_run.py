@@ -1,0 +1,94 @@
+"""The synthetic study, from its settings to its folder."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from tabulate import tabulate
+
+from ..errors import InputError, RunError
+from ..recordings.loading import load_recording
+from ..recordings.recording import Recording
+from ..settings.fields import show
+from ..settings.studies import SyntheticConfig
+from ..synthetic.figures import draw
+from ..synthetic.generator import generate
+from ..synthetic.study import MOST_VIOLATION, Study, run_study
+from ..synthetic.windows import make_windows
+from . import machine
+from .bars import progress_bar
+from .config_files import write_config
+from .files import replacing, write_json
+from .introduction import say
+from .placement import enable_compilation_cache
+from .run_folder import RunFolder
+
+_IMAGE_SIZE = 16  # images are only reduced to a few principal components
+_GENERATED_BYTES = 168  # of a frame's state, action and observation, in float64
+
+
+def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> dict[str, Any]:
+    started = time.monotonic()
+    recording, source = _recording(config), config.data or "the generator"
+    data = make_windows(recording, config.block_sizes, source)
+    with folder.claim():
+        enable_compilation_cache()
+        say("method", f"{config.method}, " + ("invertible" if config.invertible else "VAE"))
+        say("data", f"{len(data.train.reward):,} training windows, from {source}")
+        say("blocks", show(data.block_sizes))
+        true_sizes = tuple(x.shape[1] for x in recording.factors.values())
+        if len(true_sizes) == 4 and true_sizes != data.block_sizes:
+            say("", f"The truth is not used to train. It has --block_sizes={show(true_sizes)}.")
+        say("run folder", str(folder.path))
+        with progress_bar(config.steps, 0, " updates") as bar:
+            study = run_study(config, data, recording.factors, bar.update)
+        study.result["seconds"] = time.monotonic() - started
+        try:
+            _write(config, study, recording, folder)
+        except OSError as error:
+            raise RunError(f"Cannot write in {folder.path}: {error}") from error
+    _print_summary(study.result)
+    return study.result
+
+
+def _recording(config: SyntheticConfig) -> Recording:
+    if config.data:
+        return load_recording(config.data, _IMAGE_SIZE, config.max_gib)
+    size = config.episodes * (config.burn_in + config.length) * _GENERATED_BYTES / machine.GIB
+    if size > config.max_gib:
+        raise InputError(
+            f"Those episodes take {size:.3g} GiB, and --max_gib is {config.max_gib:g}."
+        )
+    with np.errstate(over="ignore", invalid="ignore"):
+        recording = generate(config.seed, config.episodes, config.length, config.burn_in)
+    if not np.isfinite(recording.observation).all():
+        raise InputError(f"The process of seed {config.seed} diverges. Use shorter episodes.")
+    return recording
+
+
+def _write(config: SyntheticConfig, study: Study, recording: Recording, folder: RunFolder) -> None:
+    write_config(folder.config, config, machine.describe_device(), {"study": "synthetic"})
+    arrays: dict[str, Any] = {f"block_{i}": x for i, x in enumerate(study.latents, 1)}
+    with replacing(folder.latents) as file:
+        np.savez(file, episode=recording.episodes(), step=recording.ages(), **arrays)
+    (folder.path / "r2.png").unlink(missing_ok=True)  # data without the truth would leave it
+    for name, figure in draw(study.result).items():
+        figure.savefig(folder.path / name)
+    write_json(folder.result, study.result)
+
+
+def _print_summary(result: Mapping[str, Any]) -> None:
+    if "leakage" in result:
+        for name in ("learned_to_true", "true_to_learned"):
+            title = "R², " + name.replace("_", " ") + ", matched" * result["matched"]
+            rows = [[f"from block {i}", *row] for i, row in enumerate(result[f"r2_{name}"], 1)]
+            print("\n" + tabulate(rows, [title, *"1234"], floatfmt=".3f"))
+        print(f"\nLeast diagonal {result['least_diagonal']:.3f}, leakage {result['leakage']:.3f}.")
+    else:
+        print("The data has no latent with four block_sizes, so nothing is scored.")
+    print("MI estimates I1 to I4, in nats:", ", ".join(f"{x:.2f}" for x in result["mi"]))
+    if result["method"] == "ifactor":
+        print(f"Non-parents explain at most {result['violation']:.3f} of a coordinate's variance.")
+        if result["violation"] > MOST_VIOLATION:
+            print(f"Warning: above {MOST_VIOLATION} the blocks are probably mixed.")

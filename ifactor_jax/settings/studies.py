@@ -1,0 +1,78 @@
+"""The settings of the analysis and of the synthetic study."""
+
+import dataclasses
+
+from ..errors import InputError
+from .fields import parse, setting, walk
+from .schema import MOST_SEED, Config
+
+MOST_COORDINATES = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class AnalysisConfig:
+    episodes: int = setting(
+        0,
+        "fresh episodes to fit on, and as many to score on; 0 for 2,000 of the cartpole, else 20",
+        least=0,
+    )
+    frames: int = setting(4000, "most frames to fit on, and to score on", least=8, most=20_000)
+    probe_steps: int = setting(1000, "updates of each probe decoder", least=1)
+    seed: int = setting(0, "seed of the episodes, samples and probes", least=0, most=MOST_SEED)
+
+    @classmethod
+    def of(cls, config: Config) -> "AnalysisConfig":
+        """The defaults for a run. Those of `debug` only check the path."""
+        return cls(episodes=4, frames=64, probe_steps=10) if config.preset == "debug" else cls()
+
+
+@dataclasses.dataclass(frozen=True)
+class SyntheticConfig:
+    method: str = setting(
+        "ifactor",
+        "what is learned",
+        choices=(
+            *("ifactor", "denoised_mdp", "tdrl", "history_free"),
+            *("beta_vae", "factor_vae", "slow_vae", "pcl"),
+        ),
+    )
+    encoder: str = setting(
+        "auto",
+        "auto is invertible for ifactor and history_free, else the VAE",
+        choices=("auto", "invertible", "vae"),
+    )
+    seed: int = setting(0, "seed of the generator and of training", least=0, most=MOST_SEED)
+    data: str = setting("", "episodes to use in place of the generated ones")
+    max_gib: float = setting(4.0, "largest data to load or generate, in GiB", above=0)
+    episodes: int = setting(100_000, "episodes to generate", least=1)
+    length: int = setting(3, "frames of each generated episode", least=3)
+    burn_in: int = setting(0, "frames generated and dropped before each episode", least=0)
+    block_sizes: tuple[int, ...] = setting(
+        (0, 0, 0, 0),
+        "coordinates of each learned block; zeros share those of the data evenly",
+        least=0,
+        entries=4,
+    )
+    independent_starts: bool = setting(
+        True, "take the latents of each episode's first two frames to be independent N(0, 1)"
+    )
+    steps: int = setting(20_000, "updates of each restart", least=10)
+    batch: int = setting(128, "windows of 3 frames per update", least=2, most=65_536)
+    restarts: int = setting(3, "the one with the lowest validation loss is kept", least=1, most=64)
+    beta: float = setting(0.003, "the VAE's weight on its KL", above=0)
+
+    def __post_init__(self) -> None:
+        for item in walk(self):
+            parse(item, item.value)
+        sizes = self.block_sizes
+        if any(sizes) and (not all(sizes) or sum(sizes) > MOST_COORDINATES):
+            raise InputError(
+                f"block_sizes must each be at least 1, and sum to at most {MOST_COORDINATES}."
+            )
+        if self.invertible and self.method in ("beta_vae", "factor_vae", "slow_vae", "pcl"):
+            raise InputError(f"{self.method} has no form with the invertible encoder.")
+
+    @property
+    def invertible(self) -> bool:
+        usual = self.method in ("ifactor", "history_free")
+        return usual if self.encoder == "auto" else self.encoder == "invertible"

@@ -1,0 +1,73 @@
+"""What each training command changes in the presets, and the settings that it has no use for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_CARTPOLE: Mapping[str, Any] = {
+    "task": "cartpole",
+    "env.repeat": 1,
+    "env.episode_steps": 200,
+}
+
+_CARTPOLE_PAPER: Mapping[str, Any] = {
+    "steps": 200_000,
+    "envs": 5,
+    "model.h_sizes": (15, 15, 15, 15),
+    "model.z_sizes": (2, 2, 1, 4),
+    "model.head": (100, 100),
+    "model.betas": (0.1, 0.1, 0.1, 0.1),
+    "mi.lambdas": (0.1, 0.1),
+    "policy.horizon": 8,
+    "policy.entropy": 1e-3,
+    "train.batch": 20,
+    "train.length": 30,
+    "train.prefill": 1000,
+    "train.round_steps": 5,
+    "train.round_updates": 5,
+}
+
+_CARTPOLE_RECIPE: Mapping[str, Any] = {
+    "steps": 100_000,
+    "envs": 16,
+    "cartpole.start_range": 1.8,
+    "model.graph": "separate",
+    "model.decoder_gradient": 0.0,
+    "model.open_loop": 8,
+}
+
+_OFFLINE: Mapping[str, Any] = {"task": "offline", "envs": 1, "env.repeat": 1, "policy.starts": 0}
+
+_CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
+    "cartpole": {
+        "small": {**_CARTPOLE, **_CARTPOLE_RECIPE},
+        "large": {**_CARTPOLE, **_CARTPOLE_RECIPE},
+        "paper": {**_CARTPOLE, **_CARTPOLE_PAPER},
+        "debug": {**_CARTPOLE, "model.open_loop": 2},
+    },
+    "offline": {
+        "small": _OFFLINE,
+        "large": _OFFLINE,
+        "paper": _OFFLINE,
+        "debug": {**_OFFLINE, "offline.updates": 20, "offline.log_every": 10},
+    },
+}
+
+# Names, and sections that end in a dot.
+_UNUSED = {
+    "dmc": "cartpole. offline. model.vector_weight",
+    "cartpole": """task offline. env.repeat env.camera env.fast_render env.workers
+        model.vector_weight policy.distribution policy.min_std policy.exploration""",
+    "offline": """task steps envs cartpole. policy. eval. env.repeat env.episode_steps env.camera
+        env.fast_render env.workers train.prefill train.round_steps train.round_updates
+        train.replay_steps train.replay train.overlap train.devices output.log_every
+        output.save_every""",
+}
+
+
+def changes(suite: str, preset: str) -> Mapping[str, Any]:
+    return _CHANGES.get(suite, {}).get(preset, {})
+
+
+def uses(suite: str, setting: str) -> bool:
+    unused = _UNUSED[suite].split()
+    return setting not in unused and setting.partition(".")[0] + "." not in unused

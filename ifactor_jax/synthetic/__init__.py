@@ -1,0 +1,1 @@
+"""The identifiability study on a known process, with no agent."""

@@ -1,0 +1,79 @@
+"""The agent's four MI estimates, on the study's latents. They are watched, never optimised."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from ..models.mi_terms import MICritics, Pairs, mi_pairs
+from ..nets import IFACTOR_GRAPH, Latent
+from ..records import Batch, Transition
+from .windows import Windows
+
+_CRITICS = MICritics((64, 64))
+_OPTIMIZER = optax.adam(3e-3)
+_BATCH = 128
+
+
+def estimate_information(
+    latents: Iterable[tuple[np.ndarray, np.ndarray]],
+    fit: Windows,
+    test: Windows,
+    sizes: tuple[int, ...],
+    steps: int,
+    seed: int,
+) -> np.ndarray:
+    """[snapshots, 4] nats, on the test windows. The critics follow the snapshots, `steps` on each.
+
+    Args:
+        latents: each snapshot's latents [N, 3, K] of the windows to fit on, and to test on.
+    """
+    key, bounds, critics = jax.random.key(seed), [], None
+    for z_fit, z_test in latents:
+        mean, std = z_fit[:, 2].mean(0), z_fit[:, 2].std(0) + 1e-6
+        sides = [
+            w._replace(observation=(z - mean) / std) for w, z in ((fit, z_fit), (test, z_test))
+        ]
+        key, own = jax.random.split(key)
+        critics, bound = _follow(sizes, steps, critics or _init(sizes, sides[0], own), *sides, own)
+        bounds.append(bound)
+    return np.array(bounds)
+
+
+def _pairs(sizes: tuple[int, ...], windows: Windows, key: jax.Array) -> tuple[Pairs, ...]:
+    """For windows whose observations are latents. The frame before serves as each frame's h."""
+    z, action, reward = (x.swapaxes(0, 1) for x in windows[:3])
+    h, z = (tuple(jnp.split(x, np.cumsum(sizes)[:-1], -1)) for x in (z[:2], z[1:]))
+    no = jnp.zeros(reward[1:].shape, bool)
+    steps = Transition({}, action[1:], reward[1:], no, no, no)
+    return mi_pairs(IFACTOR_GRAPH, Latent(h, z), Batch(steps, steps.reward, ~no), key)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(sizes: tuple[int, ...], windows: Windows, key: jax.Array) -> Any:
+    params = _CRITICS.init(key, _pairs(sizes, windows, key))
+    return params, _OPTIMIZER.init(params)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _follow(
+    sizes: tuple[int, ...], steps: int, critics: Any, fit: Windows, test: Windows, key: jax.Array
+) -> tuple[Any, Any]:
+    def loss(params: Any, key: jax.Array) -> jax.Array:
+        rows_key, shuffle_key = jax.random.split(key)
+        rows = jax.random.randint(rows_key, (_BATCH,), 0, len(fit.reward))
+        pairs = _pairs(sizes, jax.tree.map(lambda x: x[rows], fit), shuffle_key)
+        return -jnp.sum(jnp.asarray(_CRITICS.apply(params, pairs)))
+
+    def update(critics: Any, key: jax.Array) -> tuple[Any, None]:
+        params, state = critics
+        changes, state = _OPTIMIZER.update(jax.grad(loss)(params, key), state)
+        return (optax.apply_updates(params, changes), state), None
+
+    keys = jax.random.split(key, steps + 1)
+    critics, _ = jax.lax.scan(update, critics, keys[1:])
+    return critics, _CRITICS.apply(critics[0], _pairs(sizes, test, keys[0]))

@@ -1,0 +1,112 @@
+"""Every method of the study: an encoder, and a loss on windows of three frames."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.scipy.stats import laplace, norm
+
+from ..settings.studies import SyntheticConfig
+from .layers import Bend, InvertibleEncoder, LeakyMLP, LeakyMLPs
+from .priors import MaskedPrior
+from .windows import Windows
+
+_WIDTH = 64
+_TOTAL_CORRELATION = 10.0  # FactorVAE's weight, in units of beta
+_LEAST_REWARD_STD = 0.05
+REDRAWN = ("prior", "reward", "reward_log_std")  # parameters that depend on the latents' order
+
+
+class Model(nn.Module):
+    """`order` [K] deals the encoder's coordinates into the blocks. It is not learned."""
+
+    config: SyntheticConfig
+    sizes: tuple[int, ...]
+
+    def setup(self) -> None:
+        size = sum(self.sizes)
+        if self.config.invertible:
+            self.flow, self.bend = InvertibleEncoder(), Bend()
+            self.reward_log_std = self.param("reward_log_std", nn.initializers.zeros, ())
+        else:
+            self.encoder = LeakyMLP((_WIDTH,) * 3, 2 * size)
+            self.decoder = LeakyMLP((_WIDTH,) * 2, size)
+        self.prior = MaskedPrior(self.config.method, self.sizes)
+        self.reward, self.other_reward = LeakyMLP((16,), 1), LeakyMLP((16,), 1)
+        self.discriminator = LeakyMLP((_WIDTH,) * 2, 1)
+        self.contrast = LeakyMLPs((32,), 1)
+
+    def encode(self, observation: jax.Array, order: jax.Array) -> jax.Array:
+        """[..., K]: the latents, or the posterior's mean."""
+        if self.config.invertible:
+            return self.flow(observation)[0][..., order]
+        return self.encoder(observation)[..., order]
+
+    def __call__(self, windows: Windows, order: jax.Array, key: jax.Array) -> jax.Array:
+        """[]: the loss per window."""
+        if self.config.method == "pcl":
+            return self._contrastive_loss(self.encode(windows.observation, order))
+        if self.config.invertible:
+            return self._exact_loss(windows, order)
+        return self._variational_loss(windows, order, key)
+
+    def _exact_loss(self, windows: Windows, order: jax.Array) -> jax.Array:
+        """The negative log-likelihood. A window's first frames count where the episode's do."""
+        z, log_det = self.flow(windows.observation)
+        bent, log_slopes = self.bend(z[:, 2])
+        z = z[..., order]
+        last = self.prior(z, windows.action, bent[:, order]) + log_slopes.sum(-1) + log_det[:, 2]
+        first = norm.logpdf(z[:, :2]).sum((1, 2)) + log_det[:, :2].sum(1)
+        likelihood = last + first * windows.from_start * self.config.independent_starts
+        if (reward := self._reward(z)) is not None:
+            std = jnp.exp(self.reward_log_std) + _LEAST_REWARD_STD
+            likelihood += norm.logpdf(windows.reward, reward, std).sum(1)
+        return -likelihood.mean()
+
+    def _variational_loss(self, windows: Windows, order: jax.Array, key: jax.Array) -> jax.Array:
+        noise_key, shuffle_key = jax.random.split(key)
+        mean, log_variance = jnp.split(self.encoder(windows.observation), 2, -1)
+        noise = jax.random.normal(noise_key, mean.shape)
+        z = mean + jnp.exp(log_variance / 2) * noise
+        loss = jnp.square(self.decoder(z) - windows.observation).sum((1, 2))
+        z = z[..., order]
+        log_q = (norm.logpdf(noise) - log_variance / 2).sum((1, 2))
+        log_p = norm.logpdf(z[:, :2]).sum((1, 2)) + self._last_log_density(z, windows.action)
+        loss += self.config.beta * (log_q - log_p)
+        if (reward := self._reward(z)) is not None:
+            loss += jnp.square(reward - windows.reward).sum(1)
+        if self.config.method == "factor_vae":
+            loss += self._total_correlation(z, shuffle_key)
+        return loss.mean()
+
+    def _last_log_density(self, z: jax.Array, action: jax.Array) -> jax.Array:
+        if self.config.method in ("beta_vae", "factor_vae"):
+            return norm.logpdf(z[:, 2]).sum(-1)
+        if self.config.method == "slow_vae":
+            return laplace.logpdf(z[:, 2] - z[:, 1]).sum(-1)
+        return self.prior(z, action, z[:, 2])
+
+    def _reward(self, z: jax.Array) -> jax.Array | None:
+        first, both = self.sizes[0], sum(self.sizes[:2])
+        if self.config.method == "ifactor":
+            return self.reward(z[..., :both])[..., 0]
+        if self.config.method == "denoised_mdp":
+            return (self.reward(z[..., :first]) + self.other_reward(z[..., first:both]))[..., 0]
+        return None
+
+    def _total_correlation(self, z: jax.Array, key: jax.Array) -> jax.Array:
+        """[N]: FactorVAE's penalty. Its gradient also trains the discriminator, by its own loss."""
+        fixed = jax.lax.stop_gradient(z)
+        shuffled = jax.random.permutation(key, fixed, 0, independent=True)
+        real, fake = self.discriminator(jnp.stack([fixed, shuffled]))
+        own_loss = (nn.softplus(-real) + nn.softplus(fake)).mean()
+        module, variables = self.discriminator.unbind()
+        logits = jnp.asarray(module.apply(jax.lax.stop_gradient(variables), z))
+        penalty = _TOTAL_CORRELATION * self.config.beta * logits.sum((1, 2))
+        return penalty + own_loss - jax.lax.stop_gradient(own_loss)
+
+    def _contrastive_loss(self, z: jax.Array) -> jax.Array:
+        """PCL: tell each coordinate's own history from that of another window."""
+        other = z.at[:, :2].set(jnp.roll(z[:, :2], len(z) // 2, 0))
+        by_coordinate = jnp.concatenate([z, other]).transpose(2, 0, 1)
+        real, fake = jnp.split(self.contrast(by_coordinate).sum((0, 2)), 2)
+        return (nn.softplus(-real) + nn.softplus(fake)).mean()

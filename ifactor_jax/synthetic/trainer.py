@@ -1,0 +1,115 @@
+"""One trainer for every method: two stages of Adam, with all restarts in one vmapped scan."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from ..errors import RunError
+from .grouping import regroup
+from .model import REDRAWN, Model
+from .windows import Data, Windows
+
+_FIRST_STAGE = 0.4  # of the steps
+_SNAPSHOTS = 10
+_WARM_UP = 200
+_OPTIMIZER = optax.apply_if_finite(
+    optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam()), 10**9
+)
+
+
+class Snapshot(NamedTuple):
+    params: Any
+    order: jax.Array  # [K]
+
+
+class Trained(NamedTuple):
+    steps: list[int]
+    snapshots: list[Snapshot]  # of the kept restart, at those steps
+    losses: list[float]  # of every restart, on the validation windows
+    kept: int
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def encode(model: Model, snapshot: Snapshot, observation: jax.Array) -> Any:
+    return model.apply(snapshot.params, observation, snapshot.order, method="encode")
+
+
+def train(model: Model, data: Data, on_steps: Callable[[int], object] = lambda _: None) -> Trained:
+    """Between the stages IFactor regroups its coordinates, and its priors start again."""
+    config, windows = model.config, jax.device_put(data.train)
+    keys = jax.random.split(jax.random.key(config.seed), (4, config.restarts))
+    example = jax.tree.map(lambda x: x[:2], data.train)
+    state, length = _init(model, keys[0], example), config.steps // _SNAPSHOTS
+    first = round(_FIRST_STAGE * _SNAPSHOTS)
+    peaks = (1e-2, 5e-3) if config.invertible else (3e-3, 3e-3)
+    history = [state]
+    for stage, (calls, peak) in enumerate(zip((first, _SNAPSHOTS - first), peaks, strict=True)):
+        if stage and config.method == "ifactor":
+            state = _regrouped(model, state, _init(model, keys[1], example), data.validation)
+        steps = calls * length
+        schedule = optax.warmup_cosine_decay_schedule(
+            0.0, peak, min(_WARM_UP, steps // 4), steps, peak / 100
+        )
+        optimizer = jax.vmap(_OPTIMIZER.init)(state.params)
+        for rates in np.reshape(schedule(np.arange(steps)), (calls, length)):
+            inputs = (keys[2], len(history), windows, rates)
+            state, optimizer = jax.block_until_ready(_scan(model, state, optimizer, *inputs))
+            history.append(state)
+            on_steps(length)
+    losses = np.asarray(_validate(model, state, data.validation, keys[3, 0]))
+    if not np.isfinite(losses).any():
+        raise RunError("No restart has a finite loss on the validation data.")
+    kept = int(np.where(np.isfinite(losses), losses, np.inf).argmin())
+    snapshots = [jax.tree.map(lambda x: x[kept], one) for one in jax.device_get(history)]
+    return Trained([length * i for i in range(len(history))], snapshots, losses.tolist(), kept)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(model: Model, keys: jax.Array, example: Windows) -> Snapshot:
+    order = jnp.arange(sum(model.sizes))
+    return jax.vmap(lambda key: Snapshot(model.init(key, example, order, key), order))(keys)
+
+
+def _regrouped(model: Model, state: Snapshot, fresh: Snapshot, validation: Windows) -> Snapshot:
+    z = jax.vmap(functools.partial(encode, model), (0, None))(state, validation.observation)
+    orders = [regroup(np.nan_to_num(one), validation.action, model.sizes) for one in np.asarray(z)]
+    redrawn = {name: x for name, x in fresh.params["params"].items() if name in REDRAWN}
+    return Snapshot({"params": state.params["params"] | redrawn}, jnp.array(orders, jnp.int32))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _scan(
+    model: Model,
+    state: Snapshot,
+    optimizer: Any,
+    keys: jax.Array,
+    call: int,
+    windows: Windows,
+    rates: jax.Array,
+) -> tuple[Snapshot, Any]:
+    def restart(state: Snapshot, optimizer: Any, key: jax.Array) -> tuple[Snapshot, Any]:
+        def update(carry: Any, now: tuple[jax.Array, ...]) -> tuple[Any, None]:
+            (params, optimizer), (rate, rows, key) = carry, now
+            batch = jax.tree.map(lambda x: x[rows], windows)
+            grads = jax.grad(model.apply)(params, batch, state.order, key)
+            changes, optimizer = _OPTIMIZER.update(grads, optimizer)
+            return (jax.tree.map(lambda x, d: x - rate * d, params, changes), optimizer), None
+
+        rows_key, noise_key = jax.random.split(jax.random.fold_in(key, call))
+        shape = (len(rates), model.config.batch)
+        rows = jax.random.randint(rows_key, shape, 0, len(windows.reward))
+        turns = (rates, rows, jax.random.split(noise_key, len(rates)))
+        (params, optimizer), _ = jax.lax.scan(update, (state.params, optimizer), turns)
+        return state._replace(params=params), optimizer
+
+    return jax.vmap(restart)(state, optimizer, keys)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _validate(model: Model, state: Snapshot, windows: Windows, key: jax.Array) -> Any:
+    return jax.vmap(lambda one: model.apply(one.params, windows, one.order, key))(state)

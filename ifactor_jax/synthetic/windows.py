@@ -1,0 +1,88 @@
+"""A recording as windows of three frames, split by episode and whitened."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ..errors import InputError
+from ..recordings.recording import Recording, scaled
+from ..records import Array
+from ..settings.studies import MOST_COORDINATES
+
+_VALIDATION, _TEST = 0.04, 0.06
+_MOST_HELD_OUT = 6000
+_LEAST_HELD_OUT = 24
+_FLAT = 1e-8  # a direction with less of the largest variance than this is rounding
+
+
+class Windows(NamedTuple):
+    observation: Array  # [N, 3, D]
+    action: Array  # [N, 3, A]
+    reward: Array  # [N, 3]
+    from_start: Array  # [N] bool: its first frame is its episode's first
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    """All that learning may read."""
+
+    train: Windows
+    validation: Windows
+    test: Windows
+    observation: np.ndarray  # [steps, D]: every frame of the recording, as the model takes it
+    test_rows: np.ndarray  # in the recording, of the test windows' last frames
+    block_sizes: tuple[int, ...]
+
+
+def make_windows(recording: Recording, block_sizes: tuple[int, ...], source: str) -> Data:
+    """Observations are reduced to as many principal components as the blocks have coordinates."""
+    rest, _ = recording.split(_TEST)
+    training, _ = rest.split(_VALIDATION / (1 - _TEST))
+    ages, ends = recording.ages(), []
+    for start, stop in ((0, len(training)), (len(training), len(rest)), (len(rest), len(ages))):
+        rows = np.arange(start + 2, stop)
+        ends.append(rows[ages[rows] >= 2])
+    if min(map(len, ends)) < _LEAST_HELD_OUT:
+        raise InputError(
+            f"There are {sum(map(len, ends))} windows of 3 frames in {source}. The study needs "
+            f"about {round(_LEAST_HELD_OUT / _VALIDATION)} to train, validate and test on."
+        )
+    ends[1:] = [rows[_evenly(len(rows))] for rows in ends[1:]]
+    observation, block_sizes = _whitened(recording.observation, len(training), block_sizes, source)
+    steps = scaled(recording, training).steps
+
+    def windows(last: np.ndarray) -> Windows:
+        rows = last[:, None] + np.arange(-2, 1)
+        return Windows(observation[rows], steps.action[rows], steps.reward[rows], ages[last] == 2)
+
+    train, validation, test = map(windows, ends)
+    return Data(train, validation, test, observation, ends[2], block_sizes)
+
+
+def _evenly(count: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, _MOST_HELD_OUT)).round().astype(int)
+
+
+def _whitened(
+    frames: np.ndarray, training: int, sizes: tuple[int, ...], source: str
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    vectors = frames.reshape(len(frames), -1)
+    sample = vectors[: training : max(1, training // 100_000)].astype(np.float64)
+    pca = PCA(min(MOST_COORDINATES, *sample.shape), whiten=True, svd_solver="covariance_eigh")
+    with np.errstate(invalid="ignore"):  # constant data is refused below
+        whiten = make_pipeline(StandardScaler(with_std=frames.ndim == 2), pca).fit(sample)
+    rank = int((pca.explained_variance_ > _FLAT * pca.explained_variance_[0]).sum())
+    if not any(sizes):
+        sizes = tuple(max(1, len(part)) for part in np.array_split(range(rank), 4))
+    if sum(sizes) > rank:
+        raise InputError(
+            f"The observations of {source} vary in {rank} directions, fewer than the "
+            f"{sum(sizes)} coordinates of the four blocks."
+        )
+    chunks = np.array_split(vectors, 1 + vectors.size // 10**7)
+    whitened = np.vstack([whiten.transform(chunk.astype(np.float64)) for chunk in chunks])
+    return whitened[:, : sum(sizes)].astype(np.float32), sizes
