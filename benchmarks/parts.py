@@ -85,7 +85,8 @@ class _Parts:
     def decoder(self, state: TrainState, batch: Batch, made: Any) -> Any:
         def loss(params: Any, latent: Latent) -> Any:
             weight = jnp.full(batch.returns.shape, 1 / batch.returns.size)
-            return sum(self.world.prediction_losses(params, latent, batch.steps, weight).values())
+            terms = self.world.prediction_losses(params, latent, batch.steps, weight, state.updates)
+            return sum(terms.values())
 
         value, (grads, d_latent) = jax.value_and_grad(loss, (0, 1))(state.world.params, made[1])
         return value, grads["decoder"], grads["reward"], d_latent

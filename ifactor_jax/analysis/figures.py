@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 MI_LABELS = (
     "I1: return; blocks 1, 2",
@@ -41,7 +42,8 @@ def curves(axis: Axes, lines: Mapping[str, Curve], **labels: str) -> None:
     for name, (x, y) in lines.items():
         axis.plot(x, y, ".-" if len(x) < 30 else "-", label=name)
     axis.spines[["top", "right"]].set_visible(False)
-    axis.legend(frameon=False, fontsize=9)
+    axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axis.legend(frameon=False, fontsize=9, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
     axis.set(**labels)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from ..animations import encode_gif, side_by_side
 from . import figures
-from .animations import encode_gif, side_by_side
 from .findings import SCORED, UNUSED_KL, Findings
 
 Logged = Sequence[Mapping[str, float]]  # the lines of metrics.jsonl

@@ -30,16 +30,17 @@ def draw(task: Pose, distractor: Pose, light: jax.Array, size: int) -> jax.Array
         def overlap(offset: jax.Array, side: int) -> jax.Array:
             return jnp.clip((side / 2 - jnp.abs(offset)) / pixel + 0.5, 0, min(1, side / pixel))
 
-        return (overlap(across, sides[0]) * overlap(along, sides[1]))[..., None]
+        return overlap(across, sides[0]) * overlap(along, sides[1])
 
     green = jnp.stack([0, 55 + 200 * light, 0])
     layers = [(box(columns - _LIGHT_CENTRE[0], rows - _LIGHT_CENTRE[1], _LIGHT), green)]
     for (x, angle), row in ((distractor, _DISTRACTOR_ROW), (task, _TASK_ROW)):
         right, up = columns - _SIDE * (1 + x / TRACK) / 2, row - rows
-        sin, cos = jnp.sin(angle), jnp.cos(angle)
+        # Without the barrier XLA computes them again for every pixel.
+        sin, cos = jax.lax.optimization_barrier((jnp.sin(angle), jnp.cos(angle)))
         pole = box(right * cos - up * sin, right * sin + up * cos - _POLE[1] / 2, _POLE)
         layers += [(box(right, up, _CART), jnp.zeros(3)), (pole, jnp.array(_POLE_COLOUR))]
-    image = jnp.full((size, size, 3), 255.0)
+    image = jnp.full((3, size, size), 255.0)  # whole rows of one colour vectorise well
     for share, colour in layers:
-        image += share * (colour - image)
-    return jnp.round(image).astype(jnp.uint8)
+        image += share * (colour[:, None, None] - image)
+    return jnp.moveaxis(jax.lax.optimization_barrier(jnp.round(image).astype(jnp.uint8)), 0, -1)

@@ -15,7 +15,7 @@ class Learner(flax.struct.PyTreeNode):
     opt_state: optax.OptState
 
     def step(self, optimizer: optax.GradientTransformation, grads: Params) -> "Learner":
-        updates, opt_state = optimizer.update(grads, self.opt_state)
+        updates, opt_state = optimizer.update(grads, self.opt_state, self.params)
         return Learner(optax.apply_updates(self.params, updates), opt_state)
 
 

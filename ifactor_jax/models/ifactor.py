@@ -8,20 +8,20 @@ import distrax
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
 
 from .. import nets
 from ..nets.base import to_pixels, to_unit
 from ..nets.graph import GRAPHS, rewarding_count
 from ..nets.rssm import Blocks, Latent
 from ..objectives.kl import gaussian_kl, kl_loss
-from ..records import Batch, EnvSpec, Transition
+from ..records import Array, Batch, EnvSpec, Transition
 from ..settings.schema import Config
 from ..sharding import over_devices
 from .base import Metrics, Observed, Params, net_options
 from .mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
 from .observations import observation_networks
 from .open_loop import forecast, forecast_count
+from .staging import posterior_weights, staged
 
 
 class IFactor:
@@ -92,14 +92,19 @@ class IFactor:
         return _apply(self.rssm, params["rssm"], *inputs)
 
     def infer(
-        self, params: Params, embedding: jax.Array, steps: Transition, noise: Blocks
+        self,
+        params: Params,
+        embedding: jax.Array,
+        steps: Transition,
+        noise: Blocks,
+        updates: Array = 0,
     ) -> tuple[Latent, Blocks]:
         """The states of windows that start from nothing, and each block's KL [T, B]."""
         start = self.rssm.initial(steps.is_first.shape[1])
         latent, posteriors = self.posterior(params, start, embedding, steps, noise)
         priors = _apply(self.rssm, params["rssm"], latent, method="prior")
-        weight = self.config.model.posterior_weight
-        return latent, tuple(gaussian_kl(*x, weight) for x in zip(posteriors, priors, strict=True))
+        weights = posterior_weights(self.config.model, updates)
+        return latent, tuple(gaussian_kl(*x) for x in zip(posteriors, priors, weights, strict=True))
 
     def loss(
         self, params: Params, side: Params, batch: Batch, key: jax.Array, updates: jax.Array
@@ -108,10 +113,10 @@ class IFactor:
         model, mi, shape = self.config.model, self.config.mi, batch.returns.shape
         observe_key, shuffle_key = jax.random.split(key)
 
-        def of_windows(params: Params, windows: Any) -> tuple[tuple[Latent, Blocks], Metrics]:
-            steps, noise, blind_noise, weight = windows
-            latent, kl = self.infer(params, self.embed(params, steps), steps, noise)
-            terms = self.prediction_losses(params, latent, steps, weight)
+        def of_windows(shared: Any, windows: Any) -> tuple[tuple[Latent, Blocks], Metrics]:
+            (params, updates), (steps, noise, blind_noise, weight) = shared, windows
+            latent, kl = self.infer(params, self.embed(params, steps), steps, noise, updates)
+            terms = self.prediction_losses(params, latent, steps, weight, updates)
             if model.open_loop:
                 terms |= self.open_loop_losses(params, latent, steps, blind_noise, weight)
             return (latent, kl), terms
@@ -120,7 +125,7 @@ class IFactor:
         blind = (forecast_count(shape[0], model.open_loop), shape[1])
         blind_noise = self.noise(jax.random.fold_in(observe_key, 1), blind)
         windows = (batch.steps, self.noise(observe_key, shape), blind_noise, weight)
-        (latent, kl), terms = over_devices(of_windows, params, windows)
+        (latent, kl), terms = over_devices(of_windows, (params, updates), windows)
         terms["kl"] = kl_loss(jnp.stack(kl), model.betas, self.rewarding, model.free_nats)
         weights: dict[str, Any] = dict.fromkeys(("reward", "open_loop_reward"), model.reward_weight)
         weights["vector"] = model.vector_weight
@@ -188,13 +193,13 @@ class IFactor:
         )
 
     def prediction_losses(
-        self, params: Params, latent: Latent, steps: Transition, weight: jax.Array
+        self, params: Params, latent: Latent, steps: Transition, weight: jax.Array, updates: Array
     ) -> Metrics:
         """Negative log-likelihoods, summed with `weight` [T, B]: unit Gaussians and a Bernoulli."""
-        features, drawn = self.features(latent), latent.features()
-        if (factor := self.config.model.decoder_gradient) != 1:
-            rest = drawn[..., features.shape[-1] :]
-            drawn = jnp.concatenate([optax.scale_gradient(features, factor), rest], -1)
+        features, drawn = (
+            self.features(latent),
+            staged(self.config.model, latent, updates).features(),
+        )
         inputs = (drawn, *self._observation(params, steps), weight)
         error = _apply(self.decoder, params["decoder"], *inputs, method="squared_error")
         return {self.key: error / 2} | self._outcome_losses(params, features, steps, weight)

@@ -1,5 +1,7 @@
 """The encoder and the decoder that suit an environment's observations."""
 
+import itertools
+import operator
 from typing import Any
 
 import flax.linen as nn
@@ -23,4 +25,8 @@ def observation_networks(
         options["centred"] = model.centre_images
         return nets.ConvEncoder(model.channels, **options), nets.ConvDecoder(mirrored, **options)
     sizes = (model.channels, model.patches)
-    return nets.PatchEncoder(*sizes, **options), nets.PatchDecoder(shape, *sizes, **options)
+    ends = tuple(itertools.accumulate(map(operator.add, model.h_sizes, model.z_sizes)))
+    decoder = nets.PatchDecoder(
+        shape, *sizes, splits=ends[1:3] if model.additive else (), **options
+    )
+    return nets.PatchEncoder(*sizes, **options), decoder

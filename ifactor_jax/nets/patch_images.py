@@ -51,12 +51,14 @@ class PatchDecoder(Net):
     Attributes:
         shape: (H, W, C).
         channels, patches, width: those of the `PatchEncoder` that it mirrors.
+        splits: where to cut the features. Each part then draws alone, and the images are added.
     """
 
     shape: tuple[int, ...] = (64, 64, 3)
     channels: Sequence[int] = (24,)
     patches: Sequence[int] = (8,)
     width: int = 256
+    splits: Sequence[int] = ()
 
     def __call__(self, features: jax.Array) -> jax.Array:
         split, order = _layout(self.shape, self.patches)
@@ -85,16 +87,22 @@ class PatchDecoder(Net):
 
     @nn.compact
     def _sorted(self, features: jax.Array) -> jax.Array:
+        parts = jnp.split(features.reshape(-1, features.shape[-1]), list(self.splits), -1)
+        names = [f"_part_{i}" if i else "" for i in range(len(parts))]
+        x = jnp.concatenate(list(map(self._finest_cells, parts, names)), -1)
+        layer = self.dense(self.patches[0] ** 2 * self.shape[-1], "patch_0", 0.01)
+        return _PIXEL_UNIT * layer(x)
+
+    @nn.nowrap
+    def _finest_cells(self, x: jax.Array, suffix: str) -> jax.Array:
         cells = self.shape[0] * self.shape[1] // math.prod(self.patches) ** 2
-        x = features.reshape(-1, features.shape[-1])
-        x = self.activate(self.dense(self.width, "input")(x))
-        x = self.dense(cells * self.channels[-1], "cells", _HIDDEN_GAIN)(x)
-        depths = (self.shape[-1], *self.channels)
-        for index in reversed(range(len(self.patches))):
-            width = self.patches[index] ** 2 * depths[index]
-            layer = self.dense(width, f"patch_{index}", _HIDDEN_GAIN if index else 0.01)
-            x = layer(self.activation(x).reshape(-1, depths[index + 1]))
-        return _PIXEL_UNIT * x
+        x = self.activate(self.dense(self.width, f"input{suffix}")(x))
+        x = self.dense(cells * self.channels[-1], f"cells{suffix}", _HIDDEN_GAIN)(x)
+        for index in reversed(range(1, len(self.patches))):
+            width = self.patches[index] ** 2 * self.channels[index - 1]
+            layer = self.dense(width, f"patch_{index}{suffix}", _HIDDEN_GAIN)
+            x = layer(self.activation(x).reshape(-1, self.channels[index]))
+        return self.activation(x).reshape(-1, self.channels[0])
 
 
 def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:

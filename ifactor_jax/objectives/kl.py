@@ -7,22 +7,19 @@ import distrax
 import jax
 import jax.numpy as jnp
 
+from .gradients import scale_gradient
+
 
 def gaussian_kl(
-    posterior: distrax.Normal, prior: distrax.Normal, posterior_weight: float = 1.0
+    posterior: distrax.Normal, prior: distrax.Normal, posterior_weight: jax.Array | float = 1.0
 ) -> jax.Array:
     """KL(posterior || prior) in nats, summed over the last axis.
 
     `posterior_weight` scales the gradient that reaches the posterior, and leaves the value and
     the prior's gradient alone. Below 1 the prior moves to the posterior more than the reverse.
     """
-
-    def weaken(x: jax.Array) -> jax.Array:
-        fixed = jax.lax.stop_gradient(x)
-        return fixed + posterior_weight * (x - fixed)
-
-    weakened = distrax.Normal(weaken(posterior.loc), weaken(posterior.scale))
-    return jnp.sum(weakened.kl_divergence(prior), -1)
+    loc, scale = (scale_gradient(x, posterior_weight) for x in (posterior.loc, posterior.scale))
+    return jnp.sum(distrax.Normal(loc, scale).kl_divergence(prior), -1)
 
 
 def kl_loss(kl: jax.Array, betas: Sequence[float], floored: int, free_nats: float) -> jax.Array:

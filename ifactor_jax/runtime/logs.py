@@ -10,7 +10,7 @@ import numpy as np
 from tensorboardX import SummaryWriter
 from tensorboardX.proto.summary_pb2 import Summary
 
-from ..analysis.animations import encode_gif
+from ..animations import encode_gif
 from .run_folder import RunFolder
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..analysis.animations import encode_gif
+from ..animations import encode_gif
 from ..envs.suites import Environment
 from ..learner.acting import Weights
 from ..learner.agent import make_agent

@@ -79,6 +79,9 @@ class ModelConfig:
     )
     channels: tuple[int, ...] = setting((24,), "of each encoder layer", least=1)
     patches: tuple[int, ...] = setting((8,), "side of each layer's patches, if it has any", least=1)
+    additive: bool = setting(
+        False, "blocks 1 and 2, block 3 and block 4 draw an image each, in patches; they are added"
+    )
     centre_images: bool = setting(True, "subtract the mean training image from every image")
     embedding: int = setting(192, "width of the encoder's output and decoder's input", least=1)
     head: tuple[int, ...] = setting((128,), "hidden widths of reward and continuation", least=1)
@@ -92,6 +95,9 @@ class ModelConfig:
     vector_weight: float = setting(30.0, "weight of the loss on vector observations", least=0)
     decoder_gradient: float = setting(
         1.0, "factor on the decoder's gradient into blocks 1 and 2", least=0
+    )
+    late_blocks: tuple[int, ...] = setting(
+        (0, 0), "updates before the decoder reads blocks 3 and 4", least=0, entries=2
     )
     open_loop: int = setting(
         0, "steps over which rewards are also predicted from the actions alone", least=0
@@ -257,6 +263,8 @@ class Config:
                 "model.images=conv needs env.image_size=64 and 4 entries in model.channels, "
                 f"not {size} and {layers}."
             )
+        if self.model.images == "conv" and self.model.additive:
+            raise InputError("model.additive needs model.images=patch.")
         if self.model.images == "patch" and len(self.model.patches) != layers:
             raise InputError(f"model.patches needs {layers} entries, as model.channels has.")
         if self.model.images == "patch" and size % (side := math.prod(self.model.patches)):

@@ -27,12 +27,53 @@ _CARTPOLE_PAPER: Mapping[str, Any] = {
 }
 
 _CARTPOLE_RECIPE: Mapping[str, Any] = {
-    "steps": 100_000,
+    "steps": 150_000,
     "envs": 16,
     "cartpole.start_range": 1.8,
+    "model.h_sizes": (64, 16, 8, 32),
+    "model.z_sizes": (4, 2, 1, 4),
     "model.graph": "separate",
-    "model.decoder_gradient": 0.0,
+    "model.images": "patch",
+    "model.channels": (8, 32),
+    "model.patches": (4, 4),
+    "model.additive": True,
+    "model.embedding": 128,
+    "model.head": (64, 64),
+    "model.betas": (0.03, 0.03, 0.1, 0.5),
+    "model.free_nats": 0.0,
+    "model.posterior_weight": 1.0,
+    "model.std_bias": -2.0,
+    "model.reward_weight": 300.0,
+    "model.decoder_gradient": 0.02,
+    "model.late_blocks": (1200, 600),
     "model.open_loop": 8,
+    "model.weight_decay": 0.05,
+    "model.learning_rate": 2e-3,
+    "mi.hidden": (32, 32),
+    "policy.actor": (64, 64),
+    "policy.value": (64, 64),
+    "policy.horizon": 12,
+    "policy.starts": 128,
+    "policy.discount": 0.97,
+    "policy.entropy": 3e-3,
+    "policy.actor_learning_rate": 5e-4,
+    "policy.value_learning_rate": 1e-3,
+    "train.batch": 20,
+    "train.length": 14,
+    "train.prefill": 20_000,
+    "output.log_every": 2000,
+    "output.save_every": 20_000,
+    "eval.episodes": 20,
+}
+
+# The recipe needs the patch decoder, so this widens that in place of the paper's convolutions.
+_CARTPOLE_LARGE: Mapping[str, Any] = {
+    "steps": 200_000,
+    "model.channels": (16, 64),
+    "model.embedding": 256,
+    "policy.starts": 0,
+    "train.batch": 64,
+    "train.length": 20,
 }
 
 _OFFLINE: Mapping[str, Any] = {"task": "offline", "envs": 1, "env.repeat": 1, "policy.starts": 0}
@@ -40,9 +81,9 @@ _OFFLINE: Mapping[str, Any] = {"task": "offline", "envs": 1, "env.repeat": 1, "p
 _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "cartpole": {
         "small": {**_CARTPOLE, **_CARTPOLE_RECIPE},
-        "large": {**_CARTPOLE, **_CARTPOLE_RECIPE},
+        "large": {**_CARTPOLE, **_CARTPOLE_RECIPE, **_CARTPOLE_LARGE},
         "paper": {**_CARTPOLE, **_CARTPOLE_PAPER},
-        "debug": {**_CARTPOLE, "model.open_loop": 2},
+        "debug": {**_CARTPOLE, "model.open_loop": 2, "model.additive": True},
     },
     "offline": {
         "small": _OFFLINE,

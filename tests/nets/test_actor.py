@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ifactor_jax.nets import Actor
-from ifactor_jax.nets.actor import ClippedNormal, TanhNormal
+from ifactor_jax.nets.actor import Categorical, ClippedNormal, TanhNormal
 
 
 def test_tanh_normal_density_by_hand():
@@ -40,3 +40,14 @@ def test_the_papers_actor_starts_with_a_std_of_5():
     actor = Actor((4,), 2, "tanh_normal", min_std=1e-4, output_gain=0)
     policy, _ = actor.init_with_output(jax.random.key(0), jnp.ones(3))
     np.testing.assert_allclose(policy.std, 5.0001, rtol=1e-6)
+
+
+def test_a_categorical_turns_normal_noise_into_its_own_frequencies():
+    chances = np.array([0.7, 0.25, 0.05])
+    policy = Categorical(jnp.log(chances) + 3)
+    noise = jax.random.normal(jax.random.key(0), (40_000, 3))
+    actions = policy.sample(noise)
+    np.testing.assert_allclose(actions.mean(0), chances, atol=0.006)
+    np.testing.assert_allclose(policy.log_prob(noise), actions @ np.log(chances), atol=1e-5)
+    assert policy.entropy(noise) == pytest.approx(-chances @ np.log(chances))
+    assert policy.best(None).tolist() == [1, 0, 0]

@@ -1,0 +1,95 @@
+"""Learning from recordings, and the analysis of what was learned."""
+
+import html.parser
+import json
+
+import numpy as np
+import pytest
+
+from experiments import analyze, offline
+from ifactor_jax.errors import InputError
+
+FLAGS = ("--preset=debug", "--train.batch=16", "--train.length=8", "--model.learning_rate=3e-3")
+EPISODES, LENGTH = 120, 12
+
+
+def record(path, seed=0):
+    """A position that the action moves and the reward reads, and a drift that does neither."""
+    generator = np.random.default_rng(seed)
+    action = generator.integers(2, size=(EPISODES, LENGTH))
+    moves = np.stack([0.2 * (2 * action - 1), 0.2 * generator.normal(size=action.shape)], -1)
+    latent = generator.normal(size=(EPISODES, 1, 2)) + moves.cumsum(1)
+    observation = 100 + 20 * latent @ [[1, 1, 0], [1, -1, 1]]
+    truth = {"latent": latent, "block_sizes": [1, 0, 0, 1]}
+    np.savez(path, observation=observation, action=action, reward=latent[..., 0], **truth)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    base = tmp_path_factory.mktemp("offline")
+    record(base / "data.npz")
+    folder = base / "<script>&run"
+    offline.main([*FLAGS, f"--data={base / 'data.npz'}", f"--logdir={folder}", "--updates=100"])
+    offline.main([f"--logdir={folder}", "--updates=400", "--frames=500", "--probe_steps=200"])
+    return folder
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def test_a_resumed_run_logs_each_stretch_once_and_trains_no_policy(run):
+    rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    assert [row["updates"] for row in rows] == list(range(10, 401, 10))
+    assert rows[-1]["loss/vector"] < rows[0]["loss/vector"] / 10
+    assert "loss/actor" not in rows[-1]
+    assert read(run / "result.json")["updates"] == 400
+
+
+def test_the_analysis_finds_what_was_learned(run):
+    result = read(run / "analysis/result.json")
+    assert result["r2"]["latent_1"]["1,2"] > 0.9 > result["r2_untrained"]["latent_1"]["1,2"]
+    assert result["probes"]["1,2"] > 0.5
+    effect = np.array(result["action_effect"])
+    assert (effect[[1, 3], 0] == 0).all()
+    assert (effect[[0, 2], 0] > 0).all()
+    assert (effect[:, 1] > 0).all()
+    assert result["unused_blocks"] == [i for i, kl in enumerate(result["kl"], 1) if kl < 0.01]
+
+
+def test_the_exported_latents_line_up_with_the_files_steps(run):
+    latents, data = np.load(run / "latents.npz"), np.load(run.parent / "data.npz")
+    assert [latents[f"block_{i}"].shape[1] for i in (1, 2, 3, 4)] == [20, 10, 10, 10]
+    assert latents["held_out"].mean() == 0.1
+    reward = data["reward"][latents["episode"], latents["step"]]
+    features = np.c_[latents["block_1"], latents["block_2"], np.ones(len(reward))]
+    assert np.linalg.lstsq(features, reward)[1] / len(reward) < 0.03 * reward.var()
+
+
+def test_the_page_stands_alone_and_keeps_names_as_text(run):
+    tags, text = [], []
+    parser = html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = text.append
+    parser.feed((run / "analysis/index.html").read_text("utf-8"))
+    sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
+    assert len(sources) == len(list(run.glob("analysis/*.png"))) == 6
+    assert all(source.startswith("data:image/png;base64,") for source in sources)
+    assert not {"script", "link"} & {tag for tag, _ in tags}
+    assert "What the blocks hold: <script>&run" in text
+
+
+def test_other_data_is_refused(run, tmp_path):
+    record(tmp_path / "other.npz", seed=1)
+    before = (run / "config.json").read_text()
+    for command in (offline, analyze):
+        with pytest.raises(InputError, match=r"other\.npz is not the data"):
+            command.main([f"--logdir={run}", f"--data={tmp_path / 'other.npz'}"])
+    assert (run / "config.json").read_text() == before
+
+
+def test_bad_data_writes_nothing(tmp_path):
+    np.savez(tmp_path / "few.npz", observation=np.zeros(5), action=np.zeros(5), reward=np.zeros(5))
+    with pytest.raises(InputError, match="holds 5 steps"):
+        offline.main([*FLAGS, f"--data={tmp_path / 'few.npz'}", f"--logdir={tmp_path / 'run'}"])
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,128 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.recordings.recording import Recording
+from ifactor_jax.settings.studies import SyntheticConfig
+from ifactor_jax.synthetic.generator import draw_process, generate
+from ifactor_jax.synthetic.grouping import regroup, violation
+from ifactor_jax.synthetic.layers import InvertibleEncoder
+from ifactor_jax.synthetic.model import Model
+from ifactor_jax.synthetic.priors import MaskedPrior
+from ifactor_jax.synthetic.scoring import leakage, match, r2_matrix, split_blocks
+from ifactor_jax.synthetic.windows import make_windows
+
+KEY, SIZES, AUTO = jax.random.key(0), (2, 2, 2, 2), (0, 0, 0, 0)
+RECORDING = generate(0, 3000)
+TRUE = np.hstack(list(RECORDING.factors.values())).reshape(-1, 3, 8)
+ACTION = RECORDING.steps.action.reshape(-1, 3, 5)
+PARENTS = [[1, 1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1], [1, 1, 1, 1]]
+
+
+def test_the_generator_follows_the_parent_graph_and_its_formula():
+    process = draw_process(np.random.default_rng(0))
+    assert ((process.state_weights != 0) == np.kron(PARENTS, np.ones((2, 2))).T).all()
+    assert ((process.action_weights != 0) == np.repeat([1, 0, 1, 0], 2)).all()
+    assert (process.reward_weights != 0).tolist() == [True] * 4 + [False] * 4
+    np.testing.assert_allclose(np.linalg.norm(process.state_weights, axis=1), 1)
+
+    def leaky(x):
+        return np.where(x > 0, x, x / 5)
+
+    (w1, w2), (u1, u2), (s0, s1, s2) = *process[:2], TRUE.swapaxes(0, 1)
+    drive = leaky(s1 @ w1 + ACTION[:, 2] @ u1) + leaky(s0 @ w2 + ACTION[:, 1] @ u2)
+    noise = (np.where(s2 > 0, s2, 5 * s2) - drive) / (0.05 * (s0 + s1))
+    assert (noise.mean(), noise.std()) == pytest.approx((0, 1), abs=0.03)
+    np.testing.assert_allclose(np.cov(np.hstack([s0, s1]).T), np.eye(16), atol=0.1)
+
+
+def test_the_encoders_log_determinant_is_that_of_its_jacobian():
+    encoder, x = InvertibleEncoder(2), jnp.array([0.3, -1.0, 2.0])
+    params = jax.tree.map(lambda p: p + 0.3 * jax.random.normal(KEY, p.shape), encoder.init(KEY, x))
+    jacobian, log_det = jax.jit(jax.jacfwd(lambda x: encoder.apply(params, x), has_aux=True))(x)
+    assert abs(log_det) > 0.1
+    assert log_det == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "past", "present", "acted"),
+    [
+        ("ifactor", PARENTS, np.zeros((4, 4)), [1, 0, 1, 0]),
+        ("tdrl", np.ones((4, 4)), np.zeros((4, 4)), [0] * 4),
+        ("history_free", np.zeros((4, 4)), np.zeros((4, 4)), [0] * 4),
+        (
+            "denoised_mdp",
+            [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1, 1]],
+            [[0] * 4, [0] * 4, [1, 1, 0, 0], [1, 1, 0, 0]],
+            [1, 0, 1, 1],
+        ),
+    ],
+)
+def test_each_prior_reads_exactly_its_parents(method, past, present, acted):
+    prior, z, action = MaskedPrior(method, (1, 1, 1, 1)), TRUE[:1, :, :4], ACTION[:1]
+    params = prior.init(KEY, z, action, z[:, 2])
+
+    def score(z, action):
+        return jax.grad(lambda y: prior.apply(params, z, action, y)[0])(jnp.ones((1, 4)))[0]
+
+    by_z, by_action = jax.jit(jax.jacrev(score, (0, 1)))(z, action)
+    np.testing.assert_array_equal(by_z[:, 0].swapaxes(0, 1) != 0, [past, past, present])
+    np.testing.assert_array_equal(by_action.any((1, 2, 3)), acted)
+
+
+@pytest.mark.parametrize("method", ["beta_vae", "factor_vae", "slow_vae", "pcl", "denoised_mdp"])
+def test_a_baselines_loss_reaches_every_parameter(method):
+    model, order = Model(SyntheticConfig(method), SIZES), np.arange(8)
+    windows = jax.tree.map(lambda x: x[:16], make_windows(RECORDING, AUTO, "").train)
+
+    @jax.jit
+    def gradients():
+        return jax.grad(model.apply)(model.init(KEY, windows, order, KEY), windows, order, KEY)
+
+    assert all(0 < np.abs(x).max() < np.inf for x in jax.tree.leaves(gradients()))
+
+
+def test_swapped_coordinates_are_noticed_and_regrouped_without_labels():
+    swapped = np.array([0, 2, 1, 3, 6, 7, 4, 5])
+    assert violation(TRUE, ACTION, SIZES) < 0.02 < violation(TRUE[..., swapped], ACTION, SIZES)
+    assert (swapped[regroup(TRUE[..., swapped], ACTION, SIZES)] // 2).tolist() == sorted(
+        swapped // 2
+    )
+
+
+def test_matching_undoes_a_shuffle_and_leakage_is_measured_over_the_floor():
+    z, shuffle = TRUE[:, 2], np.array([5, 0, 7, 2, 1, 6, 3, 4])
+    true = split_blocks(z, SIZES)
+    assert (shuffle[match(z[:, shuffle] ** 3, true, SIZES)] // 2).tolist() == sorted(shuffle // 2)
+    floor = r2_matrix(true, true)
+    assert leakage([r2_matrix([-2 * x for x in true], true)], floor) == pytest.approx(0, abs=1e-6)
+    leaky = r2_matrix([np.hstack(true[:2]), *true[1:]], true)
+    assert leaky[0, 1] > 0.9 > 0.3 > leaky[1, 0]
+    assert leakage([leaky], floor) == leaky[0, 1] - floor[0, 1]
+
+
+def test_windows_stay_in_their_episodes_and_the_splits_share_none():
+    long = generate(0, 500, length=6)
+    numbered = long.steps._replace(reward=np.arange(3000, dtype=np.float32) / 3000)
+    data = make_windows(Recording(numbered), AUTO, "")
+    parts = (data.train, data.validation, data.test)
+    episodes = [np.rint(3000 * part.reward) // 6 for part in parts]
+    assert all((x == x[:, :1]).all() for x in episodes)
+    assert [(x.min(), x.max()) for x in episodes] == [(0, 449), (450, 469), (470, 499)]
+    assert data.train.from_start.tolist() == [True, False, False, False] * 450
+
+
+def test_redundant_observations_are_reduced_to_their_rank():
+    def windows(columns):
+        vector = RECORDING.observation[:, columns]
+        return make_windows(
+            Recording(RECORDING.steps._replace(observation={"vector": vector})), AUTO, "x"
+        )
+
+    data = windows([0, 1, 2, 3, 4, 4, 0])
+    assert data.block_sizes == (2, 1, 1, 1)
+    np.testing.assert_allclose(np.cov(data.observation[:8100].T), np.eye(5), atol=1e-3)
+    with pytest.raises(InputError, match="vary in 3 directions"):
+        windows([0, 1, 2, 2])
