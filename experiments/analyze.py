@@ -1,6 +1,5 @@
 """Show what each block of a run's world model holds, on one page in RUN/analysis/."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--data",
         type=Path,
-        default=argparse.SUPPRESS,
         metavar="PATH",
         help="where the episodes of experiments.offline are now, if they have moved",
     )
@@ -28,18 +26,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     folder = RunFolder(flags.logdir)
     config = folder.required_config()
     analysis = override(AnalysisConfig.of(config), given_settings(flags, AnalysisConfig()))
-    if "data" in flags:
-        if config.suite != "offline":
-            raise InputError(f"--data is for runs of experiments.offline, not {config.suite}.")
-        config = override(config, {"offline.data": str(flags.data)})
+    if flags.data and config.suite != "offline":
+        raise InputError(f"--data is for runs of experiments.offline, not {config.suite}.")
     if not folder.has_checkpoint():
         raise InputError(f"{folder.path} has no checkpoint yet.")
     # Workers import this file too, and have no use for JAX.
-    from ifactor_jax.runtime.inspection import analyze_run
-    from ifactor_jax.runtime.offline import recorded_data
+    from ifactor_jax.runs import load_run
+    from ifactor_jax.runtime.inspection import write_analysis
+    from ifactor_jax.runtime.placement import enable_compilation_cache
 
-    recording = recorded_data(config, folder) if config.suite == "offline" else None
-    analyze_run(config, analysis, folder, recording)
+    enable_compilation_cache()
+    run = load_run(folder.path, episodes=analysis.episodes, seed=analysis.seed, data=flags.data)
+    write_analysis(run, analysis, folder)
 
 
 if __name__ == "__main__":

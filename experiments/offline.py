@@ -32,16 +32,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     folder = named[0] if named else RunFolder(default)
     folder.check_resumable(config)
 
-    from ifactor_jax.runtime.inspection import analyze_run, export_latents
+    from ifactor_jax.runtime.inspection import write_analysis, write_latents
     from ifactor_jax.runtime.offline import recorded_data, train_offline
+    from ifactor_jax.runtime.saved_run import with_recording
 
     recording = recorded_data(config, folder)
     keep_freed_memory()
     with folder.claim():
         train_offline(config, recording, folder)
-        export_latents(config, recording, folder)
-        print(f"The latents are in {folder.latents}")
-        analyze_run(config, analysis, folder, recording)
+        run = with_recording(config, folder, recording)
+        write_latents(run, recording, folder)
+        write_analysis(run, analysis, folder)
 
 
 if __name__ == "__main__":

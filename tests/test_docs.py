@@ -14,7 +14,8 @@ def test_the_settings_page_has_every_presets_values():
     documented = {name: "" for name, *_ in rows}
     for column, name in enumerate(("small", "large", "paper"), 1):
         documented = {row[0]: row[column].strip() or documented[row[0]] for row in rows}
-        assert documented | {"preset": name} == {x.name: show(x.value) for x in walk(preset(name))}
+        expected = {x.name: show(x.value) for x in walk(preset(name))}
+        assert documented | {"preset": name, "suite": "dmc"} == expected
 
 
 def test_the_example_of_reuse_runs():

@@ -58,6 +58,7 @@ def analyze(
     model: Model,
     fit: Iterable[Recording],
     test: Iterable[Recording],
+    *,
     untrained: Model | None = None,
     frames: int = 4000,
     probe_steps: int = 1000,

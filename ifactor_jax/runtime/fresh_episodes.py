@@ -1,28 +1,48 @@
 """Episodes for scoring a model, in which every factor varies."""
 
+import math
 from collections.abc import Iterator
 
 import jax
 import numpy as np
 
-from ..envs.suites import Envs
+from ..envs.suites import Envs, environment, open_envs
 from ..envs.worker import Reset
 from ..learner.acting import Weights, act, uniform_actions
 from ..learner.agent import Agent
 from ..recordings.recording import Recording
 from ..records import Transition, split_truth
 
+# By suite: the usual episodes, the most environments, and the most steps of an episode. The
+# cartpole's distractor falls, and then stands still, after about 32 steps.
+_PLAY = {"cartpole": (2000, 250, 32), "dmc": (20, 10, 1001)}
 
-def play_episodes(
-    agent: Agent, weights: Weights, envs: Envs, rounds: int, most_steps: int, seed: int
-) -> Iterator[Recording]:
-    """An episode in each environment, `rounds` times. Half the actions are random."""
-    generator = np.random.default_rng(seed)
-    for _ in range(rounds):
+
+class FreshEpisodes:
+    """Recordings of a policy with half its actions made random. Each has a batch of episodes."""
+
+    def __init__(self, agent: Agent, weights: Weights, episodes: int, seed: int) -> None:
+        usual, most_envs, self._most_steps = _PLAY[agent.config.suite]
+        self._agent, self._weights, self._seed = agent, weights, seed
+        self._batches = math.ceil((episodes or usual) / most_envs)
+        self._envs = math.ceil((episodes or usual) / self._batches)
+
+    def __len__(self) -> int:
+        return self._batches
+
+    def __iter__(self) -> Iterator[Recording]:
+        config, generator = self._agent.config, np.random.default_rng(self._seed)
+        with open_envs(environment(config, scoring=True), self._envs, config.env.workers) as envs:
+            for _ in range(self._batches):
+                yield _recording(self._play(envs, generator))
+
+    def _play(self, envs: Envs, generator: np.random.Generator) -> Transition:
+        """[S, T, ...], in which an episode that has ended repeats its last step."""
+        agent, weights = self._agent, self._weights
         *seeds, act_seed = generator.integers(2**32, size=envs.count + 1, dtype=np.uint32)
         envs.advance([Reset(int(seed)) for seed in seeds])
         latent, steps = jax.device_get(agent.world.initial(envs.count)), [envs.latest]
-        while len(steps) < most_steps and not (step := steps[-1]).is_last.all():
+        while len(steps) < self._most_steps and not (step := steps[-1]).is_last.all():
             seen = step._replace(observation=split_truth(step.observation)[0])
             outputs = act(agent, weights, latent, seen, act_seed, len(steps), True)
             latent, chosen = jax.device_get(outputs)
@@ -31,14 +51,11 @@ def play_episodes(
             turns = zip(actions, step.is_last, strict=True)
             envs.advance([None if ended else action for action, ended in turns])
             steps.append(envs.latest)
-        yield _recording(
-            jax.tree.map(lambda *xs: np.stack(xs, 1), *steps), list(envs.spec.observation)
-        )
+        return jax.tree.map(lambda *xs: np.stack(xs, 1), *steps)
 
 
-def _recording(steps: Transition, keys: list[str]) -> Recording:
-    """Of steps [S, T, ...], in which an episode that has ended repeats its last step."""
+def _recording(steps: Transition) -> Recording:
     played = np.cumsum(steps.is_last, 1) <= steps.is_last
     steps = jax.tree.map(lambda x: x[played], steps)
-    seen, factors = split_truth({key: steps.observation[key] for key in keys})
+    seen, factors = split_truth(steps.observation)
     return Recording(steps._replace(observation=seen), factors)

@@ -6,6 +6,7 @@ from ..records import Array
 from ..settings.schema import Config
 
 _MOST_QUIET_TICKS = 512  # bounds the steps that wait on the host, and the wait for a signal
+_SHORT_EPISODE = 10  # agent steps; if episodes average fewer, the replay fills before the budget
 
 
 def rounds_earned(config: Config, env_steps: Array) -> Array:
@@ -40,9 +41,11 @@ def crossed(every: int, before: int, now: int) -> bool:
     return now // every > before // every
 
 
-def replay_capacity(config: Config, env_steps: int) -> int:
+def replay_capacity(config: Config, env_steps: int, can_terminate: bool = False) -> int:
     """Slots per stream for `env_steps`, within the setting. An episode's first step takes one."""
     per_stream = min(env_steps, config.train.replay_steps) / config.envs
     episode = config.env.episode_steps
+    if can_terminate:
+        episode = min(episode, _SHORT_EPISODE * config.env.repeat)
     slots_per_episode = math.ceil(episode / config.env.repeat) + 1
     return max(config.train.length, math.ceil(per_stream / episode * slots_per_episode) + 2)

@@ -72,7 +72,7 @@ def open_loop(source: Environment, config: Config, folders: Folders) -> Iterator
         reached = tuple(map(checkpoints.env_steps, folders.values()))
         _check_hosts_agree(config, reached)
         # A run that was stopped beyond a budget that is now lower keeps all its steps.
-        capacity = replay_capacity(config, max(config.steps, *reached))
+        capacity = replay_capacity(config, max(config.steps, *reached), spec.can_terminate)
         replay_bytes = size_in_bytes(spec, config.envs, capacity)
         placement = place(config, replay_bytes, len(folders), isinstance(source, PureEnv))
         if hosts.is_leader():

@@ -19,33 +19,40 @@ REDRAWN = ("prior", "reward", "reward_log_std")  # parameters that depend on the
 class Model(nn.Module):
     """`order` [K] deals the encoder's coordinates into the blocks. It is not learned."""
 
-    config: SyntheticConfig
+    method: str
     sizes: tuple[int, ...]
+    invertible: bool
+    beta: float
+    independent_starts: bool
+
+    @classmethod
+    def of(cls, config: SyntheticConfig, sizes: tuple[int, ...]) -> "Model":
+        return cls(config.method, sizes, config.invertible, config.beta, config.independent_starts)
 
     def setup(self) -> None:
         size = sum(self.sizes)
-        if self.config.invertible:
+        if self.invertible:
             self.flow, self.bend = InvertibleEncoder(), Bend()
             self.reward_log_std = self.param("reward_log_std", nn.initializers.zeros, ())
         else:
             self.encoder = LeakyMLP((_WIDTH,) * 3, 2 * size)
             self.decoder = LeakyMLP((_WIDTH,) * 2, size)
-        self.prior = MaskedPrior(self.config.method, self.sizes)
+        self.prior = MaskedPrior(self.method, self.sizes)
         self.reward, self.other_reward = LeakyMLP((16,), 1), LeakyMLP((16,), 1)
         self.discriminator = LeakyMLP((_WIDTH,) * 2, 1)
         self.contrast = LeakyMLPs((32,), 1)
 
     def encode(self, observation: jax.Array, order: jax.Array) -> jax.Array:
         """[..., K]: the latents, or the posterior's mean."""
-        if self.config.invertible:
+        if self.invertible:
             return self.flow(observation)[0][..., order]
         return self.encoder(observation)[..., order]
 
     def __call__(self, windows: Windows, order: jax.Array, key: jax.Array) -> jax.Array:
         """[]: the loss per window."""
-        if self.config.method == "pcl":
+        if self.method == "pcl":
             return self._contrastive_loss(self.encode(windows.observation, order))
-        if self.config.invertible:
+        if self.invertible:
             return self._exact_loss(windows, order)
         return self._variational_loss(windows, order, key)
 
@@ -56,7 +63,7 @@ class Model(nn.Module):
         z = z[..., order]
         last = self.prior(z, windows.action, bent[:, order]) + log_slopes.sum(-1) + log_det[:, 2]
         first = norm.logpdf(z[:, :2]).sum((1, 2)) + log_det[:, :2].sum(1)
-        likelihood = last + first * windows.from_start * self.config.independent_starts
+        likelihood = last + first * windows.from_start * self.independent_starts
         if (reward := self._reward(z)) is not None:
             std = jnp.exp(self.reward_log_std) + _LEAST_REWARD_STD
             likelihood += norm.logpdf(windows.reward, reward, std).sum(1)
@@ -71,25 +78,25 @@ class Model(nn.Module):
         z = z[..., order]
         log_q = (norm.logpdf(noise) - log_variance / 2).sum((1, 2))
         log_p = norm.logpdf(z[:, :2]).sum((1, 2)) + self._last_log_density(z, windows.action)
-        loss += self.config.beta * (log_q - log_p)
+        loss += self.beta * (log_q - log_p)
         if (reward := self._reward(z)) is not None:
             loss += jnp.square(reward - windows.reward).sum(1)
-        if self.config.method == "factor_vae":
+        if self.method == "factor_vae":
             loss += self._total_correlation(z, shuffle_key)
         return loss.mean()
 
     def _last_log_density(self, z: jax.Array, action: jax.Array) -> jax.Array:
-        if self.config.method in ("beta_vae", "factor_vae"):
+        if self.method in ("beta_vae", "factor_vae"):
             return norm.logpdf(z[:, 2]).sum(-1)
-        if self.config.method == "slow_vae":
+        if self.method == "slow_vae":
             return laplace.logpdf(z[:, 2] - z[:, 1]).sum(-1)
         return self.prior(z, action, z[:, 2])
 
     def _reward(self, z: jax.Array) -> jax.Array | None:
         first, both = self.sizes[0], sum(self.sizes[:2])
-        if self.config.method == "ifactor":
+        if self.method == "ifactor":
             return self.reward(z[..., :both])[..., 0]
-        if self.config.method == "denoised_mdp":
+        if self.method == "denoised_mdp":
             return (self.reward(z[..., :first]) + self.other_reward(z[..., first:both]))[..., 0]
         return None
 
@@ -101,7 +108,7 @@ class Model(nn.Module):
         own_loss = (nn.softplus(-real) + nn.softplus(fake)).mean()
         module, variables = self.discriminator.unbind()
         logits = jnp.asarray(module.apply(jax.lax.stop_gradient(variables), z))
-        penalty = _TOTAL_CORRELATION * self.config.beta * logits.sum((1, 2))
+        penalty = _TOTAL_CORRELATION * self.beta * logits.sum((1, 2))
         return penalty + own_loss - jax.lax.stop_gradient(own_loss)
 
     def _contrastive_loss(self, z: jax.Array) -> jax.Array:

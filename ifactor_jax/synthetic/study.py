@@ -32,8 +32,8 @@ def run_study(
     on_steps: Callable[[int], object] = lambda _: None,
 ) -> Study:
     """`factors` is read only after training, and only if it has latent_1 to latent_4."""
-    model, sizes = Model(config, data.block_sizes), data.block_sizes
-    trained = train(model, data, on_steps)
+    model, sizes = Model.of(config, data.block_sizes), data.block_sizes
+    trained = train(model, config, data, on_steps)
     last, fit = trained.snapshots[-1], jax.tree.map(lambda x: x[:_CRITIC_WINDOWS], data.train)
     pairs = [
         (

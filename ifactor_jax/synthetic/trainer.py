@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from ..errors import RunError
+from ..settings.studies import SyntheticConfig
 from .grouping import regroup
 from .model import REDRAWN, Model
 from .windows import Data, Windows
@@ -39,9 +40,14 @@ def encode(model: Model, snapshot: Snapshot, observation: jax.Array) -> Any:
     return model.apply(snapshot.params, observation, snapshot.order, method="encode")
 
 
-def train(model: Model, data: Data, on_steps: Callable[[int], object] = lambda _: None) -> Trained:
+def train(
+    model: Model,
+    config: SyntheticConfig,
+    data: Data,
+    on_steps: Callable[[int], object] = lambda _: None,
+) -> Trained:
     """Between the stages IFactor regroups its coordinates, and its priors start again."""
-    config, windows = model.config, jax.device_put(data.train)
+    windows = jax.device_put(data.train)
     keys = jax.random.split(jax.random.key(config.seed), (4, config.restarts))
     example = jax.tree.map(lambda x: x[:2], data.train)
     state, length = _init(model, keys[0], example), config.steps // _SNAPSHOTS
@@ -58,7 +64,9 @@ def train(model: Model, data: Data, on_steps: Callable[[int], object] = lambda _
         optimizer = jax.vmap(_OPTIMIZER.init)(state.params)
         for rates in np.reshape(schedule(np.arange(steps)), (calls, length)):
             inputs = (keys[2], len(history), windows, rates)
-            state, optimizer = jax.block_until_ready(_scan(model, state, optimizer, *inputs))
+            state, optimizer = jax.block_until_ready(
+                _scan(model, config.batch, state, optimizer, *inputs)
+            )
             history.append(state)
             on_steps(length)
     losses = np.asarray(_validate(model, state, data.validation, keys[3, 0]))
@@ -82,9 +90,10 @@ def _regrouped(model: Model, state: Snapshot, fresh: Snapshot, validation: Windo
     return Snapshot({"params": state.params["params"] | redrawn}, jnp.array(orders, jnp.int32))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _scan(
     model: Model,
+    batch_size: int,
     state: Snapshot,
     optimizer: Any,
     keys: jax.Array,
@@ -101,7 +110,7 @@ def _scan(
             return (jax.tree.map(lambda x, d: x - rate * d, params, changes), optimizer), None
 
         rows_key, noise_key = jax.random.split(jax.random.fold_in(key, call))
-        shape = (len(rates), model.config.batch)
+        shape = (len(rates), batch_size)
         rows = jax.random.randint(rows_key, shape, 0, len(windows.reward))
         turns = (rates, rows, jax.random.split(noise_key, len(rates)))
         (params, optimizer), _ = jax.lax.scan(update, (state.params, optimizer), turns)

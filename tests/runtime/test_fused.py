@@ -40,7 +40,7 @@ class Doors(PureEnv):
 
 
 def run(path, **settings):
-    usual = {"model.open_loop": 2, "train.scan_length": 10, "eval.every": 1000}
+    usual = {"model.open_loop": 2, "train.scan_length": 10, "train.replay_steps": 250}
     config, folder = tiny_config(**usual | settings), RunFolder(path)
     result = train(Doors(), config, folder)
     state = checkpoints.load(folder, make_agent(config, Doors.spec)).state
@@ -61,14 +61,14 @@ def test_the_fused_scan_takes_the_steps_and_updates_of_the_hosts_loop(unbroken, 
 
 
 def test_a_resumed_run_equals_an_unbroken_one(unbroken, tmp_path):
-    run(tmp_path, steps=250, **{"output.keep": 1})
-    _, state, steps = run(tmp_path, **{"output.keep": 1})
+    run(tmp_path, steps=250)
+    _, state, steps = run(tmp_path)
     chex.assert_trees_all_equal(state, unbroken[1])
     assert steps.action.sum(-1).tolist() == (~steps.is_first).tolist()
 
 
 def test_the_policy_learns_to_stay_alive(tmp_path):
-    result, _, _ = run(tmp_path, steps=2400)
+    result, _, _ = run(tmp_path, steps=1600)
     returns = [value for _, value in logged(RunFolder(tmp_path), "train/return")]
     assert returns[0] < 2.5  # chance gives 1.5
     assert np.mean(result["eval_lengths"]) > 14

@@ -74,7 +74,7 @@ def test_each_prior_reads_exactly_its_parents(method, past, present, acted):
 
 @pytest.mark.parametrize("method", ["beta_vae", "factor_vae", "slow_vae", "pcl", "denoised_mdp"])
 def test_a_baselines_loss_reaches_every_parameter(method):
-    model, order = Model(SyntheticConfig(method), SIZES), np.arange(8)
+    model, order = Model.of(SyntheticConfig(method), SIZES), np.arange(8)
     windows = jax.tree.map(lambda x: x[:16], make_windows(RECORDING, AUTO, "").train)
 
     @jax.jit

@@ -1,0 +1,71 @@
+"""A run's newest world model, with episodes to examine it on."""
+
+import dataclasses
+from pathlib import Path
+from typing import NamedTuple
+
+from ..analysis.states import Model
+from ..envs.suites import environment, open_envs
+from ..learner.acting import Weights
+from ..learner.agent import Agent, make_agent
+from ..learner.state import TrainState, init_state
+from ..models.ifactor import IFactor
+from ..recordings.recording import Recording
+from ..records import split_truth
+from ..seeds import Purpose, derive
+from ..settings.fields import override
+from ..settings.schema import Config
+from . import checkpoints, placement
+from .fresh_episodes import FreshEpisodes
+from .offline import recorded_data
+from .run_folder import RunFolder
+
+
+class SavedRun(NamedTuple):
+    """`fit` and `test` each give one or more recordings, and share no episode."""
+
+    model: Model
+    untrained: Model  # as it was before its first update
+    updates: int
+    fit: list[Recording] | FreshEpisodes
+    test: list[Recording] | FreshEpisodes
+
+
+def load_run(
+    logdir: Path | str, *, episodes: int = 0, seed: int = 0, data: Path | str | None = None
+) -> SavedRun:
+    """Opens the newest checkpoint.
+
+    Args:
+        episodes, seed: of the fresh episodes on each side, for a run that has an environment.
+            0 episodes is the usual number. They are played when they are asked for.
+        data: where the recordings of an offline run are, if they have moved.
+    """
+    folder = RunFolder(logdir)
+    config = folder.required_config()
+    if config.suite == "offline":
+        config = override(config, {"offline.data": str(data or config.offline.data)})
+        return with_recording(config, folder, recorded_data(config, folder))
+    with open_envs(environment(config, scoring=True), 1, 1) as envs:
+        spec = dataclasses.replace(envs.spec, observation=split_truth(envs.spec.observation)[0])
+    agent = make_agent(config, spec)
+    state = checkpoints.require(folder, agent).state
+    weights = placement.for_acting(Weights.of(state))
+    fit, test = (
+        FreshEpisodes(agent, weights, episodes, derive(seed, Purpose.ANALYSIS, side))
+        for side in range(2)
+    )
+    return SavedRun(*_models(agent, state), fit, test)
+
+
+def with_recording(config: Config, folder: RunFolder, recording: Recording) -> SavedRun:
+    """`load_run`, for an offline run whose data is at hand."""
+    agent = make_agent(config, recording.spec)
+    fit, test = recording.split(config.offline.held_out)
+    return SavedRun(*_models(agent, checkpoints.require(folder, agent).state), [fit], [test])
+
+
+def _models(agent: Agent, state: TrainState) -> tuple[Model, Model, int]:
+    assert isinstance(agent.world, IFactor)
+    trained, untrained = (Model(agent.world, x.world.params) for x in (state, init_state(agent)))
+    return trained, untrained, int(state.updates)

@@ -1,0 +1,55 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from experiments import analyze, cartpole, dmc, evaluate
+from ifactor_jax.errors import InputError
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cartpole")
+    cartpole.main(["--preset=debug", f"--logdir={folder}"])
+    return folder
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def test_a_run_is_fused_and_its_saved_policy_plays_the_same_episodes(run):
+    evaluate.main([f"--logdir={run}"])
+    result, replayed = read(run / "result.json"), read(run / "evaluation/result.json")
+    assert read(run / "config.json")["resolved"]["fused"]
+    assert result["updates"] == 20
+    assert replayed["eval_lengths"] == result["eval_lengths"]
+    np.testing.assert_allclose(replayed["eval_returns"], result["eval_returns"], 1e-6)
+
+
+def test_the_analysis_scores_every_factor_and_embeds_its_animations(run):
+    analyze.main([f"--logdir={run}"])
+    r2 = read(run / "analysis/result.json")["r2"]
+    assert set(r2) == {"cart", "pole", "speeds", "light", "distractor"}
+    assert list(r2["light"]) == ["1", "2", "3", "4", "1,2", "3,4"]
+    assert Image.open(run / "analysis/open_loop.gif").n_frames > 5
+    assert (run / "analysis/index.html").read_text("utf-8").count("data:image/gif") == 2
+
+
+def test_the_example_in_the_docs_runs(run):
+    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "analysis.md").read_text(), re.S)
+    code = code.replace('"runs/cartpole/small-seed0"', "RUN").replace("=250", "=4")
+    exec(code, names := {"RUN": run})
+    assert names["frames"].shape == (24, 64, 64, 3)
+    starts = [names[f"{side}_episodes"].factors["cart"][0] for side in ("fit", "test")]
+    assert starts[0] != starts[1]
+
+
+def test_another_command_does_not_take_over_the_run(run):
+    with pytest.raises(InputError, match=r"belongs to experiments\.cartpole, not dmc"):
+        dmc.main(["--task=cheetah_run", f"--logdir={run}"])
