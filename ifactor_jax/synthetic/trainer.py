@@ -47,7 +47,7 @@ def train(
     on_steps: Callable[[int], object] = lambda _: None,
 ) -> Trained:
     """Between the stages IFactor regroups its coordinates, and its priors start again."""
-    windows = jax.device_put(data.train)
+    windows = jax.device_put((data.train, _pool(data.train, config.independent_starts)))
     keys = jax.random.split(jax.random.key(config.seed), (4, config.restarts))
     example = jax.tree.map(lambda x: x[:2], data.train)
     state, length = _init(model, keys[0], example), config.steps // _SNAPSHOTS
@@ -77,6 +77,17 @@ def train(
     return Trained([length * i for i in range(len(history))], snapshots, losses.tolist(), kept)
 
 
+def _pool(windows: Windows, favour_starts: bool) -> np.ndarray:
+    """The rows that batches are drawn from.
+
+    Independent first frames say the most about the blocks, so in long episodes their windows are
+    repeated until they are about half.
+    """
+    rows, starts = np.arange(len(windows.reward)), np.flatnonzero(windows.from_start)
+    repeats = max(0, len(rows) // max(len(starts), 1) - 2) if favour_starts else 0
+    return np.concatenate([rows, np.tile(starts, repeats)])
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def _init(model: Model, keys: jax.Array, example: Windows) -> Snapshot:
     order = jnp.arange(sum(model.sizes))
@@ -98,9 +109,11 @@ def _scan(
     optimizer: Any,
     keys: jax.Array,
     call: int,
-    windows: Windows,
+    data: tuple[Windows, jax.Array],
     rates: jax.Array,
 ) -> tuple[Snapshot, Any]:
+    windows, pool = data
+
     def restart(state: Snapshot, optimizer: Any, key: jax.Array) -> tuple[Snapshot, Any]:
         def update(carry: Any, now: tuple[jax.Array, ...]) -> tuple[Any, None]:
             (params, optimizer), (rate, rows, key) = carry, now
@@ -111,7 +124,7 @@ def _scan(
 
         rows_key, noise_key = jax.random.split(jax.random.fold_in(key, call))
         shape = (len(rates), batch_size)
-        rows = jax.random.randint(rows_key, shape, 0, len(windows.reward))
+        rows = pool[jax.random.randint(rows_key, shape, 0, len(pool))]
         turns = (rates, rows, jax.random.split(noise_key, len(rates)))
         (params, optimizer), _ = jax.lax.scan(update, (state.params, optimizer), turns)
         return state._replace(params=params), optimizer
