@@ -1,13 +1,11 @@
 """Changing one thing, a block's state or an action, and seeing what the model makes of it."""
 
 import functools
-import warnings
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from sklearn.manifold import Isomap
 
 from ..models.base import Params
 from ..models.ifactor import IFactor
@@ -46,7 +44,7 @@ def traverse(model: Model, frames: Frames, blocks: str, count: int = 24) -> Trav
         for part in pair
     ]
     decoded = np.asarray(_decode(*model, np.hstack(parts)))
-    order = _line_up(decoded.reshape(len(decoded), -1).astype(np.float32))
+    order = _line_up(decoded)
     places = (len(order) * np.linspace(0.01, 0.99, count)).astype(int)
     return Traversal(decoded[order[places]], decoded.std(0))
 
@@ -82,13 +80,16 @@ def forecast(model: Model, recording: Recording, clips: int = 3, seed: int = 0) 
     return Forecast(recording.observation[rows[:, columns]], np.asarray(predicted), context)
 
 
-def _line_up(points: np.ndarray) -> np.ndarray:
-    """The order of points [N, D] along the curve that they lie on."""
-    if len(np.unique(points, axis=0)) < 3:
-        return np.arange(len(points))
-    line = Isomap(n_neighbors=min(10, len(points) - 1), n_components=1, eigen_solver="dense")
-    with warnings.catch_warnings(action="ignore"):  # it joins separate clusters, and says so
-        return line.fit_transform(points)[:, 0].argsort()
+def _line_up(observations: np.ndarray) -> np.ndarray:
+    """Their order along their first principal component.
+
+    Images are summed cumulatively along each side first, since a thing that moves then changes
+    them in proportion to its distance.
+    """
+    x = observations - observations.mean(0)
+    sides = [x.cumsum(1), x.cumsum(2)] if x.ndim == 4 else [x]
+    points = np.hstack([side.reshape(len(x), -1) for side in sides])
+    return np.linalg.eigh(points @ points.T)[1][:, -1].argsort()
 
 
 @functools.partial(jax.jit, static_argnums=0)

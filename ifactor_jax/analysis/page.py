@@ -111,6 +111,8 @@ def _training(logged: Logged) -> Figure | None:
     figure, (kl, mi) = figures.panels(2, 4.8, 3.2)
     blocks = [_name(block) for block in "1234"]
     figures.curves(kl, lines("kl/", blocks), xlabel="updates", ylabel="KL, nats", yscale="log")
+    kl.yaxis.set_major_formatter("{x:g}")
+    kl.yaxis.set_minor_formatter("")
     figures.curves(mi, lines("mi/", figures.MI_LABELS), xlabel="updates", ylabel="MI, nats")
     return figure
 
@@ -138,5 +140,5 @@ def _name(blocks: str) -> str:
 
 def _png(figure: Figure) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format="png")
+    figure.savefig(file, format="png", bbox_inches="tight")
     return file.getvalue()
