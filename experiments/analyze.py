@@ -28,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     analysis = override(AnalysisConfig.of(config), given_settings(flags, AnalysisConfig()))
     if flags.data and config.suite != "offline":
         raise InputError(f"--data is for runs of experiments.offline, not {config.suite}.")
+    if "episodes" in flags and config.suite == "offline":
+        raise InputError("This run learned from recordings, so it cannot play --episodes.")
     if not folder.has_checkpoint():
         raise InputError(f"{folder.path} has no checkpoint yet.")
     # Workers import this file too, and have no use for JAX.

@@ -68,23 +68,31 @@ def analyze(
 
     Each recording gives at most `frames` frames, and is then let go, so both may be generators.
     """
-    sampled: list[list[Frames]] = []
-    for recordings in (fit, test):
-        parts = []
-        for index, recording in enumerate(recordings):
-            models = [model, untrained] if untrained and recording.factors else [model]
-            parts.append([sample_frames(one, recording, frames, seed + index) for one in models])
-        sampled.append([Frames.join(part) for part in zip(*parts, strict=True)])
-    (fitted, scored), *control = zip(*sampled, strict=True)
+    fitted, fitted_control, _ = _sample(model, untrained, fit, frames, seed)
+    scored, scored_control, last = _sample(model, untrained, test, frames, seed)
     probed, probes = probe_decoders(fitted, scored, probe_steps, seed=seed)
     return Findings(
         r2=block_r2(fitted, scored),
-        r2_untrained=block_r2(*control[0]) if control else {},
+        r2_untrained=block_r2(fitted_control, scored_control)
+        if fitted_control and scored_control
+        else {},
         frames=(len(fitted.action), len(scored.action)),
         kl=scored.kl.mean(0).tolist(),
         action_effect=action_effect(model, scored, seed=seed),
         traversals={blocks: traverse(model, scored, blocks) for blocks in TRAVERSED},
         probed=probed,
         probes=probes,
-        forecast=forecast(model, recording, seed=seed),
+        forecast=forecast(model, last, seed=seed),
     )
+
+
+def _sample(
+    model: Model, control: Model | None, recordings: Iterable[Recording], count: int, seed: int
+) -> tuple[Frames, Frames | None, Recording]:
+    """The model's frames, the control's if there is a truth to score, and the last recording."""
+    ours, theirs = [], []
+    for index, recording in enumerate(recordings):
+        ours.append(sample_frames(model, recording, count, seed + index))
+        if control and recording.factors:
+            theirs.append(sample_frames(control, recording, count, seed + index))
+    return Frames.join(ours), Frames.join(theirs) if theirs else None, recording

@@ -10,9 +10,9 @@ from ..errors import InputError
 from . import images
 from .archive import Header, read_arrays
 
-REQUIRED = ("observation", "action", "reward")
-FLAGS = ("is_first", "is_last", "is_terminal")
-_KEYS = (*REQUIRED, *FLAGS, "latent", "block_sizes")
+_REQUIRED = ("observation", "action", "reward")
+_FLAGS = ("is_first", "is_last", "is_terminal")
+_KEYS = (*_REQUIRED, *_FLAGS, "latent", "block_sizes")
 _REPLAY_KEY = "observation.image"
 
 
@@ -25,7 +25,8 @@ class EpisodeFile:
         if _REPLAY_KEY in headers:
             self._names.setdefault("observation", _REPLAY_KEY)
         self._headers = {key: headers[name] for key, name in self._names.items()}
-        if missing := [key for key in REQUIRED if key not in self._names]:
+        self.ignored = headers.keys() - self._names.values()
+        if missing := [key for key in _REQUIRED if key not in self._names]:
             held = ", ".join(headers) or "nothing"
             raise self._refuse(f"it has no {' and no '.join(missing)}. It holds: {held}.")
         shape = self._headers["reward"].shape
@@ -39,6 +40,10 @@ class EpisodeFile:
         used = 3 * self._image_size**2 if images.is_image(frame) else 4 * math.prod(frame)
         return max(steps * used, sum(header.nbytes for header in self._headers.values()))
 
+    def describe(self) -> str:
+        frame = self._trailing("observation")
+        return f"observations of shape {frame}, read as {images.describe(frame)}"
+
     def read(self) -> dict[str, np.ndarray]:
         """Arrays [E, T, ...]: "image" or "vector", action, reward, the flags, and true factors.
 
@@ -46,6 +51,7 @@ class EpisodeFile:
         """
         stored = read_arrays(self.path, self._names.values())
         arrays = {key: stored.pop(name) for key, name in self._names.items()}
+        arrays["action"].swapaxes(0, len(self._leading) - 1)[0] = 0  # often a placeholder
         for key, array in arrays.items():
             self._check_finite(key, array)
         sizes = arrays.pop("block_sizes", None)
@@ -65,7 +71,7 @@ class EpisodeFile:
                 raise self._refuse(str(error)) from error
         else:
             read["vector"] = rows("observation")
-        for key in FLAGS:
+        for key in _FLAGS:
             read[key] = rows(key)[..., 0] != 0 if key in arrays else np.zeros(leading, bool)
         return read | (self._factors(rows("latent"), sizes) if "latent" in arrays else {})
 
@@ -84,10 +90,12 @@ class EpisodeFile:
         for key, (shape, _) in self._headers.items():
             if key == "block_sizes":
                 continue
-            too_wide = key in FLAGS and math.prod(self._trailing(key)) > 1
+            too_wide = key in _FLAGS and math.prod(self._trailing(key)) > 1
             if shape[: len(self._leading)] != self._leading or too_wide:
                 raise self._refuse(
-                    f"the lengths do not match: {key} has shape {shape}, and reward has {reward}."
+                    f"the lengths do not match: {key} has shape {shape}, and reward has {reward}. "
+                    "Every array needs an entry for every step, so give the first observation a "
+                    "zero action and reward."
                 )
             if 0 in shape:
                 raise self._refuse(f"{key} is empty: its shape is {shape}.")
@@ -100,7 +108,11 @@ class EpisodeFile:
 
     def _check_finite(self, key: str, array: np.ndarray) -> None:
         limit = np.finfo(np.float32).max
-        if array.dtype.kind == "f" and not -limit <= array.min() <= array.max() <= limit:
+        if (
+            array.dtype.kind == "f"
+            and array.size
+            and not -limit <= array.min() <= array.max() <= limit
+        ):
             where = np.unravel_index(np.argmin(np.abs(array) <= limit), array.shape)
             value = "NaN" if np.isnan(array[where]) else f"{array[where]}, beyond float32"
             raise self._refuse(f"{key}[{', '.join(map(str, where))}] is {value}.")
@@ -125,5 +137,5 @@ class EpisodeFile:
 
 
 def holds_episodes(headers: Mapping[str, Header]) -> bool:
-    """Whether a file was meant to. One with none of the keys is someone else's."""
-    return any(key in headers for key in (*REQUIRED, _REPLAY_KEY))
+    """Whether a file was meant to. One with neither observations nor actions is someone else's."""
+    return any(key in headers for key in ("observation", "action", _REPLAY_KEY))

@@ -13,6 +13,16 @@ def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and (shape[0] in _CHANNELS or shape[-1] in _CHANNELS)
 
 
+def describe(shape: tuple[int, ...]) -> str:
+    """How an observation of that shape is read."""
+    if not is_image(shape):
+        return "vectors"
+    channels = 1 if len(shape) == 2 else shape[-1] if shape[-1] in _CHANNELS else shape[0]
+    return {1: "grey images", 3: "RGB images", 4: "RGB images, without their fourth channel"}[
+        channels
+    ]
+
+
 def to_rgb(episodes: np.ndarray, size: int) -> np.ndarray:
     """[E, T, ...] -> [E, T, size, size, 3]. An alpha channel is dropped."""
     if episodes.ndim == 4:
@@ -20,9 +30,10 @@ def to_rgb(episodes: np.ndarray, size: int) -> np.ndarray:
     elif episodes.shape[-1] not in _CHANNELS:
         episodes = np.moveaxis(episodes, 2, -1)
     episodes = episodes[..., :3]
-    if (episodes.dtype, episodes.shape[2:]) == (np.uint8, (size, size, 3)):
+    unit = _unit(episodes)
+    if (episodes.dtype, episodes.shape[2:], unit) == (np.uint8, (size, size, 3), 1):
         return episodes
-    unit, frames = _unit(episodes), np.empty((*episodes.shape[:2], size, size, 3), np.uint8)
+    frames = np.empty((*episodes.shape[:2], size, size, 3), np.uint8)
     for index in np.ndindex(episodes.shape[:2]):
         frame = np.clip(np.rint(episodes[index] * np.float32(unit)), 0, 255).astype(np.uint8)
         picture = Image.fromarray(np.broadcast_to(frame, (*frame.shape[:2], 3)))
@@ -32,9 +43,10 @@ def to_rgb(episodes: np.ndarray, size: int) -> np.ndarray:
 
 def _unit(pixels: np.ndarray) -> int:
     """What brings them to 0-255. Added noise may have pushed them a little out of 0-1."""
-    if pixels.dtype == np.uint8:
-        return 1
     low, high = float(pixels.min()), float(pixels.max())
     if low < -0.25 or high > 255.5:
-        raise ValueError(f"pixels must lie in 0-1 or 0-255, not from {low:g} to {high:g}.")
+        raise ValueError(
+            f"pixels must lie in 0-1 or 0-255, not from {low:g} to {high:g}. If the observations "
+            "are not images, flatten them."
+        )
     return 255 if high < 2 else 1

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..records import Transition
 from .archive import read_headers
-from .episode_file import FLAGS, EpisodeFile, holds_episodes
+from .episode_file import EpisodeFile, holds_episodes
 from .recording import Recording
 
 Arrays = dict[str, np.ndarray]
@@ -26,12 +26,8 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
     """
     path = Path(path).expanduser()
     files = _find_files(path, image_size)
-    size = sum(file.nbytes for file in files) / 2**30
-    if size > max_gib:
-        raise InputError(
-            f"{path} holds {size:.3g} GiB of episodes, and the limit is {max_gib:g}. Raise "
-            "--max_gib if the machine has three times that much memory, or give it fewer."
-        )
+    size = sum(file.nbytes for file in files)
+    _check_size(path, size, max_gib)
     parts = [file.read() for file in files]
     for file, part in zip(files, parts, strict=True):
         _check_alike(file.path, part, files[0].path, parts[0])
@@ -43,7 +39,30 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
         key: np.concatenate([part.pop(key).reshape(-1, *shape) for part in parts])
         for key, shape in {key: x.shape[2:] for key, x in parts[0].items()}.items()
     }
-    return _recording(path, flat)
+    flat = _episodes(path, flat)
+    if flat["action"].ndim == 1:
+        values = _action_values(path, flat["action"][~flat["is_first"]])
+        _check_size(path, size + 4 * len(values) * len(flat["action"]), max_gib)
+        flat["action"] = (flat["action"][:, None] == values).astype(np.float32)
+    flat["action"][flat["is_first"]] = 0
+    key = "image" if "image" in flat else "vector"
+    steps = Transition({key: flat.pop(key)}, *map(flat.pop, Transition._fields[1:]))
+    _note(f"{steps.is_first.sum():,} episodes, {len(steps.reward):,} steps, {files[0].describe()}.")
+    if ignored := sorted({name for file in files for name in file.ignored}):
+        _note(f"Not read: {', '.join(ignored)}. Endings are read from is_terminal and is_last.")
+    return Recording(steps, flat)
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _check_size(path: Path, size: int, max_gib: float) -> None:
+    if size > max_gib * 2**30:
+        raise InputError(
+            f"{path} holds {size / 2**30:.3g} GiB of episodes, and the limit is {max_gib:g}. Raise "
+            "--max_gib if the machine has four times that much memory, or give it fewer."
+        )
 
 
 def _find_files(path: Path, image_size: int) -> list[EpisodeFile]:
@@ -55,10 +74,11 @@ def _find_files(path: Path, image_size: int) -> list[EpisodeFile]:
         path = path / "replay"
     files = []
     for entry in sorted(path.glob("[!.]*.[nN][pP][zZ]"), key=_natural_order):
-        if not entry.is_dir() and holds_episodes(headers := read_headers(entry)):
+        headers = {} if entry.is_dir() else read_headers(entry)
+        if holds_episodes(headers):
             files.append(EpisodeFile(entry, headers, image_size))
         else:
-            print(f"Skipping {entry}: no observation, action or reward.", file=sys.stderr)
+            _note(f"Skipping {entry}, which holds only: {', '.join(headers) or 'nothing'}.")
     if not files:
         raise InputError(f"{path} holds no .npz file with observation, action and reward.")
     return files
@@ -70,7 +90,14 @@ def _natural_order(path: Path) -> list[int | str]:
 
 def _check_alike(path: Path, part: Arrays, first_path: Path, first: Arrays) -> None:
     def describe(arrays: Arrays) -> set[str]:
-        return {f"{k} of size {x.shape[2]}" if x.ndim == 3 else k for k, x in arrays.items()}
+        return {
+            f"{key} of size {x.shape[2]}"
+            if x.ndim == 3
+            else f"integer {key}"
+            if x.dtype == int
+            else key
+            for key, x in arrays.items()
+        }
 
     ours, theirs = describe(part), describe(first)
     if ours != theirs:
@@ -96,22 +123,25 @@ def _join_chunks(paths: Sequence[Path], chunks: Sequence[Arrays]) -> list[Arrays
     ]
 
 
-def _recording(path: Path, flat: Arrays) -> Recording:
-    is_first, is_last, is_terminal = (flat.pop(key) for key in FLAGS)
-    is_first[1:] |= (is_last | is_terminal)[:-1]
-    is_last = np.append(is_first[1:], True)
-    if is_first.all():
+def _episodes(path: Path, flat: Arrays) -> Arrays:
+    """With the flags made to agree, and without padding: steps that end an ended episode again."""
+    ended = flat["is_last"] | flat["is_terminal"]
+    follows_end = np.append(False, ended[:-1])
+    padding = ended & follows_end & ~flat["is_first"]
+    flat["is_first"] |= follows_end
+    if padding.any():
+        _note(f"Leaving out {padding.sum():,} steps of padding.")
+        flat = {key: x[~padding] for key, x in flat.items()}
+    if flat["is_first"].all():
         raise InputError(f"{path} holds no episode of two steps or more.")
-    action, reward = flat.pop("action"), flat.pop("reward")
-    if action.ndim == 1:
-        values = np.unique(action[~is_first])
-        if len(values) > _MOST_ACTIONS:
-            raise InputError(
-                f"{path} has {len(values):,} different integer actions, and the limit is "
-                f"{_MOST_ACTIONS}. Save them as floats if they are amounts."
-            )
-        action = (action[:, None] == values).astype(np.float32)
-    action[is_first] = 0
-    key = "image" if "image" in flat else "vector"
-    steps = Transition({key: flat.pop(key)}, action, reward, is_first, is_last, is_terminal)
-    return Recording(steps, flat)
+    return flat | {"is_last": np.append(flat["is_first"][1:], True)}
+
+
+def _action_values(path: Path, actions: np.ndarray) -> np.ndarray:
+    values = np.unique(actions)
+    if len(values) > _MOST_ACTIONS:
+        raise InputError(
+            f"{path} has {len(values):,} different integer actions, and the limit is "
+            f"{_MOST_ACTIONS}. Save them as floats if they are amounts."
+        )
+    return values

@@ -6,8 +6,11 @@ from collections.abc import Mapping
 
 import jax
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from ..records import ArraySpec, EnvSpec, Transition
+
+_ROWS_AT_ONCE = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +96,8 @@ def scaled(recording: Recording, by: Recording) -> Recording:
         reward=within_one(recording.steps.reward, by.steps.reward),
     )
     if "vector" in steps.observation:
-        mean, std = (f(by.observation, 0, np.float64) for f in (np.mean, np.std))
-        vector = (recording.observation - mean) / np.where(std > 0, std, 1)
-        steps = steps._replace(observation={"vector": vector.astype(np.float32)})
+        scaler = StandardScaler()
+        for start in range(0, len(by), _ROWS_AT_ONCE):  # its sums are in float64
+            scaler.partial_fit(by.observation[start : start + _ROWS_AT_ONCE])
+        steps = steps._replace(observation={"vector": scaler.transform(recording.observation)})
     return Recording(steps, recording.factors)

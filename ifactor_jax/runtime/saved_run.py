@@ -22,7 +22,7 @@ from .run_folder import RunFolder
 
 
 class SavedRun(NamedTuple):
-    """`fit` and `test` each give one or more recordings, and share no episode."""
+    """`fit` and `test` each give one or more recordings, and share no step."""
 
     model: Model
     untrained: Model  # as it was before its first update

@@ -54,7 +54,7 @@ class SyntheticConfig:
         entries=4,
     )
     independent_starts: bool = setting(
-        True, "take the latents of each episode's first two frames to be independent N(0, 1)"
+        True, "the invertible encoder takes an episode's first two frames for independent noise"
     )
     steps: int = setting(20_000, "updates of each restart", least=10)
     batch: int = setting(128, "windows of 3 frames per update", least=2, most=65_536)

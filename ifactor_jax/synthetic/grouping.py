@@ -32,6 +32,8 @@ def _gain(targets: np.ndarray, inputs: np.ndarray, more: np.ndarray) -> np.ndarr
 
     def error(*columns: np.ndarray) -> np.ndarray:
         x = np.hstack([np.ones((len(targets), 1)), *columns])
-        return np.square(x @ np.linalg.lstsq(x, targets)[0] - targets).mean(0)
+        weights, _, rank, _ = np.linalg.lstsq(x, targets)
+        # Dividing by the rows alone would credit any input with what it fits by chance.
+        return np.square(x @ weights - targets).sum(0) / (len(x) - rank)
 
     return (error(inputs) - error(inputs, more)) / np.maximum(targets.var(0), 1e-12)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from ..settings.studies import SyntheticConfig
@@ -16,7 +15,6 @@ from .windows import Data
 
 MOST_VIOLATION = 0.02
 
-_CRITIC_WINDOWS = 30_000
 _CURVE_ROWS = 1500
 
 
@@ -34,7 +32,7 @@ def run_study(
     """`factors` is read only after training, and only if it has latent_1 to latent_4."""
     model, sizes = Model.of(config, data.block_sizes), data.block_sizes
     trained = train(model, config, data, on_steps)
-    last, fit = trained.snapshots[-1], jax.tree.map(lambda x: x[:_CRITIC_WINDOWS], data.train)
+    last, fit = trained.snapshots[-1], data.sample
     pairs = [
         (
             np.asarray(encode(model, x, fit.observation)),
@@ -44,14 +42,13 @@ def run_study(
     ]
     critic_steps = max(1, config.steps // 100)
     information = estimate_information(pairs, fit, data.test, sizes, critic_steps, config.seed)
-    validation = np.asarray(encode(model, last, data.validation.observation))
     result: dict[str, Any] = {
         "method": config.method,
         "encoder": "invertible" if config.invertible else "vae",
         "block_sizes": sizes,
         "validation_losses": [x if np.isfinite(x) else None for x in trained.losses],
         "kept_restart": trained.kept,
-        "violation": violation(validation, data.validation.action, sizes),
+        "violation": violation(pairs[-1][0], fit.action, sizes),
         "curve_steps": trained.steps,
         "mi_curves": information.T.tolist(),
         "mi": information[-1].tolist(),

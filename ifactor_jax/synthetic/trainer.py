@@ -18,6 +18,7 @@ from .windows import Data, Windows
 _FIRST_STAGE = 0.4  # of the steps
 _SNAPSHOTS = 10
 _WARM_UP = 200
+_MOST_REPEATS = 20
 _OPTIMIZER = optax.apply_if_finite(
     optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam()), 10**9
 )
@@ -56,7 +57,7 @@ def train(
     history = [state]
     for stage, (calls, peak) in enumerate(zip((first, _SNAPSHOTS - first), peaks, strict=True)):
         if stage and config.method == "ifactor":
-            state = _regrouped(model, state, _init(model, keys[1], example), data.validation)
+            state = _regrouped(model, state, _init(model, keys[1], example), data.sample)
         steps = calls * length
         schedule = optax.warmup_cosine_decay_schedule(
             0.0, peak, min(_WARM_UP, steps // 4), steps, peak / 100
@@ -81,11 +82,11 @@ def _pool(windows: Windows, favour_starts: bool) -> np.ndarray:
     """The rows that batches are drawn from.
 
     Independent first frames say the most about the blocks, so in long episodes their windows are
-    repeated until they are about half.
+    repeated until they are about half. The limit keeps a few of them from filling every batch.
     """
     rows, starts = np.arange(len(windows.reward)), np.flatnonzero(windows.from_start)
     repeats = max(0, len(rows) // max(len(starts), 1) - 2) if favour_starts else 0
-    return np.concatenate([rows, np.tile(starts, repeats)])
+    return np.concatenate([rows, np.tile(starts, min(repeats, _MOST_REPEATS))])
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -94,9 +95,9 @@ def _init(model: Model, keys: jax.Array, example: Windows) -> Snapshot:
     return jax.vmap(lambda key: Snapshot(model.init(key, example, order, key), order))(keys)
 
 
-def _regrouped(model: Model, state: Snapshot, fresh: Snapshot, validation: Windows) -> Snapshot:
-    z = jax.vmap(functools.partial(encode, model), (0, None))(state, validation.observation)
-    orders = [regroup(np.nan_to_num(one), validation.action, model.sizes) for one in np.asarray(z)]
+def _regrouped(model: Model, state: Snapshot, fresh: Snapshot, windows: Windows) -> Snapshot:
+    z = jax.vmap(functools.partial(encode, model), (0, None))(state, windows.observation)
+    orders = [regroup(np.nan_to_num(one), windows.action, model.sizes) for one in np.asarray(z)]
     redrawn = {name: x for name, x in fresh.params["params"].items() if name in REDRAWN}
     return Snapshot({"params": state.params["params"] | redrawn}, jnp.array(orders, jnp.int32))
 

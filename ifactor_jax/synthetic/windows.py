@@ -1,4 +1,4 @@
-"""A recording as windows of three frames, split by episode and whitened."""
+"""A recording as windows of three frames, whitened, and split between episodes where it can be."""
 
 import dataclasses
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ..records import Array
 from ..settings.studies import MOST_COORDINATES
 
 _VALIDATION, _TEST = 0.04, 0.06
-_MOST_HELD_OUT = 6000
+_MOST_HELD_OUT, _MOST_SAMPLED = 6000, 30_000
 _LEAST_HELD_OUT = 24
 _FLAT = 1e-8  # a direction with less of the largest variance than this is rounding
 
@@ -37,6 +37,11 @@ class Data:
     test_rows: np.ndarray  # in the recording, of the test windows' last frames
     block_sizes: tuple[int, ...]
 
+    @property
+    def sample(self) -> Windows:
+        """Training windows for the linear tests and the MI critics."""
+        return Windows(*(x[_evenly(len(x), _MOST_SAMPLED)] for x in self.train))
+
 
 def make_windows(recording: Recording, block_sizes: tuple[int, ...], source: str) -> Data:
     """Observations are reduced to as many principal components as the blocks have coordinates."""
@@ -51,7 +56,7 @@ def make_windows(recording: Recording, block_sizes: tuple[int, ...], source: str
             f"There are {sum(map(len, ends))} windows of 3 frames in {source}. The study needs "
             f"about {round(_LEAST_HELD_OUT / _VALIDATION)} to train, validate and test on."
         )
-    ends[1:] = [rows[_evenly(len(rows))] for rows in ends[1:]]
+    ends[1:] = [rows[_evenly(len(rows), _MOST_HELD_OUT)] for rows in ends[1:]]
     observation, block_sizes = _whitened(recording.observation, len(training), block_sizes, source)
     steps = scaled(recording, training).steps
 
@@ -63,8 +68,8 @@ def make_windows(recording: Recording, block_sizes: tuple[int, ...], source: str
     return Data(train, validation, test, observation, ends[2], block_sizes)
 
 
-def _evenly(count: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, _MOST_HELD_OUT)).round().astype(int)
+def _evenly(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _whitened(

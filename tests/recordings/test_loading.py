@@ -78,6 +78,15 @@ def test_integer_actions_become_one_hot_whatever_stands_for_the_first(shape, tmp
     np.testing.assert_array_equal(one_hot[:4], np.eye(4, 3, -1))
 
 
+def test_padding_and_placeholders_are_left_out_and_unread_keys_are_named(tmp_path, capsys):
+    action = np.where(np.arange(5)[:, None] == 0, np.nan, np.ones((2, 5, 1)))
+    terminal = np.arange(5) >= np.array([[2], [4]])
+    recording = load(tmp_path, action=action, is_terminal=terminal, done=terminal)
+    assert recording.steps.reward.tolist() == [0, 1, 2, 5, 6, 7, 8, 9]
+    assert recording.steps.action[:, 0].tolist() == [0, 1, 1, 0, 1, 1, 1, 1]
+    assert "Not read: done." in capsys.readouterr().err
+
+
 def test_a_folder_of_unequal_episodes_with_stray_files(tmp_path, capsys):
     for name, length in (("ep10.npz", 4), ("ep2.npz", 3), ("ep1.npz", 2)):
         np.savez(tmp_path / name, **episodes(length), info=np.array([{}]))
@@ -153,5 +162,7 @@ def test_splits_clips_and_units(tmp_path):
         [0, 1, 2], [3, 4], [5, 6, 7], [8, 9],
     ]  # fmt: skip
     unit = scaled(recording, rest)
-    np.testing.assert_allclose([unit.observation[:8].mean(), unit.observation[:8].std()], [0, 1])
+    np.testing.assert_allclose(
+        [unit.observation[:8].mean(), unit.observation[:8].std()], [0, 1], atol=1e-6
+    )
     assert (unit.steps.reward[7], unit.steps.action.max()) == (1, 0.5)

@@ -85,6 +85,7 @@ def test_a_baselines_loss_reaches_every_parameter(method):
 
 
 def test_swapped_coordinates_are_noticed_and_regrouped_without_labels():
+    assert violation(TRUE[:900], ACTION[:900], SIZES) < 0.02
     swapped = np.array([0, 2, 1, 3, 6, 7, 4, 5])
     assert violation(TRUE, ACTION, SIZES) < 0.02 < violation(TRUE[..., swapped], ACTION, SIZES)
     assert (swapped[regroup(TRUE[..., swapped], ACTION, SIZES)] // 2).tolist() == sorted(
