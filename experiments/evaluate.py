@@ -1,6 +1,7 @@
 """Play a run's saved policy. Returns, a video and predictions go to RUN/evaluation/."""
 
 import argparse
+import statistics
 import sys
 from collections.abc import Sequence
 
@@ -12,10 +13,14 @@ from ifactor_jax.settings.fields import override
 def main(argv: Sequence[str] | None = None) -> None:
     parser = Parser("evaluate", __doc__)
     parser.add_argument("--logdir", required=True, metavar="RUN", help="the run folder")
-    for name, meaning in (("episodes", "episodes to play"), ("seed", "seed of those episodes")):
+    for flag, setting, meaning in (
+        ("--episodes", "eval.episodes", "episodes to play"),
+        ("--seed", "eval.seed", "seed of those episodes"),
+        ("--cartpole.eval_range", "cartpole.eval_range", "metres within which its carts start"),
+    ):
         parser.add_argument(
-            f"--{name}",
-            dest=f"eval.{name}",
+            flag,
+            dest=setting,
             default=argparse.SUPPRESS,
             metavar="N",
             help=f"{meaning} [as in the run]",
@@ -29,7 +34,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     result = evaluate_run(environment(config), config, folder)
     print("Returns:", " ".join(f"{value:.0f}" for value in result["eval_returns"]))
-    print(f"Mean {result['eval_return']:.1f}. The video is in {folder.evaluation}")
+    length = statistics.mean(result["eval_lengths"])
+    print(f"Mean {result['eval_return']:.1f}, over {length:.1f} env steps.")
+    print(f"The video is in {folder.evaluation}")
 
 
 if __name__ == "__main__":

@@ -70,6 +70,10 @@ class Cartpole(PureEnv):
         observation = {key: ArraySpec(x.shape, x.dtype.name) for key, x in shapes.items()}
         return EnvSpec(observation, 2 * len(_FORCES), can_terminate=True, discrete=True)
 
+    def for_evaluation(self) -> "Cartpole":
+        config = dataclasses.replace(self.config, start_range=self.config.eval_range)
+        return dataclasses.replace(self, config=config)
+
     def reset(self, key: jax.Array) -> Scene:
         draws = jax.random.uniform(key, (9,), minval=-1)
         reach = jnp.array([self.config.start_range, _START, _START, _START])

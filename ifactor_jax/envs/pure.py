@@ -38,6 +38,10 @@ class PureEnv(abc.ABC):
     @abc.abstractmethod
     def observe(self, state: State) -> dict[str, jax.Array]: ...
 
+    def for_evaluation(self) -> "PureEnv":
+        """The task as it is judged, without whatever only helps training."""
+        return self
+
 
 def blank_states(env: PureEnv, count: int) -> State:
     """Zeros [count, ...], for environments that have yet to restart."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ..envs.pure import PureEnv
 from ..envs.suites import Environment, Envs, open_envs
 from ..envs.worker import Reset
 from ..learner.acting import Weights, act
@@ -24,6 +25,7 @@ class Evaluation(NamedTuple):
 
 
 def evaluation_envs(source: Environment, config: Config) -> Envs:
+    source = source.for_evaluation() if isinstance(source, PureEnv) else source
     return open_envs(source, min(config.eval.episodes, _MOST_ENVS), config.env.workers)
 
 

@@ -33,8 +33,9 @@ class CartpoleConfig:
         choices=("modified", "standard"),
     )
     start_range: float = setting(
-        0.05, "metres from the centre within which the carts start", least=0, below=2.4
+        0.05, "metres from the centre within which the carts start in training", least=0, below=2.4
     )
+    eval_range: float = setting(0.05, "the same in evaluation", least=0, below=2.4, may_change=True)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -104,3 +104,10 @@ def test_random_play_lasts_about_32_steps():
         return jax.lax.scan(play, ENV.reset(keys[0]), keys[1:])[1].argmax() + 1
 
     assert jax.jit(jax.vmap(length))(jax.random.split(KEY, 2000)).mean() == pytest.approx(32, abs=2)
+
+
+def test_evaluation_starts_at_the_centre_when_training_does_not():
+    env = Cartpole(CartpoleConfig(start_range=2.0))
+    keys = jax.random.split(KEY, 100)
+    wide, narrow = (jax.vmap(one.reset)(keys).task.x for one in (env, env.for_evaluation()))
+    assert np.abs(narrow).max() <= 0.05 < 1.8 < np.abs(wide).max()
