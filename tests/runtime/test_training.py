@@ -218,5 +218,5 @@ def test_training_goes_on_while_a_checkpoint_is_written(unbroken, tmp_path, monk
     train(Dot, tiny_config(**OFTEN), folder)
     chex.assert_trees_all_equal(contents(folder)[0], contents(unbroken)[0])
     shutil.rmtree(folder.checkpoints / "4")  # the one before was written long after its time
-    state, _, progress = checkpoints.load(folder, AGENT)
+    state, _, progress, _ = checkpoints.load(folder, AGENT)
     assert (state.updates, progress.env_steps) == (110, 300)
