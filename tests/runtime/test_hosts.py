@@ -14,11 +14,13 @@ from ifactor_jax.runtime.training import train
 
 COMMAND = """
 import sys
+from ifactor_jax.envs import suites
 from ifactor_jax.runtime.command_line import Parser, run_command
 from ifactor_jax.runtime.training_command import run_training
 from toys import Dot
 
-sys.exit(run_command(lambda argv: run_training(Parser("dot", ""), argv, lambda config: Dot)))
+suites.environment = lambda config: Dot
+sys.exit(run_command(lambda argv: run_training(Parser("dot", ""), argv)))
 """
 
 
