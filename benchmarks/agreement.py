@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
-import jax.numpy as jnp
 
 from ifactor_jax.errors import RunError
-from ifactor_jax.learner.agent import make_agent
+from ifactor_jax.learner.agent import Agent, make_agent
 from ifactor_jax.learner.state import init_state
 from ifactor_jax.learner.update import update
 from ifactor_jax.runtime import machine, placement
@@ -29,13 +28,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     spec, precision = cheetah_spec(config), placement.choose_precision(config.train.precision)
     inputs = jax.device_get(init_state(make_agent(config, spec))), random_batch(config, spec)
 
-    def metrics(device: jax.Device, precision: str) -> dict[str, float]:
-        step = jax.jit(functools.partial(update, make_agent(config, spec, jnp.dtype(precision))))
+    def metrics(device: jax.Device, agent: Agent) -> dict[str, float]:
+        step = jax.jit(functools.partial(update, agent))
         return {name: float(x) for name, x in step(*jax.device_put(inputs, device))[1].items()}
 
     with ThreadPoolExecutor(2) as threads:  # the two compile at once
         devices = (jax.local_devices()[0], machine.host_device())
-        ours, expected = threads.map(metrics, devices, (precision, "float32"))
+        agents = (placement.learning_agent(config, spec, precision), make_agent(config, spec))
+        ours, expected = threads.map(metrics, devices, agents)
     here = f"{machine.describe_device()}, {precision}"
     report.print_table(
         [{"metric": k, here: f"{x:.5g}", "CPU": f"{expected[k]:.5g}"} for k, x in ours.items()]

@@ -34,7 +34,7 @@ def update_flops(config: Config, spec: EnvSpec) -> int:
 
 def parts(config: Config, spec: EnvSpec, precision: str) -> dict[str, Callable[[], Work]]:
     """Each one's unit is its share of one update."""
-    agent = make_agent(config, spec, jnp.dtype(precision))
+    agent = placement.learning_agent(config, spec, precision)
     inputs, options = _Parts(agent), placement.compiler_options(precision)
 
     def work(part: Callable[..., Any]) -> Work:

@@ -50,7 +50,10 @@ class Agent:
         return self.value.bind(params)(features)
 
 
-def make_agent(config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> Agent:
+def make_agent(
+    config: Config, spec: EnvSpec, dtype: Any = jnp.float32, merged: bool = False
+) -> Agent:
+    """`merged` is `BlockRSSM`'s. Neither it nor `dtype` changes the parameters."""
     policy, gain, options = config.policy, config.net.output_gain, net_options(config.net, dtype)
     # Compiled code takes the seed as an argument, and reads nothing that a resume may change.
     fixed = [x.value for x in walk(config) if not x.rule.may_change and x.name != "seed"]
@@ -58,10 +61,10 @@ def make_agent(config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> Agent
     return Agent(
         config,
         spec,
-        IFactor(config, spec, dtype),
+        IFactor(config, spec, dtype, merged),
         nets.Actor(policy.actor, spec.action_size, distribution, policy.min_std, gain, **options),
         nets.ScalarHead(policy.value, gain, policy.value_unit, **options),
-        repr((fixed, spec, jnp.dtype(dtype))),
+        repr((fixed, spec, jnp.dtype(dtype), merged)),
     )
 
 

@@ -31,7 +31,9 @@ class IFactor:
     and `mean_image` if images are centred.
     """
 
-    def __init__(self, config: Config, spec: EnvSpec, dtype: Any = jnp.float32) -> None:
+    def __init__(
+        self, config: Config, spec: EnvSpec, dtype: Any = jnp.float32, merged: bool = False
+    ) -> None:
         model, options = config.model, net_options(config.net, dtype)
         self.config, self.spec, self.graph = config, spec, GRAPHS[model.graph]
         self.rewarding = rewarding_count(self.graph)
@@ -44,6 +46,7 @@ class IFactor:
             model.embedding,
             self.graph,
             std_bias=model.std_bias,
+            merged=merged,
             **options,
         )
         self.head = nets.ScalarHead(model.head, config.net.output_gain, **options)

@@ -1,6 +1,6 @@
 """A recurrent state-space model whose state is split into blocks by a parent graph."""
 
-import itertools
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,8 +14,15 @@ import numpy as np
 from .base import Net
 from .graph import IFACTOR_GRAPH, Block, check_graph, rewarding_count
 from .hoisted_scan import Linear, hoisted_scan, product
+from .layouts import Apart, Merged, cut
 
 Blocks = tuple[jax.Array, ...]
+Named = dict[str, jax.Array]
+
+_TRANSITION = ("input", "gru_input", "gru_state")
+_PRIOR = ("prior_hidden", "prior_output")
+_POSTERIOR = ("posterior_hidden", "posterior_output")
+_GATES = {"gru_input": 3, "gru_state": 3, "prior_output": 2, "posterior_output": 2}
 
 
 class Latent(NamedTuple):
@@ -47,6 +54,8 @@ class BlockRSSM(Net):
         graph: what each block reads.
         min_std: added to every standard deviation.
         std_bias: where the posteriors' raw standard deviations start, before their softplus.
+        merged: compute all blocks in one product a layer. That suits an accelerator, and changes
+            neither the parameters nor the function.
     """
 
     h_sizes: Sequence[int]
@@ -56,6 +65,7 @@ class BlockRSSM(Net):
     graph: Sequence[Block] = IFACTOR_GRAPH
     min_std: float = 0.1
     std_bias: float = 0.0
+    merged: bool = False
 
     def setup(self) -> None:
         check_graph(self.graph)
@@ -100,8 +110,7 @@ class BlockRSSM(Net):
     @nn.nowrap
     def noise(self, key: jax.Array, shape: Sequence[int]) -> Blocks:
         """Standard normal draws, [*shape, z size] per block. It needs no parameters."""
-        draws = jax.random.normal(key, (*shape, sum(self.z_sizes)))
-        return tuple(jnp.split(draws, list(itertools.accumulate(self.z_sizes))[:-1], -1))
+        return cut(jax.random.normal(key, (*shape, sum(self.z_sizes))), self.z_sizes)
 
     def __call__(
         self,
@@ -123,57 +132,51 @@ class BlockRSSM(Net):
         chex.assert_rank(is_first, 2)
         chex.assert_shape(embedding, (*is_first.shape, self.embedding_size))
         chex.assert_shape(action, (*is_first.shape, self.action_size))
-        kernels, offsets = {}, {}
-        for i, h_size in enumerate(self.h_sizes[: len(start.h)]):
-            for layer in (
-                "input",
-                "gru_input",
-                "gru_state",
-                "posterior_hidden",
-                "posterior_output",
-            ):
-                name = f"{layer}_{i}"
-                kernels[name], bias = self.kernels[name], self.biases[name]
-                offsets[name] = jnp.broadcast_to(bias, (*is_first.shape, len(bias)))
-            # The embedding's share of the posterior is known before the scan.
-            name = f"posterior_hidden_{i}"
-            offsets[name] += product(embedding, kernels[name][h_size:])
-            kernels[name] = kernels[name][:h_size]
-        xs = (action, is_first, noise)
-        latent, outputs = hoisted_scan(self._filter_step, kernels, offsets, start, xs)
-        return latent, tuple(distrax.Normal(*self._moments(output)) for output in outputs)
+        layout = self._layout(start)
+        kernels, biases = self._weights(layout, *_TRANSITION, *_POSTERIOR)
+        offsets = {k: jnp.broadcast_to(x, (*is_first.shape, len(x))) for k, x in biases.items()}
+        # The embedding's share of the posterior is known before the scan.
+        shares = [self.kernels[f"posterior_hidden_{i}"][h:] for i, h in enumerate(layout.h_sizes)]
+        for lane, kernel in enumerate(layout.join(shares)):
+            offsets[f"posterior_hidden_{lane}"] += product(embedding, kernel)
+        xs = (action, is_first, layout.join(noise[: len(start.z)]))
+        step = functools.partial(self._filter_step, layout)
+        lanes, outputs = hoisted_scan(step, kernels, offsets, _to_lanes(layout, start), xs)
+        return _to_blocks(layout, lanes), self._normals(layout, outputs)
 
     def prior(self, latent: Latent) -> tuple[distrax.Normal, ...]:
         """Each block's p(z | h), for any leading axes."""
-        outputs = self._heads(self._linear, "prior", latent.h)
-        return tuple(distrax.Normal(*self._moments(output)) for output in outputs)
+        layout = self._layout(latent)
+        outputs = self._heads(layout, self._linear(layout, *_PRIOR), "prior", layout.join(latent.h))
+        return self._normals(layout, outputs)
 
     def imagine(self, latent: Latent, action: jax.Array, noise: Blocks) -> Latent:
         """One step under the prior, from a state [B, ...], an action and `noise(key, (B,))`."""
-        h = self._advance(self._linear, latent, action)
-        return Latent(h, self._sample(self._heads(self._linear, "prior", h), noise))
+        layout = self._layout(latent)
+        linear = self._linear(layout, *_TRANSITION, *_PRIOR)
+        h = self._advance(layout, linear, _to_lanes(layout, latent), action)
+        outputs = self._heads(layout, linear, "prior", h)
+        z = self._sample(outputs, layout.join(noise[: len(latent.z)]))
+        return _to_blocks(layout, Latent(h, z))
 
     @nn.nowrap
     def _filter_step(
-        self, linear: Linear, latent: Latent, x: tuple[jax.Array, jax.Array, Blocks]
+        self, layout: Apart, linear: Linear, lanes: Latent, x: tuple[jax.Array, jax.Array, Blocks]
     ) -> tuple[Latent, tuple[Latent, Blocks]]:
         action, is_first, noise = x
-        latent, action = jax.tree.map(
-            lambda part: jnp.where(is_first[:, None], 0.0, part), (latent, action)
+        lanes, action = jax.tree.map(
+            lambda part: jnp.where(is_first[:, None], 0.0, part), (lanes, action)
         )
-        h = self._advance(linear, latent, action)
-        outputs = self._heads(linear, "posterior", h)
-        latent = Latent(h, self._sample(outputs, noise))
-        return latent, (latent, outputs)
+        h = self._advance(layout, linear, lanes, action)
+        outputs = self._heads(layout, linear, "posterior", h)
+        lanes = Latent(h, self._sample(outputs, noise))
+        return lanes, (lanes, outputs)
 
     @nn.nowrap
-    def _advance(self, linear: Linear, latent: Latent, action: jax.Array) -> Blocks:
+    def _advance(self, layout: Apart, linear: Linear, lanes: Latent, action: jax.Array) -> Blocks:
         advanced = []
-        for i, (block, h) in enumerate(zip(self.graph, latent.h, strict=False)):
-            inputs = [latent.z[p] for p in block.parents]
-            inputs += [latent.h[p] for p in block.parents if p != i]
-            inputs += [action] if block.controllable else []
-            x = self.activate(linear(f"input_{i}", jnp.concatenate(inputs, -1)))
+        for i, (inputs, h) in enumerate(zip(layout.inputs(*lanes, action), lanes.h, strict=True)):
+            x = self._activate(layout, linear(f"input_{i}", inputs))
             reset_x, keep_x, new_x = jnp.split(linear(f"gru_input_{i}", x), 3, -1)
             reset_h, keep_h, new_h = jnp.split(linear(f"gru_state_{i}", h), 3, -1)
             new = jnp.tanh(new_x + nn.sigmoid(reset_x + reset_h) * new_h)
@@ -181,11 +184,15 @@ class BlockRSSM(Net):
         return tuple(advanced)
 
     @nn.nowrap
-    def _heads(self, linear: Linear, kind: str, h: Blocks) -> Blocks:
+    def _heads(self, layout: Apart, linear: Linear, kind: str, h: Blocks) -> Blocks:
         return tuple(
-            linear(f"{kind}_output_{i}", self.activate(linear(f"{kind}_hidden_{i}", part)))
-            for i, part in enumerate(h)
+            linear(f"{kind}_output_{i}", self._activate(layout, linear(f"{kind}_hidden_{i}", x)))
+            for i, x in enumerate(h)
         )
+
+    @nn.nowrap
+    def _activate(self, layout: Apart, lane: jax.Array) -> jax.Array:
+        return self.activation(layout.each(self.normalise, lane) if self.norm else lane)
 
     @nn.nowrap
     def _moments(self, output: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -193,10 +200,45 @@ class BlockRSSM(Net):
         return mean, nn.softplus(raw_std) + self.min_std
 
     @nn.nowrap
-    def _sample(self, outputs: Blocks, noise: Blocks) -> Blocks:
-        moments = map(self._moments, outputs)
-        return tuple(mean + std * draw for (mean, std), draw in zip(moments, noise, strict=False))
+    def _normals(self, layout: Apart, outputs: Blocks) -> tuple[distrax.Normal, ...]:
+        means, stds = zip(*map(self._moments, outputs), strict=True)
+        return tuple(map(distrax.Normal, *(layout.split(x, layout.z_sizes) for x in (means, stds))))
 
     @nn.nowrap
-    def _linear(self, name: str, x: jax.Array) -> jax.Array:
-        return product(x, self.kernels[name]) + self.biases[name]
+    def _sample(self, outputs: Blocks, noise: Blocks) -> Blocks:
+        moments = map(self._moments, outputs)
+        return tuple(mean + std * draw for (mean, std), draw in zip(moments, noise, strict=True))
+
+    @nn.nowrap
+    def _layout(self, latent: Latent) -> Apart:
+        graph, h, z = (x[: len(latent.h)] for x in (self.graph, self.h_sizes, self.z_sizes))
+        return (Merged if self.merged else Apart)(graph, h, z, self.action_size)
+
+    @nn.nowrap
+    def _weights(self, layout: Apart, *layers: str) -> tuple[Named, Named]:
+        """The kernels and biases of those layers, for each lane, less the embedding's rows."""
+        kernels, biases = {}, {}
+        for layer in layers:
+            names = [f"{layer}_{i}" for i in range(len(layout.graph))]
+            own, gates = [self.kernels[name] for name in names], _GATES.get(layer, 1)
+            if layer == "input":
+                lanes = layout.input_kernels(own)
+            else:
+                own = [x[:h] for x, h in zip(own, layout.h_sizes, strict=True)]
+                lanes = layout.kernels(own, gates)
+            kernels |= zip(names, lanes, strict=False)
+            biases |= zip(names, layout.join([self.biases[x] for x in names], gates), strict=False)
+        return kernels, biases
+
+    @nn.nowrap
+    def _linear(self, layout: Apart, *layers: str) -> Linear:
+        kernels, biases = self._weights(layout, *layers)
+        return lambda name, x: product(x, kernels[name]) + biases[name]
+
+
+def _to_lanes(layout: Apart, latent: Latent) -> Latent:
+    return Latent(layout.join(latent.h), layout.join(latent.z))
+
+
+def _to_blocks(layout: Apart, lanes: Latent) -> Latent:
+    return Latent(layout.split(lanes.h, layout.h_sizes), layout.split(lanes.z, layout.z_sizes))

@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..envs.pure import PureEnv
 from ..errors import InputError
-from ..learner.agent import make_agent
+from ..learner.agent import Agent, make_agent
 from ..learner.train_step import make_train_step
 from ..records import EnvSpec
 from ..settings.schema import Config
@@ -37,11 +37,11 @@ class Placement:
     fused: bool = False  # pure environments step inside the scan of updates
 
     def train_step(self, config: Config, spec: EnvSpec) -> jax.stages.Wrapped:
-        agent = make_agent(config, spec, jnp.dtype(self.precision))
+        agent = learning_agent(config, spec, self.precision)
         return make_train_step(agent, self.scan_length, self.mesh, compiler_options(self.precision))
 
     def fused_step(self, config: Config, env: PureEnv) -> jax.stages.Wrapped:
-        agent = make_agent(config, env.spec, jnp.dtype(self.precision))
+        agent = learning_agent(config, env.spec, self.precision)
         return make_fused_step(agent, env, self.scan_length, compiler_options(self.precision))
 
     def resuming(self, *updates: int) -> "Placement":
@@ -91,6 +91,11 @@ def place(config: Config, replay_bytes: int = 0, seeds: int = 1, pure: bool = Fa
     if pure and seeds == mesh.size == 1 and not on_host:
         return Placement(mesh, precision, longest_scan(config), False, False, fused=True)
     return Placement(mesh, precision, choose_scan_length(config, on_host), overlap, on_host)
+
+
+def learning_agent(config: Config, spec: EnvSpec, precision: str) -> Agent:
+    """The agent in the form that learns fastest on this machine."""
+    return make_agent(config, spec, jnp.dtype(precision), merged=not machine.on_cpu())
 
 
 def choose_precision(setting: str) -> str:

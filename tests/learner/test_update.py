@@ -171,7 +171,7 @@ def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
 @pytest.mark.parametrize("name", ["paper", "large"])
 def test_the_full_size_step_exports_for_accelerators(name, platform):
     spec = image_spec(64, 6)
-    agent = make_agent(preset(name), spec, jnp.bfloat16)
+    agent = make_agent(preset(name), spec, jnp.bfloat16, merged=True)
     inputs = [state_shapes(agent)], [jax.eval_shape(lambda: rings.empty(spec, 4, 1000))]
     step = train_step.make_train_step(agent, 100)
     lines = jax.export.export(step, platforms=[platform])(*inputs).mlir_module().splitlines()
