@@ -211,13 +211,14 @@ class BlockRSSM(Net):
 
     @nn.nowrap
     def _layout(self, latent: Latent) -> Apart:
-        graph, h, z = (x[: len(latent.h)] for x in (self.graph, self.h_sizes, self.z_sizes))
-        return (Merged if self.merged else Apart)(graph, h, z, self.action_size)
+        kind, n = Merged if self.merged else Apart, len(latent.h)
+        return kind(self.graph[:n], self.h_sizes[:n], self.z_sizes[:n], self.action_size)
 
     @nn.nowrap
     def _weights(self, layout: Apart, *layers: str) -> tuple[Named, Named]:
         """The kernels and biases of those layers, for each lane, less the embedding's rows."""
-        kernels, biases = {}, {}
+        kernels: Named = {}
+        biases: Named = {}
         for layer in layers:
             names = [f"{layer}_{i}" for i in range(len(layout.graph))]
             own, gates = [self.kernels[name] for name in names], _GATES.get(layer, 1)
