@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if "episodes" in flags and config.suite == "offline":
         raise InputError("This run learned from recordings, so it cannot play --episodes.")
     if not folder.has_checkpoint():
-        raise InputError(f"{folder.path} has no checkpoint yet.")
+        raise folder.no_checkpoint()
     # Workers import this file too, and have no use for JAX.
     from ifactor_jax.runs import load_run
     from ifactor_jax.runtime.inspection import write_analysis

@@ -32,16 +32,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     folder = named[0] if named else RunFolder(default)
     folder.check_resumable(config)
 
-    from ifactor_jax.runtime.inspection import write_analysis, write_latents
-    from ifactor_jax.runtime.offline import recorded_data, train_offline
-    from ifactor_jax.runtime.saved_run import with_recording
+    from ifactor_jax.runtime.inspection import export_latents, write_analysis
+    from ifactor_jax.runtime.offline import train_offline
+    from ifactor_jax.runtime.offline_data import load_data
+    from ifactor_jax.runtime.saved_run import with_data
 
-    recording = recorded_data(config, folder)
+    episodes = load_data(config, folder)
     keep_freed_memory()
     with folder.claim():
-        train_offline(config, recording, folder)
-        run = with_recording(config, folder, recording)
-        write_latents(run, recording, folder)
+        train_offline(config, episodes, folder)
+        run = with_data(config, folder, episodes)
+        export_latents(run, episodes, folder)
         write_analysis(run, analysis, folder)
 
 

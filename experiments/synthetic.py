@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     config = override(SyntheticConfig(), given)
     if config.data and (unused := given.keys() & {"episodes", "length", "burn_in"}):
         raise InputError(f"--{min(unused)} is for generated episodes, and --data replaces those.")
-    name = f"{config.method}-{'invertible' if config.invertible else 'vae'}-seed{config.seed}"
+    name = f"{config.method}-{config.kind}-seed{config.seed}"
     folder = RunFolder(flags.logdir or Path("runs", "synthetic", Path(config.data).stem, name))
     folder.check_study(config)
 

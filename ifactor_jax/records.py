@@ -65,6 +65,10 @@ class EnvSpec:
             is_terminal=np.zeros(leading, bool),
         )
 
+    def finished(self, count: int) -> Transition:
+        """[count, ...]: before its first reset an environment counts as finished."""
+        return self.zeros(count)._replace(is_last=np.ones(count, bool))
+
 
 def image_spec(size: int, action_size: int, can_terminate: bool = False) -> EnvSpec:
     """The spec of an environment seen through one square RGB camera."""

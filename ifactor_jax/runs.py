@@ -1,5 +1,5 @@
-"""Opening a saved run, for `ifactor_jax.analysis`."""
+"""Opening a saved run: for `ifactor_jax.analysis`, or to encode new recordings."""
 
-from .runtime.saved_run import load_run
+from .runtime.saved_run import encode, load_run
 
-__all__ = ["load_run"]
+__all__ = ["encode", "load_run"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..models.base import Params
 from ..models.ifactor import IFactor
+from ..models.open_loop import follow
 from ..nets import Latent
 from ..recordings.recording import Recording
 from .states import Frames, Model
@@ -101,8 +102,5 @@ def _decode(world: IFactor, params: Params, features: jax.Array) -> jax.Array:
 def _prior_means(
     world: IFactor, params: Params, start: Latent, actions: jax.Array
 ) -> tuple[jax.Array, ...]:
-    def step(latent: Latent, action: jax.Array) -> tuple[Latent, tuple[jax.Array, ...]]:
-        latent = world.imagine(params, latent, action, jax.tree.map(jnp.zeros_like, latent.z))
-        return latent, latent.z
-
-    return jax.lax.scan(step, start, actions)[1]
+    noise = tuple(jnp.zeros((len(actions), *z.shape)) for z in start.z)
+    return follow(functools.partial(world.imagine, params), start, actions, noise).z

@@ -51,12 +51,8 @@ def sample_frames(model: Model, recording: Recording, count: int, seed: int = 0)
     The same recording and seed give the same frames for any model.
     """
     generator, (rows, valid) = np.random.default_rng(seed), recording.clips(_CLIP)
-    settled = valid & (np.arange(len(rows))[:, None] >= np.minimum(_SETTLING, valid.sum(0) - 1))
-    # Every clip gives its first frame before any gives its second.
-    turn = np.where(settled, generator.random(rows.shape), 2).argsort(0).argsort(0)
-    times, clips = np.nonzero(settled)
-    chosen = np.argsort(turn[times, clips] + generator.random(len(times)))[:count]
-    times, (used, clips) = times[chosen], np.unique(clips[chosen], return_inverse=True)
+    times, clips = _choose_frames(valid, count, generator)
+    used, clips = np.unique(clips, return_inverse=True)
     parts = []
     for first in range(0, len(used), _BATCH):
         columns = np.resize(used[first : first + _BATCH], _BATCH)
@@ -70,6 +66,17 @@ def sample_frames(model: Model, recording: Recording, count: int, seed: int = 0)
         latent = jax.tree.map(lambda x, at=at: x[at], latent)
         parts.append(Frames(latent, picked.observation, picked.steps.action, picked.factors, kl))
     return Frames.join(parts)
+
+
+def _choose_frames(
+    valid: np.ndarray, count: int, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Places in `valid` [T, clips]. Every clip gives one frame before any gives a second."""
+    settled = valid & (np.arange(len(valid))[:, None] >= np.minimum(_SETTLING, valid.sum(0) - 1))
+    turn = np.where(settled, generator.random(valid.shape), 2).argsort(0).argsort(0)
+    times, clips = np.nonzero(settled)
+    chosen = np.argsort(turn[times, clips] + generator.random(len(times)))[:count]
+    return times[chosen], clips[chosen]
 
 
 def block_latents(model: Model, recording: Recording) -> list[np.ndarray]:

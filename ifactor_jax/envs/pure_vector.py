@@ -19,7 +19,7 @@ class PureVectorEnv:
 
     def __init__(self, env: PureEnv, count: int) -> None:
         self.count, self.spec, self._env = count, env.spec, env
-        self.latest = self.spec.zeros(count)._replace(is_last=np.ones(count, bool))
+        self.latest = self.spec.finished(count)
         self._states = blank_states(env, count)
         self._seeds, self._ages = np.zeros((2, count), np.uint32)
 

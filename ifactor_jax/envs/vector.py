@@ -46,7 +46,7 @@ class VectorEnv:
         try:
             self._spawn(make_env, min(count, workers or usable_cores()))
             self.spec: EnvSpec = [self._receive(worker) for worker in self._workers][-1]
-            self.latest = self.spec.zeros(count)._replace(is_last=np.ones(count, bool))
+            self.latest = self.spec.finished(count)
             self._share_memory()
         except BaseException:
             self.close()

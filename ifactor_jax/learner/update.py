@@ -19,7 +19,7 @@ def update(agent: Agent, state: TrainState, batch: Batch) -> tuple[TrainState, M
     new, observed, world = fit_world(agent, state, batch, world_key)
     new, side = fit_side(agent, new, observed)
     metrics = world | side
-    if agent.config.suite != "offline":  # recordings train no policy
+    if agent.config.has_policy:
         count = agent.config.policy.starts
         starts = choose_starts(observed.latent, batch.steps.is_terminal, count, starts_key)
         new, dream, actor = fit_actor(agent, new, starts, dream_key)

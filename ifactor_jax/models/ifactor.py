@@ -20,7 +20,7 @@ from ..sharding import over_devices
 from .base import Metrics, Observed, Params, net_options
 from .mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
 from .observations import observation_networks
-from .open_loop import forecast, forecast_count
+from .open_loop import follow, forecast, forecast_count
 from .staging import posterior_weights, staged
 
 
@@ -174,16 +174,10 @@ class IFactor:
         observe_key, imagine_key = jax.random.split(key)
         start = self.rssm.initial(steps.is_first.shape[1])
         seen, _ = self.observe(params, start, steps, observe_key)
-
-        def step(latent: Latent, now: tuple[jax.Array, Blocks]) -> tuple[Latent, Latent]:
-            latent = self.imagine(params, latent, *now)
-            return latent, latent
-
         actions = steps.action[context:]
         last_seen = jax.tree.map(lambda x: x[context - 1], seen)
-        _, blind = jax.lax.scan(
-            step, last_seen, (actions, self.noise(imagine_key, actions.shape[:2]))
-        )
+        noise = self.noise(imagine_key, actions.shape[:2])
+        blind = follow(functools.partial(self.imagine, params), last_seen, actions, noise)
         features = jnp.concatenate([seen.features(), blind.features()])
         frames, length = self.decode(params, features), len(steps.action)
         return frames[:length], jnp.concatenate([frames[:context], frames[length:]])

@@ -10,6 +10,18 @@ import numpy as np
 from ..nets import Latent
 from ..records import Transition
 
+Imagine = Callable[[Latent, jax.Array, Any], Latent]
+
+
+def follow(imagine: Imagine, start: Latent, actions: jax.Array, noise: Any) -> Latent:
+    """The states [T, ...] that `actions` [T, ...] lead to under the prior."""
+
+    def step(latent: Latent, now: tuple[jax.Array, Any]) -> tuple[Latent, Latent]:
+        latent = imagine(latent, *now)
+        return latent, latent
+
+    return jax.lax.scan(step, start, (actions, noise))[1]
+
 
 def forecast_count(length: int, horizon: int) -> int:
     """How many states `forecast` predicts in a window of `length` steps."""
@@ -17,7 +29,7 @@ def forecast_count(length: int, horizon: int) -> int:
 
 
 def forecast(
-    imagine: Callable[[Latent, jax.Array, Any], Latent],
+    imagine: Imagine,
     latent: Latent,
     steps: Transition,
     noise: Any,
@@ -38,13 +50,8 @@ def forecast(
     times = _times(len(weight), horizon)
     later = jax.tree.map(lambda x: x[times], steps._replace(observation={}))
     noise = jax.tree.map(lambda x: x.reshape(*times.shape, *x.shape[1:]), noise)
-
-    def step(latent: Latent, now: tuple[jax.Array, Any]) -> tuple[Latent, Latent]:
-        latent = imagine(latent, *now)
-        return latent, latent
-
     starts = jax.tree.map(lambda x: x[times[0] - 1], latent)
-    _, states = jax.lax.scan(step, starts, (later.action, noise))
+    states = follow(imagine, starts, later.action, noise)
     same_episode = jnp.cumsum(later.is_first, 0) == 0
     return states, later, same_episode * weight[times] * (len(weight) / times.size)
 

@@ -39,7 +39,7 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
         key: np.concatenate([part.pop(key).reshape(-1, *shape) for part in parts])
         for key, shape in {key: x.shape[2:] for key, x in parts[0].items()}.items()
     }
-    flat = _episodes(path, flat)
+    flat, values = _episodes(path, flat), np.zeros(0, int)
     if flat["action"].ndim == 1:
         values = _action_values(path, flat["action"][~flat["is_first"]])
         _check_size(path, size + 4 * len(values) * len(flat["action"]), max_gib)
@@ -50,7 +50,7 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
     _note(f"{steps.is_first.sum():,} episodes, {len(steps.reward):,} steps, {files[0].describe()}.")
     if ignored := sorted({name for file in files for name in file.ignored}):
         _note(f"Not read: {', '.join(ignored)}. Endings are read from is_terminal and is_last.")
-    return Recording(steps, flat)
+    return Recording(steps, flat, tuple(values.tolist()))
 
 
 def _note(text: str) -> None:

@@ -6,11 +6,8 @@ from collections.abc import Mapping
 
 import jax
 import numpy as np
-from sklearn.preprocessing import StandardScaler
 
 from ..records import ArraySpec, EnvSpec, Transition
-
-_ROWS_AT_ONCE = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,20 +17,23 @@ class Recording:
     Attributes:
         steps: [N, ...], with one observation: "image" or "vector".
         factors: the true factors by name, [N, K] each, for scoring only.
+        action_values: the integer that each entry stands for, if the actions were made one-hot.
     """
 
     steps: Transition
     factors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    action_values: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.steps.reward)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Recording":
         """Those steps. The first of them begins an episode."""
-        steps, factors = jax.tree.map(lambda x: x[rows], (self.steps, self.factors))
+        steps = jax.tree.map(lambda x: x[rows], self.steps)
+        factors = {name: x[rows] for name, x in self.factors.items()}
         is_first = steps.is_first.copy()
         is_first[:1] = True
-        return Recording(steps._replace(is_first=is_first), {k: factors[k] for k in self.factors})
+        return Recording(steps._replace(is_first=is_first), factors, self.action_values)
 
     @property
     def observation(self) -> np.ndarray:
@@ -80,24 +80,3 @@ class Recording:
         for array in jax.tree.leaves(self.steps):
             checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
         return checksum
-
-
-def scaled(recording: Recording, by: Recording) -> Recording:
-    """With the units that the networks expect, measured on `by`.
-
-    Vectors are standardised. Actions and rewards that exceed ±1 are divided by their largest size.
-    """
-
-    def within_one(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        return x / np.maximum(np.abs(reference).max(0), 1)
-
-    steps = recording.steps._replace(
-        action=within_one(recording.steps.action, by.steps.action),
-        reward=within_one(recording.steps.reward, by.steps.reward),
-    )
-    if "vector" in steps.observation:
-        scaler = StandardScaler()
-        for start in range(0, len(by), _ROWS_AT_ONCE):  # its sums are in float64
-            scaler.partial_fit(by.observation[start : start + _ROWS_AT_ONCE])
-        steps = steps._replace(observation={"vector": scaler.transform(recording.observation)})
-    return Recording(steps, recording.factors)

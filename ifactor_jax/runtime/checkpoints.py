@@ -11,7 +11,7 @@ import orbax.checkpoint as ocp
 
 from ..errors import InputError, RunError
 from ..learner.agent import Agent
-from ..learner.state import TrainState, state_shapes
+from ..learner.state import TrainState, init_state, state_shapes
 from ..models.base import PolicyLatent
 from . import replay_files
 from .progress import Progress
@@ -61,10 +61,16 @@ def load(folder: RunFolder, agent: Agent, scenes: Any = None) -> Checkpoint | No
     return _read_newest(folder, read)
 
 
+def beginning(agent: Agent, seed: int, progress: Progress, scenes: Any = None) -> Checkpoint:
+    """What a new run starts from."""
+    latent = jax.device_get(agent.world.initial(agent.config.envs))
+    return Checkpoint(init_state(agent, seed), latent, progress, scenes)
+
+
 def require(folder: RunFolder, agent: Agent) -> Checkpoint:
     checkpoint = load(folder, agent)
     if checkpoint is None:
-        raise InputError(f"{folder.path} has no checkpoint yet.")
+        raise folder.no_checkpoint()
     return checkpoint
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import InputError
 from ..settings.fields import flatten, parse_all
 from ..settings.schema import Config
+from ..settings.studies import SyntheticConfig
 from .files import write_json
 
 FORMAT_VERSION = 1
@@ -18,6 +19,7 @@ _PACKAGES = (
     *("ifactor-jax", "jax", "jaxlib", "flax", "optax", "chex", "distrax", "tfp-nightly"),
     *("orbax-checkpoint", "numpy", "mujoco", "dm-control"),
 )
+_STUDIES = (SyntheticConfig.suite,)
 _NOT_SETTINGS = ("format_version", "versions", "devices", "resolved")
 
 
@@ -41,8 +43,7 @@ def read_table(path: Path) -> dict[str, Any]:
 
 def study_of(table: dict[str, Any]) -> str | None:
     """The study that wrote a config.json, or None for a run's."""
-    resolved = table.get("resolved")
-    return resolved.get("study") if isinstance(resolved, dict) else None
+    return table["suite"] if table.get("suite") in _STUDIES else None
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -60,8 +61,9 @@ def read_settings(path: Path) -> dict[str, Any]:
 def write_config(path: Path, config: Any, device: str, resolved: dict[str, Any]) -> None:
     """`resolved` records what the automatic settings came to on this device."""
     versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
+    head = {"format_version": FORMAT_VERSION, "suite": config.suite}
     about = {"resolved": resolved, "devices": [device], "versions": versions}
-    write_json(path, {"format_version": FORMAT_VERSION} | dataclasses.asdict(config) | about)
+    write_json(path, head | dataclasses.asdict(config) | about)
 
 
 def _version(package: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from typing import Any
 
 import numpy as np
 from tabulate import tabulate
@@ -10,9 +9,10 @@ from tabulate import tabulate
 from ..analysis import analyze, block_latents, write_page
 from ..analysis.findings import Findings
 from ..errors import InputError, RunError
-from ..recordings.recording import Recording
 from ..settings.studies import AnalysisConfig
-from .files import replacing, write_json
+from .files import write_json
+from .latent_files import latent_arrays, write_latents
+from .offline_data import OfflineData
 from .run_folder import RunFolder
 from .saved_run import SavedRun
 
@@ -41,17 +41,9 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
     print(f"Open {page}")
 
 
-def write_latents(run: SavedRun, recording: Recording, folder: RunFolder) -> None:
-    """Of an offline run's whole `recording`."""
-    blocks = block_latents(run.model, recording)
-    arrays: dict[str, Any] = {f"block_{i}": block for i, block in enumerate(blocks, 1)}
-    held_out = np.arange(len(recording)) >= sum(map(len, run.fit))
-    arrays |= {"episode": recording.episodes(), "step": recording.ages(), "held_out": held_out}
-    try:
-        with replacing(folder.latents) as file:
-            np.savez(file, **arrays)
-    except OSError as error:
-        raise RunError(f"Cannot write {folder.latents}: {error}") from error
+def export_latents(run: SavedRun, data: OfflineData, folder: RunFolder) -> None:
+    arrays = latent_arrays(block_latents(run.model, data.whole), data.whole)
+    write_latents(folder, arrays | {"held_out": np.arange(len(data.whole)) >= len(data.training)})
     print(f"The latents are in {folder.latents}")
 
 

@@ -1,21 +1,16 @@
 """Training a world model on recorded episodes."""
 
 import contextlib
-import json
-import math
 import time
 from typing import Any
 
 import jax
 import numpy as np
 
-from ..errors import InputError
 from ..learner.agent import Agent, make_agent
-from ..learner.state import TrainState, init_state
-from ..recordings.loading import load_recording
-from ..recordings.recording import Recording, scaled
+from ..learner.state import TrainState
+from ..recordings.recording import Recording
 from ..replay.ring import Ring
-from ..settings.fields import override
 from ..settings.schema import Config
 from . import checkpoints, losses
 from .bars import progress_bar
@@ -24,6 +19,7 @@ from .config_files import write_config
 from .files import write_json
 from .introduction import introduce, say
 from .logs import Logs
+from .offline_data import OfflineData
 from .placement import Placement, enable_compilation_cache, place, replicate, to_numpy
 from .progress import Progress
 from .run_folder import RunFolder
@@ -31,44 +27,24 @@ from .schedule import crossed
 from .signals import DeferredSignals
 
 
-def recorded_data(config: Config, folder: RunFolder) -> Recording:
-    """All of a run's data, in the units of its training part. It must be what the run learned."""
-    offline = config.offline
-    recording = load_recording(offline.data, config.env.image_size, offline.max_gib)
-    training, held_out = recording.split(offline.held_out)
-    if len(training) < config.train.length or len(held_out) < 4:
-        raise InputError(
-            f"{offline.data} holds {len(recording)} steps. Training needs train.length, "
-            f"{config.train.length}, and the analysis needs 4 more to be held out (--held_out)."
-        )
-    recording = scaled(recording, training)
-    if folder.has_checkpoint() and _stored_fingerprint(folder) != recording.fingerprint():
-        raise InputError(
-            f"{offline.data} is not the data that {folder.path} learned from. Give that with "
-            "--data, or choose another --logdir."
-        )
-    return recording
-
-
-def train_offline(config: Config, recording: Recording, folder: RunFolder) -> dict[str, Any]:
+def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[str, Any]:
     """Trains to `offline.updates`, from the folder's checkpoint if it has one."""
-    started, offline = time.monotonic(), config.offline
-    training, _ = recording.split(offline.held_out)
-    # Scans end at every log and at the budget.
-    stride = {"train.round_updates": math.gcd(offline.updates, offline.log_every)}
-    placement = place(override(config, stride))
+    started, offline, training = time.monotonic(), config.offline, data.training
+    placement = place(config)
     enable_compilation_cache()
     introduce(
         config, f"{len(training):,} recorded steps for {offline.updates:,} updates", placement
     )
-    agent = make_agent(config, recording.spec)
-    saved = checkpoints.load(folder, agent) or _beginning(agent)
+    agent = make_agent(config, data.whole.spec)
+    saved = checkpoints.load(folder, agent) or checkpoints.beginning(
+        agent, config.seed, Progress([])
+    )
     done, progress = int(saved.state.updates), saved.progress
     placement = placement.resuming(done)
     say("parameters", f"{sum(x.size for x in jax.tree.leaves(saved.state.world.params)):,}")
     say("run folder", f"{folder.path}" + f" (resuming at {done:,} updates)" * (done > 0))
     write_config(folder.config, config, placement.describe(), placement.resolved())
-    write_json(folder.data, {"steps": len(recording), "fingerprint": recording.fingerprint()})
+    data.record.write(folder)
     if done < offline.updates:
         folder.result.unlink(missing_ok=True)
         _learn(agent, placement, training, saved, folder, started - progress.seconds)
@@ -115,15 +91,3 @@ def _learn(
                 checkpoints.save(folder, saved._replace(state=to_numpy(state)), config.output.keep)
             if stopping:
                 signals.check()
-
-
-def _beginning(agent: Agent) -> Checkpoint:
-    latent = jax.device_get(agent.world.initial(agent.config.envs))
-    return Checkpoint(init_state(agent), latent, Progress([]))
-
-
-def _stored_fingerprint(folder: RunFolder) -> int:
-    try:
-        return json.loads(folder.data.read_text())["fingerprint"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder.data} is missing or damaged: {error}") from error

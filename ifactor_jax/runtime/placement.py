@@ -116,7 +116,7 @@ def longest_scan(config: Config, replay_on_host: bool = False) -> int:
 
 def choose_scan_length(config: Config, replay_on_host: bool = False) -> int:
     """The longest scan that divides a round, so that no result depends on it."""
-    most, updates = longest_scan(config, replay_on_host), config.train.round_updates
+    most, updates = longest_scan(config, replay_on_host), config.updates_per_round
     return max(n for n in range(1, min(most, updates) + 1) if updates % n == 0)
 
 

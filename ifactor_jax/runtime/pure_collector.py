@@ -28,8 +28,7 @@ class Scenes(NamedTuple):
 
     @classmethod
     def blank(cls, env: PureEnv, count: int) -> "Scenes":
-        """Before its first reset an environment counts as finished."""
-        latest = env.spec.zeros(count)._replace(is_last=np.ones(count, bool))
+        latest = env.spec.finished(count)
         return cls(jax.device_get(blank_states(env, count)), latest, np.zeros(count, np.float32))
 
 

@@ -57,6 +57,9 @@ class RunFolder:
     def has_checkpoint(self) -> bool:
         return any(self.checkpoints.glob("[0-9]*"))
 
+    def no_checkpoint(self) -> InputError:
+        return InputError(f"{self.path} has no checkpoint yet.")
+
     def check_resumable(self, config: Config) -> None:
         """A run that never saved has nothing to keep, and may start again with other settings."""
         stored = self.stored_config()

@@ -4,8 +4,11 @@ import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
-from ..analysis.states import Model
+import numpy as np
+
+from ..analysis.states import Model, block_latents
 from ..envs.suites import environment, open_envs
+from ..errors import InputError
 from ..learner.acting import Weights
 from ..learner.agent import Agent, make_agent
 from ..learner.state import TrainState, init_state
@@ -17,7 +20,8 @@ from ..settings.fields import override
 from ..settings.schema import Config
 from . import checkpoints, placement
 from .fresh_episodes import FreshEpisodes
-from .offline import recorded_data
+from .latent_files import latent_arrays
+from .offline_data import DataRecord, OfflineData, load_data, read_episodes
 from .run_folder import RunFolder
 
 
@@ -45,7 +49,7 @@ def load_run(
     config = folder.required_config()
     if config.suite == "offline":
         config = override(config, {"offline.data": str(data or config.offline.data)})
-        return with_recording(config, folder, recorded_data(config, folder))
+        return with_data(config, folder, load_data(config, folder))
     with open_envs(environment(config, scoring=True), 1, 1) as envs:
         spec = dataclasses.replace(envs.spec, observation=split_truth(envs.spec.observation)[0])
     agent = make_agent(config, spec)
@@ -58,14 +62,31 @@ def load_run(
     return SavedRun(*_models(agent, state), fit, test)
 
 
-def with_recording(config: Config, folder: RunFolder, recording: Recording) -> SavedRun:
+def with_data(config: Config, folder: RunFolder, data: OfflineData) -> SavedRun:
     """`load_run`, for an offline run whose data is at hand."""
-    agent = make_agent(config, recording.spec)
-    fit, test = recording.split(config.offline.held_out)
-    return SavedRun(*_models(agent, checkpoints.require(folder, agent).state), [fit], [test])
+    agent = make_agent(config, data.whole.spec)
+    models = _models(agent, checkpoints.require(folder, agent).state)
+    return SavedRun(*models, [data.training], [data.held_out])
+
+
+def encode(logdir: Path | str, data: Path | str) -> dict[str, np.ndarray]:
+    """The latents of new recordings under an offline run's model, named as in its latents.npz."""
+    folder = RunFolder(logdir)
+    config = folder.required_config()
+    if config.suite != "offline":
+        raise InputError(f"encode needs a run of experiments.offline, not {config.suite}.")
+    record = DataRecord.read(folder)
+    recording = record.units.apply(read_episodes(config, data), str(data))
+    spec = dataclasses.replace(recording.spec, can_terminate=record.can_terminate)
+    agent = make_agent(config, spec)
+    model = _model(agent, checkpoints.require(folder, agent).state)
+    return latent_arrays(block_latents(model, recording), recording)
 
 
 def _models(agent: Agent, state: TrainState) -> tuple[Model, Model, int]:
+    return _model(agent, state), _model(agent, init_state(agent)), int(state.updates)
+
+
+def _model(agent: Agent, state: TrainState) -> Model:
     assert isinstance(agent.world, IFactor)
-    trained, untrained = (Model(agent.world, x.world.params) for x in (state, init_state(agent)))
-    return trained, untrained, int(state.updates)
+    return Model(agent.world, state.world.params)

@@ -19,8 +19,9 @@ from ..synthetic.windows import make_windows
 from . import machine
 from .bars import progress_bar
 from .config_files import write_config
-from .files import replacing, write_json
+from .files import write_json
 from .introduction import say
+from .latent_files import latent_arrays, write_latents
 from .placement import enable_compilation_cache
 from .run_folder import RunFolder
 
@@ -34,7 +35,7 @@ def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> dict[str, Any]:
     data = make_windows(recording, config.block_sizes, source)
     with folder.claim():
         enable_compilation_cache()
-        say("method", f"{config.method}, " + ("invertible" if config.invertible else "VAE"))
+        say("method", f"{config.method}, with the {config.kind} encoder")
         say("data", f"{len(data.train.reward):,} training windows, from {source}")
         say("blocks", show(data.block_sizes))
         true_sizes = tuple(x.shape[1] for x in recording.factors.values())
@@ -68,10 +69,8 @@ def _recording(config: SyntheticConfig) -> Recording:
 
 
 def _write(config: SyntheticConfig, study: Study, recording: Recording, folder: RunFolder) -> None:
-    write_config(folder.config, config, machine.describe_device(), {"study": "synthetic"})
-    arrays: dict[str, Any] = {f"block_{i}": x for i, x in enumerate(study.latents, 1)}
-    with replacing(folder.latents) as file:
-        np.savez(file, episode=recording.episodes(), step=recording.ages(), **arrays)
+    write_config(folder.config, config, machine.describe_device(), {})
+    write_latents(folder, latent_arrays(study.latents, recording))
     (folder.path / "r2.png").unlink(missing_ok=True)  # data without the truth would leave it
     for name, figure in draw(study.result).items():
         figure.savefig(folder.path / name)

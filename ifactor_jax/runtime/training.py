@@ -14,7 +14,6 @@ from ..envs.suites import Environment
 from ..envs.vector import VectorEnv
 from ..errors import InputError
 from ..learner.agent import Agent, make_agent
-from ..learner.state import init_state
 from ..replay.ring import size_in_bytes
 from ..settings.schema import Config
 from . import checkpoints, hosts, replay_files
@@ -185,11 +184,9 @@ def _load(source: Environment, agent: Agent, seed: int, folder: RunFolder) -> Ch
     """The newest checkpoint, or else the beginning."""
     count = agent.config.envs
     scenes = Scenes.blank(source, count) if isinstance(source, PureEnv) else None
-    if saved := checkpoints.load(folder, agent, scenes):
-        return saved
     progress = Progress([] if scenes else [Episode() for _ in range(count)])
-    latent = jax.device_get(agent.world.initial(count))
-    return Checkpoint(init_state(agent, seed), latent, progress, scenes)
+    saved = checkpoints.load(folder, agent, scenes)
+    return saved or checkpoints.beginning(agent, seed, progress, scenes)
 
 
 def _open_logs(

@@ -257,6 +257,16 @@ class Config:
                     f"envs x env.repeat x train.length is {window} env steps."
                 )
 
+    @property
+    def has_policy(self) -> bool:
+        return self.suite != "offline"
+
+    @property
+    def updates_per_round(self) -> int:
+        """Without a policy nothing is collected, and rounds end at every log and at the budget."""
+        offline = math.gcd(self.offline.updates, self.offline.log_every)
+        return self.train.round_updates if self.has_policy else offline
+
     def _check_images(self) -> None:
         size, layers = self.env.image_size, len(self.model.channels)
         if self.model.images == "conv" and (size, layers) != (64, 4):

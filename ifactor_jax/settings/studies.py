@@ -1,6 +1,7 @@
 """The settings of the analysis and of the synthetic study."""
 
 import dataclasses
+from typing import ClassVar
 
 from ..errors import InputError
 from .fields import parse, setting, walk
@@ -28,6 +29,8 @@ class AnalysisConfig:
 
 @dataclasses.dataclass(frozen=True)
 class SyntheticConfig:
+    suite: ClassVar[str] = "synthetic"
+
     method: str = setting(
         "ifactor",
         "what is learned",
@@ -38,8 +41,8 @@ class SyntheticConfig:
     )
     encoder: str = setting(
         "auto",
-        "auto is invertible for ifactor and history_free, else the VAE",
-        choices=("auto", "invertible", "vae"),
+        "auto is invertible for ifactor and history_free, else vae; full_vae has a full covariance",
+        choices=("auto", "invertible", "vae", "full_vae"),
     )
     seed: int = setting(0, "seed of the generator and of training", least=0, most=MOST_SEED)
     data: str = setting("", "episodes to use in place of the generated ones")
@@ -69,10 +72,16 @@ class SyntheticConfig:
             raise InputError(
                 f"block_sizes must each be at least 1, and sum to at most {MOST_COORDINATES}."
             )
-        if self.invertible and self.method in ("beta_vae", "factor_vae", "slow_vae", "pcl"):
+        if self.kind == "invertible" and self.method in (
+            "beta_vae",
+            "factor_vae",
+            "slow_vae",
+            "pcl",
+        ):
             raise InputError(f"{self.method} has no form with the invertible encoder.")
 
     @property
-    def invertible(self) -> bool:
-        usual = self.method in ("ifactor", "history_free")
-        return usual if self.encoder == "auto" else self.encoder == "invertible"
+    def kind(self) -> str:
+        """The encoder that is used."""
+        usual = "invertible" if self.method in ("ifactor", "history_free") else "vae"
+        return usual if self.encoder == "auto" else self.encoder

@@ -13,6 +13,7 @@ from .windows import Windows
 _WIDTH = 64
 _TOTAL_CORRELATION = 10.0  # FactorVAE's weight, in units of beta
 _LEAST_REWARD_STD = 0.05
+_SLANT_GAIN = 0.3
 REDRAWN = ("prior", "reward", "reward_log_std")  # parameters that depend on the latents' order
 
 
@@ -21,21 +22,22 @@ class Model(nn.Module):
 
     method: str
     sizes: tuple[int, ...]
-    invertible: bool
+    kind: str  # of encoder
     beta: float
     independent_starts: bool
 
     @classmethod
     def of(cls, config: SyntheticConfig, sizes: tuple[int, ...]) -> "Model":
-        return cls(config.method, sizes, config.invertible, config.beta, config.independent_starts)
+        return cls(config.method, sizes, config.kind, config.beta, config.independent_starts)
 
     def setup(self) -> None:
-        size = sum(self.sizes)
-        if self.invertible:
-            self.flow, self.bend = InvertibleEncoder(), Bend()
+        size, self.bend = sum(self.sizes), Bend()
+        if self.kind == "invertible":
+            self.flow = InvertibleEncoder()
             self.reward_log_std = self.param("reward_log_std", nn.initializers.zeros, ())
         else:
-            self.encoder = LeakyMLP((_WIDTH,) * 3, 2 * size)
+            slants = size * size if self.kind == "full_vae" else 0
+            self.encoder = LeakyMLP((_WIDTH,) * 3, 2 * size + slants)
             self.decoder = LeakyMLP((_WIDTH,) * 2, size)
         self.prior = MaskedPrior(self.method, self.sizes)
         self.reward, self.other_reward = LeakyMLP((16,), 1), LeakyMLP((16,), 1)
@@ -44,7 +46,7 @@ class Model(nn.Module):
 
     def encode(self, observation: jax.Array, order: jax.Array) -> jax.Array:
         """[..., K]: the latents, or the posterior's mean."""
-        if self.invertible:
+        if self.kind == "invertible":
             return self.flow(observation)[0][..., order]
         return self.encoder(observation)[..., order]
 
@@ -52,16 +54,15 @@ class Model(nn.Module):
         """[]: the loss per window."""
         if self.method == "pcl":
             return self._contrastive_loss(self.encode(windows.observation, order))
-        if self.invertible:
+        if self.kind == "invertible":
             return self._exact_loss(windows, order)
         return self._variational_loss(windows, order, key)
 
     def _exact_loss(self, windows: Windows, order: jax.Array) -> jax.Array:
         """The negative log-likelihood. A window's first frames count where the episode's do."""
         z, log_det = self.flow(windows.observation)
-        bent, log_slopes = self.bend(z[:, 2])
+        last = self._last_log_density(z, order, windows.action) + log_det[:, 2]
         z = z[..., order]
-        last = self.prior(z, windows.action, bent[:, order]) + log_slopes.sum(-1) + log_det[:, 2]
         first = norm.logpdf(z[:, :2]).sum((1, 2)) + log_det[:, :2].sum(1)
         likelihood = last + first * windows.from_start * self.independent_starts
         if (reward := self._reward(z)) is not None:
@@ -71,26 +72,40 @@ class Model(nn.Module):
 
     def _variational_loss(self, windows: Windows, order: jax.Array, key: jax.Array) -> jax.Array:
         noise_key, shuffle_key = jax.random.split(key)
-        mean, log_variance = jnp.split(self.encoder(windows.observation), 2, -1)
-        noise = jax.random.normal(noise_key, mean.shape)
-        z = mean + jnp.exp(log_variance / 2) * noise
+        z, log_q = self._sample_posterior(windows.observation, noise_key)
         loss = jnp.square(self.decoder(z) - windows.observation).sum((1, 2))
+        log_p = norm.logpdf(z[:, :2]).sum((1, 2)) + self._last_log_density(z, order, windows.action)
+        loss += self.beta * (log_q.sum(1) - log_p)
         z = z[..., order]
-        log_q = (norm.logpdf(noise) - log_variance / 2).sum((1, 2))
-        log_p = norm.logpdf(z[:, :2]).sum((1, 2)) + self._last_log_density(z, windows.action)
-        loss += self.beta * (log_q - log_p)
         if (reward := self._reward(z)) is not None:
             loss += jnp.square(reward - windows.reward).sum(1)
         if self.method == "factor_vae":
             loss += self._total_correlation(z, shuffle_key)
         return loss.mean()
 
-    def _last_log_density(self, z: jax.Array, action: jax.Array) -> jax.Array:
+    def _sample_posterior(self, frames: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """z [..., K] and log q(z) [...].
+
+        A diagonal Gaussian fits only a decoder whose Jacobian has orthogonal columns, so it turns
+        the latents away from the true ones. `full_vae` slants its noise by a triangular matrix.
+        """
+        size = sum(self.sizes)
+        mean, log_variance, slants = jnp.split(self.encoder(frames), [size, 2 * size], -1)
+        draws = jax.random.normal(key, mean.shape)
+        noise = jnp.exp(log_variance / 2) * draws
+        if self.kind == "full_vae":
+            below = _SLANT_GAIN * jnp.tril(slants.reshape(*mean.shape, size), -1)
+            noise += (below * noise[..., None, :]).sum(-1)
+        return mean + noise, (norm.logpdf(draws) - log_variance / 2).sum(-1)
+
+    def _last_log_density(self, z: jax.Array, order: jax.Array, action: jax.Array) -> jax.Array:
+        """[N], from z in the encoder's order. Only the paper's VAE has no bend in its priors."""
         if self.method in ("beta_vae", "factor_vae"):
             return norm.logpdf(z[:, 2]).sum(-1)
         if self.method == "slow_vae":
             return laplace.logpdf(z[:, 2] - z[:, 1]).sum(-1)
-        return self.prior(z, action, z[:, 2])
+        bent, log_slopes = (z[:, 2], jnp.zeros(1)) if self.kind == "vae" else self.bend(z[:, 2])
+        return self.prior(z[..., order], action, bent[:, order]) + log_slopes.sum(-1)
 
     def _reward(self, z: jax.Array) -> jax.Array | None:
         first, both = self.sizes[0], sum(self.sizes[:2])

@@ -44,7 +44,7 @@ def run_study(
     information = estimate_information(pairs, fit, data.test, sizes, critic_steps, config.seed)
     result: dict[str, Any] = {
         "method": config.method,
-        "encoder": "invertible" if config.invertible else "vae",
+        "encoder": config.kind,
         "block_sizes": sizes,
         "validation_losses": [x if np.isfinite(x) else None for x in trained.losses],
         "kept_restart": trained.kept,

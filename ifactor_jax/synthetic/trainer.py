@@ -53,7 +53,7 @@ def train(
     example = jax.tree.map(lambda x: x[:2], data.train)
     state, length = _init(model, keys[0], example), config.steps // _SNAPSHOTS
     first = round(_FIRST_STAGE * _SNAPSHOTS)
-    peaks = (1e-2, 5e-3) if config.invertible else (3e-3, 3e-3)
+    peaks = (1e-2, 5e-3) if config.kind == "invertible" else (3e-3, 3e-3)
     history = [state]
     for stage, (calls, peak) in enumerate(zip((first, _SNAPSHOTS - first), peaks, strict=True)):
         if stage and config.method == "ifactor":

@@ -9,7 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ..errors import InputError
-from ..recordings.recording import Recording, scaled
+from ..recordings.recording import Recording
+from ..recordings.units import Units
 from ..records import Array
 from ..settings.studies import MOST_COORDINATES
 
@@ -58,7 +59,7 @@ def make_windows(recording: Recording, block_sizes: tuple[int, ...], source: str
         )
     ends[1:] = [rows[_evenly(len(rows), _MOST_HELD_OUT)] for rows in ends[1:]]
     observation, block_sizes = _whitened(recording.observation, len(training), block_sizes, source)
-    steps = scaled(recording, training).steps
+    steps = Units.of(training).apply(recording).steps
 
     def windows(last: np.ndarray) -> Windows:
         rows = last[:, None] + np.arange(-2, 1)

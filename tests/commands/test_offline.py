@@ -8,6 +8,7 @@ import pytest
 
 from experiments import analyze, offline
 from ifactor_jax.errors import InputError
+from ifactor_jax.runs import encode
 
 FLAGS = ("--preset=debug", "--train.batch=16", "--train.length=8", "--model.learning_rate=3e-3")
 EPISODES, LENGTH = 120, 12
@@ -77,6 +78,25 @@ def test_the_page_stands_alone_and_keeps_names_as_text(run):
     assert all(source.startswith("data:image/png;base64,") for source in sources)
     assert not {"script", "link"} & {tag for tag, _ in tags}
     assert "What the blocks hold: <script>&run" in text
+
+
+def test_new_recordings_are_encoded_in_the_units_of_the_old(run, tmp_path):
+    old, path = np.load(run.parent / "data.npz"), tmp_path / "new.npz"
+    # The start of an episode that takes only the second action, so its own one-hot would differ.
+    episode = np.flatnonzero(old["action"][:, 1:4].all(1))[0]
+    new = {key: old[key][episode, :4] for key in ("observation", "action", "reward")}
+    np.savez(path, **new)
+    encoded, latents = encode(run, path), np.load(run / "latents.npz")
+    for key in ("block_1", "block_2", "block_3", "block_4", "step"):
+        np.testing.assert_allclose(encoded[key], latents[key][episode * LENGTH :][:4], atol=1e-5)
+    for change, message in [
+        ({"action": np.array([0, 1, 7, 1])}, r"never saw: \[7\]"),
+        ({"observation": np.ones((4, 2))}, "vectors of size 2 .* vectors of size 3"),
+        ({"action": np.ones((4, 2))}, "2 actions, .* integer actions"),
+    ]:
+        np.savez(path, **new | change)
+        with pytest.raises(InputError, match=message):
+            encode(run, path)
 
 
 def test_other_data_is_refused(run, tmp_path):

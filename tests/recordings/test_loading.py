@@ -6,7 +6,7 @@ import pytest
 
 from ifactor_jax.errors import InputError
 from ifactor_jax.recordings.loading import load_recording
-from ifactor_jax.recordings.recording import scaled
+from ifactor_jax.recordings.units import Units
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 5, 8, 8, 3), np.uint8)
 
@@ -161,7 +161,7 @@ def test_splits_clips_and_units(tmp_path):
     assert [column[on].tolist() for column, on in zip(rows.T, valid.T, strict=True)] == [
         [0, 1, 2], [3, 4], [5, 6, 7], [8, 9],
     ]  # fmt: skip
-    unit = scaled(recording, rest)
+    unit = Units.of(rest).apply(recording)
     np.testing.assert_allclose(
         [unit.observation[:8].mean(), unit.observation[:8].std()], [0, 1], atol=1e-6
     )
