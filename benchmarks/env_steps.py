@@ -10,11 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ifactor_jax.envs.dmc import DMC, import_suite, locate, simplify_rendering
+from ifactor_jax.envs.dmc import DMC, locate
+from ifactor_jax.envs.rendering import import_suite, simplify_rendering
 from ifactor_jax.envs.vector import VectorEnv, usable_cores
 from ifactor_jax.envs.worker import Reset
 from ifactor_jax.runtime.command_line import Parser, run_command
-from ifactor_jax.settings.schema import Config, EnvConfig
+from ifactor_jax.settings.environments import EnvConfig
+from ifactor_jax.settings.schema import Config
 
 from . import report
 from .report import OURS

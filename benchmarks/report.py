@@ -8,9 +8,9 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ifactor_jax.errors import InputError
+from ifactor_jax.errors import InputError, missing_extra
+from ifactor_jax.files import write_json
 from ifactor_jax.runtime.command_line import Parser, default_preset, given_settings
-from ifactor_jax.runtime.files import write_json
 from ifactor_jax.settings.presets import preset
 from ifactor_jax.settings.schema import Config
 
@@ -47,10 +47,7 @@ def installed(module: str) -> bool:
 
 def require(flag: str, extra: str, module: str) -> None:
     if not installed(module):
-        raise InputError(
-            f"{flag} needs {module}. In the project's folder, put "
-            f'IFACTOR_EXTRAS={extra} before ./run, or run: pip install ".[{extra}]"'
-        )
+        raise missing_extra(flag, module, extra)
 
 
 def compared(rows: list[Row], unit: str) -> list[Row]:

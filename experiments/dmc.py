@@ -1,4 +1,4 @@
-"""Train IFactor on a DeepMind Control Suite task, from pixels."""
+"""Train an agent on a DeepMind Control Suite task, from pixels, with or without distractors."""
 
 import sys
 from collections.abc import Sequence

@@ -5,9 +5,10 @@ import statistics
 import sys
 from collections.abc import Sequence
 
-from ifactor_jax.runtime.command_line import Parser, given_settings, run_command
+from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
 from ifactor_jax.runtime.run_folder import RunFolder
-from ifactor_jax.settings.fields import override
+from ifactor_jax.settings.fields import override, walk
+from ifactor_jax.settings.schema import Config
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -25,18 +26,21 @@ def main(argv: Sequence[str] | None = None) -> None:
             metavar="N",
             help=f"{meaning} [as in the run]",
         )
+    for item in walk(Config()):
+        if item.name in ("env.videos", "eval.footage"):
+            add_setting(parser, item._replace(value=""))
     flags = parser.parse(argv)
     folder = RunFolder(flags.logdir)
     config = override(folder.required_config(), given_settings(flags))
     # Workers import this file too, and have no use for JAX.
-    from ifactor_jax.envs.suites import environment
+    from ifactor_jax.runtime.frozen import source_of
     from ifactor_jax.runtime.playback import evaluate_run
 
-    result = evaluate_run(environment(config), config, folder)
+    result = evaluate_run(source_of(config), config, folder)
     print("Returns:", " ".join(f"{value:.0f}" for value in result["eval_returns"]))
     length = statistics.mean(result["eval_lengths"])
     print(f"Mean {result['eval_return']:.1f}, over {length:.1f} env steps.")
-    print(f"The video is in {folder.evaluation}")
+    print(f"The results are in {folder.evaluation}")
 
 
 if __name__ == "__main__":

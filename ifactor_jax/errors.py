@@ -20,3 +20,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, or "" if none is near."""
     nearest = difflib.get_close_matches(name.lower(), list(known), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def missing_extra(feature: str, package: str, extra: str) -> InputError:
+    return InputError(
+        f"{feature} needs {package}. In the project's folder, put IFACTOR_EXTRAS={extra} before "
+        f'./run, or run: pip install ".[{extra}]"'
+    )

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ifactor_jax.settings.schema import Config, NetConfig
+from ifactor_jax.settings.learning import NetConfig
+from ifactor_jax.settings.schema import Config
 
 PARENTS = ((0, 1), (0, 1), (0, 1, 2, 3), (0, 1, 2, 3))
 CONTROLLABLE = (True, False, True, False)

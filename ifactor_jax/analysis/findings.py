@@ -1,11 +1,12 @@
 """Every analysis of one model, from recordings to numbers and arrays."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..nets import Block
 from ..recordings.recording import Recording
 from .interventions import Forecast, Traversal, action_effect, forecast, traverse
 from .probes import Probe, probe_decoders
@@ -21,6 +22,7 @@ Table = dict[str, dict[str, float]]  # true factor -> blocks -> R²
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
+    graph: Sequence[Block]
     r2: Table
     r2_untrained: Table
     frames: tuple[int, int]  # fitted on, and scored on
@@ -50,7 +52,9 @@ class Findings:
 
 def block_r2(fit: Frames, test: Frames) -> Table:
     """How well each true factor is read from each block's (h, z), and from each pair's."""
-    sources = {blocks: (fit.features(blocks), test.features(blocks)) for blocks in SCORED}
+    sources = {
+        blocks: (fit.features(blocks), test.features(blocks)) for blocks in fit.block_sets(SCORED)
+    }
     return r2_table(sources, {name: (x, test.factors[name]) for name, x in fit.factors.items()})
 
 
@@ -72,6 +76,7 @@ def analyze(
     scored, scored_control, last = _sample(model, untrained, test, frames, seed)
     probed, probes = probe_decoders(fitted, scored, probe_steps, seed=seed)
     return Findings(
+        graph=model.world.graph,
         r2=block_r2(fitted, scored),
         r2_untrained=block_r2(fitted_control, scored_control)
         if fitted_control and scored_control
@@ -79,7 +84,9 @@ def analyze(
         frames=(len(fitted.action), len(scored.action)),
         kl=scored.kl.mean(0).tolist(),
         action_effect=action_effect(model, scored, seed=seed),
-        traversals={blocks: traverse(model, scored, blocks) for blocks in TRAVERSED},
+        traversals={
+            blocks: traverse(model, scored, blocks) for blocks in scored.block_sets(TRAVERSED)
+        },
         probed=probed,
         probes=probes,
         forecast=forecast(model, last, seed=seed),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..models.base import Params
-from ..models.ifactor import IFactor
+from ..models.blocks import BlockModel
 from ..models.open_loop import follow
 from ..nets import Latent
 from ..recordings.recording import Recording
@@ -94,13 +94,13 @@ def _line_up(observations: np.ndarray) -> np.ndarray:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _decode(world: IFactor, params: Params, features: jax.Array) -> jax.Array:
+def _decode(world: BlockModel, params: Params, features: jax.Array) -> jax.Array:
     return world.decode(params, features)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _prior_means(
-    world: IFactor, params: Params, start: Latent, actions: jax.Array
+    world: BlockModel, params: Params, start: Latent, actions: jax.Array
 ) -> tuple[jax.Array, ...]:
     noise = tuple(jnp.zeros((len(actions), *z.shape)) for z in start.z)
     return follow(functools.partial(world.imagine, params), start, actions, noise).z

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ..animations import encode_gif, side_by_side
 from . import figures
-from .findings import SCORED, UNUSED_KL, Findings
+from .findings import UNUSED_KL, Findings
 
 Logged = Sequence[Mapping[str, float]]  # the lines of metrics.jsonl
 
@@ -55,8 +55,9 @@ def _r2(findings: Findings) -> Figure | None:
         return None
     figure, axes = figures.panels(len(tables), 4.8, 1.1 + 0.42 * len(findings.r2))
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
-        values = np.array([[scores[blocks] for blocks in SCORED] for scores in table.values()])
-        figures.heat_map(axis, values, list(table), SCORED, title=title, xlabel="read from blocks")
+        values = np.array([list(scores.values()) for scores in table.values()])
+        sets = list(next(iter(table.values())))
+        figures.heat_map(axis, values, list(table), sets, title=title, xlabel="read from blocks")
     return figure
 
 
@@ -108,12 +109,14 @@ def _training(logged: Logged) -> Figure | None:
         series = [[row.get(key, np.nan) for row in rows] for key in keys]
         return {name: (updates, values) for name, values in zip(names, series, strict=False)}
 
-    figure, (kl, mi) = figures.panels(2, 4.8, 3.2)
+    estimates = lines("mi/", figures.MI_LABELS)
+    figure, (kl, *mi) = figures.panels(2 if estimates else 1, 4.8, 3.2)
     blocks = [_name(block) for block in "1234"]
     figures.curves(kl, lines("kl/", blocks), xlabel="updates", ylabel="KL, nats", yscale="log")
     kl.yaxis.set_major_formatter("{x:g}")
     kl.yaxis.set_minor_formatter("")
-    figures.curves(mi, lines("mi/", figures.MI_LABELS), xlabel="updates", ylabel="MI, nats")
+    for axis in mi:
+        figures.curves(axis, estimates, xlabel="updates", ylabel="MI, nats")
     return figure
 
 

@@ -57,7 +57,7 @@ def probe_decoders(
     scored = np.random.default_rng(seed).permutation(len(test.observation))[:_MOST_SCORED]
     true, probes = to_unit(jnp.asarray(test.observation[scored])), {}
     variance = max(float(true.var(0).sum()), 1e-12)
-    for blocks in PROBED:
+    for blocks in inputs:
         decoded = train(inputs[blocks], fit.observation, test_inputs[blocks][scored])
         explained = 1 - float(jnp.square(decoded - true).mean(0).sum()) / variance
         examples = to_pixels(decoded[:shown]) if images else decoded[:shown]
@@ -67,11 +67,12 @@ def probe_decoders(
 
 def _padded_features(fit: Frames, test: Frames) -> list[dict[str, np.ndarray]]:
     """Standardised, and padded with zeros to one width, so that the probes share a program."""
-    width = max(fit.features(blocks).shape[1] for blocks in PROBED)
+    probed = fit.block_sets(PROBED)
+    width = max(fit.features(blocks).shape[1] for blocks in probed)
 
     def padded(frames: Frames, blocks: str) -> np.ndarray:
         reference = fit.features(blocks)
         x = (frames.features(blocks) - reference.mean(0)) / (reference.std(0) + 1e-6)
         return np.pad(x, [(0, 0), (0, width - x.shape[1])])
 
-    return [{blocks: padded(frames, blocks) for blocks in PROBED} for frames in (fit, test)]
+    return [{blocks: padded(frames, blocks) for blocks in probed} for frames in (fit, test)]

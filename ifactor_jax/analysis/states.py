@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..models.base import Params
-from ..models.ifactor import IFactor
+from ..models.blocks import BlockModel
 from ..nets import Latent
 from ..recordings.recording import Recording
 from ..records import Transition
@@ -21,7 +21,7 @@ _EXPORT_CHUNK = 1024
 
 
 class Model(NamedTuple):
-    world: IFactor
+    world: BlockModel
     params: Params
 
 
@@ -38,6 +38,11 @@ class Frames(NamedTuple):
         """[N, F]: (h, z) of blocks such as "3" or "1,2"."""
         indices = [int(block) - 1 for block in blocks.split(",")]
         return np.hstack([part[i] for i in indices for part in self.latent])
+
+    def block_sets(self, of_four: Sequence[str]) -> Sequence[str]:
+        """`of_four` for IFactor, and else each block alone."""
+        count = len(self.latent.h)
+        return of_four if count == 4 else [str(block + 1) for block in range(count)]
 
     @staticmethod
     def join(parts: Sequence["Frames"]) -> "Frames":
@@ -93,7 +98,7 @@ def block_latents(model: Model, recording: Recording) -> list[np.ndarray]:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _infer(
-    world: IFactor, params: Params, steps: Transition, key: jax.Array
+    world: BlockModel, params: Params, steps: Transition, key: jax.Array
 ) -> tuple[Latent, jax.Array]:
     noise = world.noise(key, steps.reward.shape)
     latent, kl = world.infer(params, world.embed(params, steps), steps, noise)
@@ -101,6 +106,6 @@ def _infer(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _filter_means(world: IFactor, params: Params, start: Latent, steps: Transition) -> Latent:
+def _filter_means(world: BlockModel, params: Params, start: Latent, steps: Transition) -> Latent:
     noise = jax.tree.map(jnp.zeros_like, world.noise(jax.random.key(0), steps.reward.shape))
     return world.posterior(params, start, world.embed(params, steps), steps, noise)[0]

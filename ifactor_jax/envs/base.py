@@ -1,11 +1,12 @@
 """What the workers need of one environment."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..records import EnvSpec
+from ..records import TRUTH, ArraySpec, EnvSpec
 
 
 class Outcome(NamedTuple):
@@ -32,3 +33,26 @@ class Env(Protocol):
 
 
 MakeEnv = Callable[[], Env]  # called in a worker, so it must pickle
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """A `MakeEnv` whose evaluation has environments of its own."""
+
+    training: MakeEnv
+    evaluation: MakeEnv
+
+    def __call__(self) -> Env:
+        return self.training()
+
+    def for_evaluation(self) -> MakeEnv:
+        return self.evaluation
+
+
+def truth_of(**factors: np.ndarray) -> dict[str, np.ndarray]:
+    """True factors, as entries of an observation."""
+    return {TRUTH + name: x.astype(np.float32) for name, x in factors.items()}
+
+
+def shapes_of(observation: Mapping[str, np.ndarray]) -> dict[str, ArraySpec]:
+    return {key: ArraySpec(x.shape, x.dtype.name) for key, x in observation.items()}

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ..records import TRUTH, ArraySpec, EnvSpec
-from ..settings.schema import CartpoleConfig
+from ..settings.environments import CartpoleConfig
 from .cartpole_drawing import TRACK, draw
 from .pure import PureEnv, PureOutcome
 

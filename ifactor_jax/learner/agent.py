@@ -1,19 +1,26 @@
 """The networks and optimisers of an agent. They hold no arrays."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import optax
 
 from .. import nets
-from ..models.base import Params, WorldModel, net_options
+from ..models.base import Params, Perception, WorldModel, net_options
+from ..models.blocks import BlockModel
+from ..models.denoised_mdp import DenoisedMDP
+from ..models.given import GivenState
 from ..models.ifactor import IFactor
+from ..models.tia import TIA
 from ..nets.actor import Policy
+from ..nets.mlp import TwinHeads
 from ..records import EnvSpec
 from ..settings.fields import walk
 from ..settings.schema import Config
+
+_MODELS = {"ifactor": IFactor, "dreamer": BlockModel, "denoised_mdp": DenoisedMDP, "tia": TIA}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,17 +29,22 @@ class Agent:
 
     config: Config = dataclasses.field(compare=False)
     spec: EnvSpec = dataclasses.field(compare=False)
-    world: WorldModel = dataclasses.field(compare=False)
+    perception: Perception = dataclasses.field(compare=False)
     actor: nets.Actor = dataclasses.field(compare=False)
-    value: nets.ScalarHead = dataclasses.field(compare=False)
+    value: nets.ScalarHead | TwinHeads = dataclasses.field(compare=False)
     identity: str
+
+    @property
+    def world(self) -> WorldModel:
+        """SAC has none, and uses only the `Perception` in it."""
+        return cast(WorldModel, self.perception)
 
     def optimizer(self, learner: str) -> optax.GradientTransformation:
         """Clipped Adam for the learner of that name in the train state."""
         config = self.config
         rates = {
             "world": config.model.learning_rate,
-            "side": config.mi.learning_rate,
+            "side": config.policy.value_learning_rate if config.is_sac else config.mi.learning_rate,
             "actor": config.policy.actor_learning_rate,
             "value": config.policy.value_learning_rate,
         }
@@ -61,9 +73,11 @@ def make_agent(
     return Agent(
         config,
         spec,
-        IFactor(config, spec, dtype, merged),
+        GivenState(spec) if config.is_sac else _MODELS[config.agent](config, spec, dtype, merged),
         nets.Actor(policy.actor, spec.action_size, distribution, policy.min_std, gain, **options),
-        nets.ScalarHead(policy.value, gain, policy.value_unit, **options),
+        (TwinHeads if config.is_sac else nets.ScalarHead)(
+            policy.value, gain, policy.value_unit, **options
+        ),
         repr((fixed, spec, jnp.dtype(dtype), merged)),
     )
 

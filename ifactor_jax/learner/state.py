@@ -21,7 +21,7 @@ class Learner(flax.struct.PyTreeNode):
 
 class TrainState(flax.struct.PyTreeNode):
     world: Learner
-    side: Learner  # the world model's side learner: IFactor's MI critics
+    side: Learner  # IFactor's MI critics, TIA's adversary, or SAC's temperature
     actor: Learner
     value: Learner
     slow_value: Params  # None without `policy.slow_value`
@@ -54,7 +54,8 @@ def _init(agent: Agent, seed: jax.Array) -> TrainState:
     world_key, actor_key, value_key = jax.random.split(counter_key(seed, Purpose.INIT), 3)
     world, side = agent.world.init(world_key)
     features = agent.world.features(agent.world.initial(1))
-    actor, value = agent.actor.init(actor_key, features), agent.value.init(value_key, features)
+    valued = jnp.pad(features, [(0, 0), (0, agent.spec.action_size * agent.config.is_sac)])
+    actor, value = agent.actor.init(actor_key, features), agent.value.init(value_key, valued)
 
     def learner(name: str, params: Params) -> Learner:
         return Learner(params, agent.optimizer(name).init(params))

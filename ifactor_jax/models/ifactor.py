@@ -1,232 +1,45 @@
-"""The IFactor world model: its networks, and the loss that joins them."""
+"""IFactor: four blocks, and the mutual-information terms."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
-import distrax
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from .. import nets
-from ..nets.base import to_pixels, to_unit
-from ..nets.graph import GRAPHS, rewarding_count
-from ..nets.rssm import Blocks, Latent
-from ..objectives.kl import gaussian_kl, kl_loss
-from ..records import Array, Batch, EnvSpec, Transition
-from ..settings.schema import Config
-from ..sharding import over_devices
-from .base import Metrics, Observed, Params, net_options
+from ..nets import Block, Latent
+from ..nets.graph import GRAPHS
+from ..records import Batch
+from .base import Metrics, Params, apply
+from .blocks import BlockModel, SideTerms
 from .mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
-from .observations import observation_networks
-from .open_loop import follow, forecast, forecast_count
-from .staging import posterior_weights, staged
 
 
-class IFactor:
-    """A `WorldModel` on a graph of blocks. Its side learner is the four MI critics.
+class IFactor(BlockModel):
+    """Its side learner is the four MI critics."""
 
-    Its parameters are a dict with the Flax variables of each network, by the network's name,
-    and `mean_image` if images are centred.
-    """
+    side_steps = 1
 
-    def __init__(
-        self, config: Config, spec: EnvSpec, dtype: Any = jnp.float32, merged: bool = False
-    ) -> None:
-        model, options = config.model, net_options(config.net, dtype)
-        self.config, self.spec, self.graph = config, spec, GRAPHS[model.graph]
-        self.rewarding = rewarding_count(self.graph)
-        self.key = "image" if "image" in spec.observation else "vector"
-        self.encoder, self.decoder = observation_networks(model, spec, options)
-        self.rssm = nets.BlockRSSM(
-            model.h_sizes,
-            model.z_sizes,
-            spec.action_size,
-            model.embedding,
-            self.graph,
-            std_bias=model.std_bias,
-            merged=merged,
-            **options,
-        )
-        self.head = nets.ScalarHead(model.head, config.net.output_gain, **options)
-        self.critics = MICritics(config.mi.hidden)
+    @property
+    def graph(self) -> Sequence[Block]:
+        return GRAPHS[self.config.model.graph]
 
-    def init(self, key: jax.Array) -> tuple[Params, Params]:
-        encoder, rssm, decoder, reward, continuation, critics = jax.random.split(key, 6)
-        steps = jax.tree.map(jnp.asarray, self.spec.zeros(2, 1))
-        latent = jax.tree.map(lambda x: jnp.stack([x, x]), self.rssm.initial(1))
-        features = self.features(latent)
-        params: dict[str, Any] = {
-            "encoder": self.encoder.init(encoder, steps.observation[self.key]),
-            "rssm": self.rssm.init(rssm, latent, method="prior"),
-            "decoder": self.decoder.init(decoder, latent.features()),
-            "reward": self.head.init(reward, features),
-        }
-        if self.spec.can_terminate:
-            params["continuation"] = self.head.init(continuation, features)
-        if self.config.model.centre_images and self.key == "image":
-            params["mean_image"] = jnp.zeros(self.spec.observation["image"].shape, jnp.float32)
-        pairs = mi_pairs(self.graph, latent, Batch(steps, steps.reward, steps.is_last), key)
-        return params, self.critics.init(critics, pairs)
+    @property
+    def critics(self) -> MICritics:
+        return MICritics(self.config.mi.hidden)
 
-    def track(self, params: Params, batch: Batch, updates: jax.Array) -> Params:
-        if "mean_image" not in params:
-            return params
-        # Frames of one window are much alike, so the first of each is enough.
-        seen, mean = to_unit(batch.steps.observation["image"][0]).mean(0), params["mean_image"]
-        return params | {"mean_image": mean + (seen - mean) / (updates + 1)}
+    def init_side(self, key: jax.Array, latent: Latent, batch: Batch) -> Params:
+        return self.critics.init(key, mi_pairs(self.graph, latent, batch, key))
 
-    def embed(self, params: Params, steps: Transition) -> jax.Array:
-        return _apply(self.encoder, params["encoder"], *self._observation(params, steps))
-
-    def observe(
-        self, params: Params, start: Latent, steps: Transition, key: jax.Array
-    ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
-        """The states [T, B, ...] and posteriors of the blocks that `start` holds."""
-        noise = self.rssm.noise(key, steps.is_first.shape)
-        return self.posterior(params, start, self.embed(params, steps), steps, noise)
-
-    def posterior(
-        self, params: Params, start: Latent, embedding: jax.Array, steps: Transition, noise: Blocks
-    ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
-        """`observe`, from the steps' embeddings and with the given noise."""
-        inputs = (start, embedding, steps.action, steps.is_first, noise)
-        return _apply(self.rssm, params["rssm"], *inputs)
-
-    def infer(
-        self,
-        params: Params,
-        embedding: jax.Array,
-        steps: Transition,
-        noise: Blocks,
-        updates: Array = 0,
-    ) -> tuple[Latent, Blocks]:
-        """The states of windows that start from nothing, and each block's KL [T, B]."""
-        start = self.rssm.initial(steps.is_first.shape[1])
-        latent, posteriors = self.posterior(params, start, embedding, steps, noise)
-        priors = _apply(self.rssm, params["rssm"], latent, method="prior")
-        weights = posterior_weights(self.config.model, updates)
-        return latent, tuple(gaussian_kl(*x) for x in zip(posteriors, priors, weights, strict=True))
-
-    def loss(
-        self, params: Params, side: Params, batch: Batch, key: jax.Array, updates: jax.Array
-    ) -> tuple[jax.Array, Observed]:
-        """Minus the objective per step, without the likelihoods' constants."""
-        model, mi, shape = self.config.model, self.config.mi, batch.returns.shape
-        observe_key, shuffle_key = jax.random.split(key)
-
-        def of_windows(shared: Any, windows: Any) -> tuple[tuple[Latent, Blocks], Metrics]:
-            (params, updates), (steps, noise, blind_noise, weight) = shared, windows
-            latent, kl = self.infer(params, self.embed(params, steps), steps, noise, updates)
-            terms = self.prediction_losses(params, latent, steps, weight, updates)
-            if model.open_loop:
-                terms |= self.open_loop_losses(params, latent, steps, blind_noise, weight)
-            return (latent, kl), terms
-
-        weight = jnp.full(shape, 1 / batch.returns.size, jnp.float32)
-        blind = (forecast_count(shape[0], model.open_loop), shape[1])
-        blind_noise = self.noise(jax.random.fold_in(observe_key, 1), blind)
-        windows = (batch.steps, self.noise(observe_key, shape), blind_noise, weight)
-        (latent, kl), terms = over_devices(of_windows, (params, updates), windows)
-        terms["kl"] = kl_loss(jnp.stack(kl), model.betas, self.rewarding, model.free_nats)
-        weights: dict[str, Any] = dict.fromkeys(("reward", "open_loop_reward"), model.reward_weight)
-        weights["vector"] = model.vector_weight
-        pairs = mi_pairs(self.graph, latent, batch, shuffle_key)
-        if any(mi.lambdas):
-            terms["mi"] = -mi_gain(_apply(self.critics, side, pairs), mi.lambdas)
-            weights["mi"] = jnp.minimum(updates / mi.ramp, 1.0) if mi.ramp else 1.0
-        total = jnp.asarray(sum(weights.get(name, 1.0) * term for name, term in terms.items()))
-        metrics = {f"loss/{name}": term for name, term in terms.items()}
-        metrics |= {f"kl/block_{i + 1}": block.mean() for i, block in enumerate(kl)}
-        return total, Observed(latent.first(self.rewarding), pairs, metrics)
+    def side_terms(
+        self, side: Params, latent: Latent, batch: Batch, key: jax.Array, updates: jax.Array
+    ) -> SideTerms:
+        mi, pairs = self.config.mi, mi_pairs(self.graph, latent, batch, key)
+        if not any(mi.lambdas):
+            return SideTerms({}, {}, pairs)
+        gain = mi_gain(apply(self.critics, side, pairs), mi.lambdas)
+        ramp = jnp.minimum(updates / mi.ramp, 1.0) if mi.ramp else 1.0
+        return SideTerms({"mi": -gain}, {"mi": ramp}, pairs)
 
     def side_loss(self, side: Params, inputs: Sequence[Pairs]) -> tuple[jax.Array, Metrics]:
         """Every critic raises its own bound, also the two that the model lowers."""
-        bounds = _apply(self.critics, side, inputs)
+        bounds = apply(self.critics, side, inputs)
         return -bounds.sum(), {f"mi/{i + 1}_{name}": bounds[i] for i, name in enumerate(MI_NAMES)}
-
-    def initial(self, batch_size: int) -> Latent:
-        return self.rssm.initial(batch_size, rewarding_only=True)
-
-    def filter(self, params: Params, latent: Latent, step: Transition, key: jax.Array) -> Latent:
-        states, _ = self.observe(params, latent, jax.tree.map(lambda x: x[None], step), key)
-        return jax.tree.map(lambda x: x[0], states)
-
-    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Blocks:
-        return self.rssm.noise(key, shape)
-
-    def imagine(self, params: Params, latent: Latent, action: jax.Array, noise: Blocks) -> Latent:
-        return _apply(self.rssm, params["rssm"], latent, action, noise, method="imagine")
-
-    def features(self, latent: Latent) -> jax.Array:
-        return latent.first(self.rewarding).features()
-
-    def outcome(self, params: Params, features: jax.Array) -> tuple[jax.Array, jax.Array]:
-        reward = _apply(self.head, params["reward"], features)
-        if not self.spec.can_terminate:
-            return reward, jnp.ones_like(reward)
-        return reward, nn.sigmoid(_apply(self.head, params["continuation"], features))
-
-    def predict(
-        self, params: Params, steps: Transition, context: int, key: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        observe_key, imagine_key = jax.random.split(key)
-        start = self.rssm.initial(steps.is_first.shape[1])
-        seen, _ = self.observe(params, start, steps, observe_key)
-        actions = steps.action[context:]
-        last_seen = jax.tree.map(lambda x: x[context - 1], seen)
-        noise = self.noise(imagine_key, actions.shape[:2])
-        blind = follow(functools.partial(self.imagine, params), last_seen, actions, noise)
-        features = jnp.concatenate([seen.features(), blind.features()])
-        frames, length = self.decode(params, features), len(steps.action)
-        return frames[:length], jnp.concatenate([frames[:context], frames[length:]])
-
-    def decode(self, params: Params, features: jax.Array) -> jax.Array:
-        """The observations that the features [..., F] of all blocks stand for."""
-        decoded = _apply(self.decoder, params["decoder"], features)
-        return (
-            to_pixels(decoded + params.get("mean_image", 0.0)) if self.key == "image" else decoded
-        )
-
-    def prediction_losses(
-        self, params: Params, latent: Latent, steps: Transition, weight: jax.Array, updates: Array
-    ) -> Metrics:
-        """Negative log-likelihoods, summed with `weight` [T, B]: unit Gaussians and a Bernoulli."""
-        features, drawn = (
-            self.features(latent),
-            staged(self.config.model, latent, updates).features(),
-        )
-        inputs = (drawn, *self._observation(params, steps), weight)
-        error = _apply(self.decoder, params["decoder"], *inputs, method="squared_error")
-        return {self.key: error / 2} | self._outcome_losses(params, features, steps, weight)
-
-    def open_loop_losses(
-        self, params: Params, latent: Latent, steps: Transition, noise: Blocks, weight: jax.Array
-    ) -> Metrics:
-        """The losses of reward and continuation on states predicted from the actions alone."""
-        imagine = functools.partial(self.imagine, params)
-        states, later, weight = forecast(
-            imagine, latent.first(self.rewarding), steps, noise, weight, self.config.model.open_loop
-        )
-        terms = self._outcome_losses(params, states.features(), later, weight)
-        return {f"open_loop_{name}": term for name, term in terms.items()}
-
-    def _outcome_losses(
-        self, params: Params, features: jax.Array, steps: Transition, weight: jax.Array
-    ) -> Metrics:
-        reward = _apply(self.head, params["reward"], features)
-        terms = {"reward": jnp.sum(weight * jnp.square(reward - steps.reward)) / 2}
-        if self.spec.can_terminate:
-            goes_on = distrax.Bernoulli(_apply(self.head, params["continuation"], features))
-            terms["continuation"] = -jnp.sum(weight * goes_on.log_prob(~steps.is_terminal))
-        return terms
-
-    def _observation(self, params: Params, steps: Transition) -> tuple[jax.Array, jax.Array | None]:
-        """The observation, and what the encoder and the decoder subtract from it."""
-        # The mean is a statistic of the data, which no loss may move.
-        return steps.observation[self.key], jax.lax.stop_gradient(params.get("mean_image"))
-
-
-def _apply(module: nn.Module, variables: Params, *args: Any, method: str | None = None) -> Any:
-    return module.apply(variables, *args, method=method)

@@ -2,31 +2,69 @@
 
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
 
 from .. import nets
+from ..errors import InputError
+from ..nets.layered_images import MaskedDecoder, TwoEncoders
 from ..nets.vectors import VectorDecoder, VectorEncoder
 from ..records import EnvSpec
-from ..settings.schema import ModelConfig
+from ..settings.learning import ModelConfig
+
+Options = dict[str, Any]
+
+# At 96 px one more layer, of stride 1, comes next to the embedding.
+_ENCODER_96 = {"kernels": (4, 4, 4, 4, 3), "strides": (2, 2, 2, 2, 1)}
+_DECODER_96: Options = {"kernels": (3, 5, 5, 6, 6), "strides": (1, 2, 2, 2, 2)}
 
 
-def observation_networks(
-    model: ModelConfig, spec: EnvSpec, options: dict[str, Any]
-) -> tuple[nn.Module, nn.Module]:
+def make_encoder(model: ModelConfig, spec: EnvSpec, options: Options) -> nn.Module:
+    def one() -> nn.Module:
+        if "image" not in spec.observation:
+            return VectorEncoder(model.embedding, **options)
+        if model.images == "patch":
+            return nets.PatchEncoder(model.channels, model.patches, model.embedding, **options)
+        layers = _ENCODER_96 if len(model.channels) == 5 else {}
+        sizes: Options = {"width": model.embedding, "centred": model.centre_images, **layers}
+        return nets.ConvEncoder(model.channels, **sizes, **options)
+
+    return TwoEncoders(one(), one()) if model.two_encoders else one()
+
+
+def make_decoder(
+    model: ModelConfig, spec: EnvSpec, options: Options, rewarding: int, shared_mask: bool = False
+) -> nn.Module:
+    """For the features of all blocks, of which the first `rewarding` lead to reward."""
+    ends = tuple(itertools.accumulate(map(operator.add, model.h_sizes, model.z_sizes)))
+    if model.decoder == "masked":
+        if "image" not in spec.observation:
+            raise InputError("model.decoder=masked, which tia uses too, needs images, not vectors.")
+        front, back = (plain_decoder(model, spec, options, int(x)) for x in (True, shared_mask))
+        return MaskedDecoder(front, back, ends[rewarding - 1])
+    splits = ends[rewarding - 1 : -1] if model.decoder == "additive" else ()
+    return plain_decoder(model, spec, options, splits=splits)
+
+
+def plain_decoder(
+    model: ModelConfig,
+    spec: EnvSpec,
+    options: Options,
+    more_channels: int = 0,
+    splits: Sequence[int] = (),
+) -> nn.Module:
     options = options | {"width": model.embedding}
     if "image" not in spec.observation:
         (size,) = spec.observation["vector"].shape
-        return VectorEncoder(**options), VectorDecoder(size, **options)
-    shape = spec.observation["image"].shape
-    if model.images == "conv":
-        mirrored = (*reversed(model.channels[:-1]), shape[-1])
-        options["centred"] = model.centre_images
-        return nets.ConvEncoder(model.channels, **options), nets.ConvDecoder(mirrored, **options)
-    sizes = (model.channels, model.patches)
-    ends = tuple(itertools.accumulate(map(operator.add, model.h_sizes, model.z_sizes)))
-    decoder = nets.PatchDecoder(
-        shape, *sizes, splits=ends[1:3] if model.additive else (), **options
-    )
-    return nets.PatchEncoder(*sizes, **options), decoder
+        return VectorDecoder(size, **options)
+    *sides, depth = spec.observation["image"].shape
+    depth += more_channels
+    if model.images == "patch":
+        shape = (*sides, depth)
+        return nets.PatchDecoder(shape, model.channels, model.patches, splits=splits, **options)
+    channels, options["centred"] = (*reversed(model.channels[:3]), depth), model.centre_images
+    if len(model.channels) == 5:
+        return nets.ConvDecoder((channels[0], *channels), **options | _DECODER_96)
+    return nets.ConvDecoder(channels, **options)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from ..nets import Latent
 from ..objectives.gradients import scale_gradient
 from ..records import Array
-from ..settings.schema import ModelConfig
+from ..settings.learning import ModelConfig
 
 # Updates over which a late block comes in. The decoder must find a use for it before the KL
 # presses on it, or it collapses for good.
@@ -26,5 +26,5 @@ def posterior_weights(config: ModelConfig, updates: Array) -> list[Array]:
 
 
 def _presence(config: ModelConfig, updates: Array, ramp: int) -> list[Array]:
-    starts = (0, 0, *config.late_blocks)
+    starts = (0, 0, *config.late_blocks)[: len(config.h_sizes)]
     return [jnp.clip((updates + 1 - start) / ramp, 0, 1) if start else 1.0 for start in starts]

@@ -26,6 +26,15 @@ SEPARATE_GRAPH = (
     Block(parents=(3,), controllable=False, rewarding=False),
 )
 
+DREAMER_GRAPH = (Block(parents=(0,), controllable=True, rewarding=True),)
+TIA_GRAPH = (*DREAMER_GRAPH, Block(parents=(1,), controllable=True, rewarding=False))
+# Here y is not rewarding, as the policy neither sees it nor is paid its part of the reward.
+DENOISED_GRAPH = (
+    *DREAMER_GRAPH,
+    Block(parents=(1,), controllable=False, rewarding=False),
+    Block(parents=(2,), controllable=True, rewarding=False),
+)
+
 GRAPHS = {"paper": IFACTOR_GRAPH, "separate": SEPARATE_GRAPH}
 
 

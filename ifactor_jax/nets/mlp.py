@@ -49,3 +49,13 @@ class ScalarHead(Net):
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
         return self.unit * dense_stack(self, features, self.hidden, 1, self.output_gain)[..., 0]
+
+
+class TwinHeads(ScalarHead):
+    """[..., F] -> [2, ...] float32: two heads with their own weights."""
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        options = {x: getattr(self, x) for x in ("activation", "norm", "init_scale", "dtype")}
+        heads = [ScalarHead(self.hidden, self.output_gain, self.unit, **options) for _ in range(2)]
+        return jnp.stack([head(features) for head in heads])

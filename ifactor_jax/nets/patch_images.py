@@ -36,7 +36,7 @@ class PatchEncoder(Net):
     def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
         """`centre` [H, W, C] is subtracted from every image, on the floats' scale."""
         leading, depth = image.shape[:-3], image.shape[-1]
-        x = _sorted_frames(image, centre, self.patches)
+        x = sorted_frames(image, centre, self.patches)
         for index, (channels, patch) in enumerate(zip(self.channels, self.patches, strict=True)):
             x = x.reshape(-1, patch * patch * depth)
             x = self.activation(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN)(x))
@@ -80,10 +80,14 @@ class PatchDecoder(Net):
         chex.assert_shape(image, (*features.shape[:-1], *self.shape))
         # Sorting the target is cheaper than unsorting the output and its gradient.
         target, weights = jax.lax.stop_gradient(
-            (_sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
+            (sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
         )
         error = self._sorted(features).reshape(target.shape) - target
         return (weights * jnp.square(error).sum(-1)).sum()
+
+    def sorted_pixels(self, features: jax.Array) -> jax.Array:
+        """[N H W, C], in the order of `sort_pixels`."""
+        return self._sorted(features).reshape(-1, self.shape[-1])
 
     @nn.compact
     def _sorted(self, features: jax.Array) -> jax.Array:
@@ -113,7 +117,7 @@ def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:
     return jax.lax.optimization_barrier(pixels)
 
 
-def _sorted_frames(image: jax.Array, centre: jax.Array | None, patches: Sequence[int]) -> jax.Array:
+def sorted_frames(image: jax.Array, centre: jax.Array | None, patches: Sequence[int]) -> jax.Array:
     frames = to_unit(sort_pixels(image, patches))  # bytes are quicker to sort than floats
     return frames if centre is None else frames - sort_pixels(centre, patches)
 

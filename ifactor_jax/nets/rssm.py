@@ -56,6 +56,8 @@ class BlockRSSM(Net):
         std_bias: where the posteriors' raw standard deviations start, before their softplus.
         merged: compute all blocks in one product a layer. That suits an accelerator, and changes
             neither the parameters nor the function.
+        two_embeddings: the embedding is twice as wide. The rewarding blocks read its first half,
+            and the others its second.
     """
 
     h_sizes: Sequence[int]
@@ -66,23 +68,13 @@ class BlockRSSM(Net):
     min_std: float = 0.1
     std_bias: float = 0.0
     merged: bool = False
+    two_embeddings: bool = False
 
     def setup(self) -> None:
         check_graph(self.graph)
         if not len(self.h_sizes) == len(self.z_sizes) == len(self.graph):
             raise ValueError(f"h_sizes and z_sizes need {len(self.graph)} entries, one per block")
-        shapes: dict[str, tuple[int, int]] = {}
-        for i, (block, h, z) in enumerate(zip(self.graph, self.h_sizes, self.z_sizes, strict=True)):
-            parents = sum(self.h_sizes[p] + self.z_sizes[p] for p in block.parents) - h
-            shapes |= {
-                f"input_{i}": (parents + block.controllable * self.action_size, h),
-                f"gru_input_{i}": (h, 3 * h),
-                f"gru_state_{i}": (h, 3 * h),
-                f"prior_hidden_{i}": (h, h),
-                f"prior_output_{i}": (h, 2 * z),
-                f"posterior_hidden_{i}": (h + self.embedding_size, h),
-                f"posterior_output_{i}": (h, 2 * z),
-            }
+        shapes = self._shapes()
         self.kernels = {
             name: self.param(f"{name}_kernel", self.initializer(), shape).astype(self.dtype)
             for name, shape in shapes.items()
@@ -130,13 +122,14 @@ class BlockRSSM(Net):
             noise: from `noise(key, (T, B))`.
         """
         chex.assert_rank(is_first, 2)
-        chex.assert_shape(embedding, (*is_first.shape, self.embedding_size))
+        width = self.embedding_size * (1 + self.two_embeddings)
+        chex.assert_shape(embedding, (*is_first.shape, width))
         chex.assert_shape(action, (*is_first.shape, self.action_size))
         layout = self._layout(start)
         kernels, biases = self._weights(layout, *_TRANSITION, *_POSTERIOR)
         offsets = {k: jnp.broadcast_to(x, (*is_first.shape, len(x))) for k, x in biases.items()}
         # The embedding's share of the posterior is known before the scan.
-        shares = [self.kernels[f"posterior_hidden_{i}"][h:] for i, h in enumerate(layout.h_sizes)]
+        shares = [self._embedding_kernel(i) for i in range(len(start.h))]
         for lane, kernel in enumerate(layout.join(shares)):
             offsets[f"posterior_hidden_{lane}"] += product(embedding, kernel)
         xs = (action, is_first, layout.join(noise[: len(start.z)]))
@@ -154,10 +147,24 @@ class BlockRSSM(Net):
         """One step under the prior, from a state [B, ...], an action and `noise(key, (B,))`."""
         layout = self._layout(latent)
         linear = self._linear(layout, *_TRANSITION, *_PRIOR)
-        h = self._advance(layout, linear, _to_lanes(layout, latent), action)
-        outputs = self._heads(layout, linear, "prior", h)
-        z = self._sample(outputs, layout.join(noise[: len(latent.z)]))
-        return _to_blocks(layout, Latent(h, z))
+        lanes, noise = _to_lanes(layout, latent), layout.join(noise[: len(latent.z)])
+        return _to_blocks(layout, self._step(layout, linear, "prior", lanes, action, noise)[0])
+
+    @nn.nowrap
+    def _shapes(self) -> dict[str, tuple[int, int]]:
+        shapes: dict[str, tuple[int, int]] = {}
+        for i, (block, h, z) in enumerate(zip(self.graph, self.h_sizes, self.z_sizes, strict=True)):
+            parents = sum(self.h_sizes[p] + self.z_sizes[p] for p in block.parents) - h
+            shapes |= {
+                f"input_{i}": (parents + block.controllable * self.action_size, h),
+                f"gru_input_{i}": (h, 3 * h),
+                f"gru_state_{i}": (h, 3 * h),
+                f"prior_hidden_{i}": (h, h),
+                f"prior_output_{i}": (h, 2 * z),
+                f"posterior_hidden_{i}": (h + self.embedding_size, h),
+                f"posterior_output_{i}": (h, 2 * z),
+            }
+        return shapes
 
     @nn.nowrap
     def _filter_step(
@@ -167,21 +174,41 @@ class BlockRSSM(Net):
         lanes, action = jax.tree.map(
             lambda part: jnp.where(is_first[:, None], 0.0, part), (lanes, action)
         )
-        h = self._advance(layout, linear, lanes, action)
-        outputs = self._heads(layout, linear, "posterior", h)
-        lanes = Latent(h, self._sample(outputs, noise))
+        lanes, outputs = self._step(layout, linear, "posterior", lanes, action, noise)
         return lanes, (lanes, outputs)
 
     @nn.nowrap
-    def _advance(self, layout: Apart, linear: Linear, lanes: Latent, action: jax.Array) -> Blocks:
-        advanced = []
-        for i, (inputs, h) in enumerate(zip(layout.inputs(*lanes, action), lanes.h, strict=True)):
-            x = self._activate(layout, linear(f"input_{i}", inputs))
-            reset_x, keep_x, new_x = jnp.split(linear(f"gru_input_{i}", x), 3, -1)
-            reset_h, keep_h, new_h = jnp.split(linear(f"gru_state_{i}", h), 3, -1)
-            new = jnp.tanh(new_x + nn.sigmoid(reset_x + reset_h) * new_h)
-            advanced.append(new + nn.sigmoid(keep_x + keep_h) * (h - new))
-        return tuple(advanced)
+    def _step(
+        self,
+        layout: Apart,
+        linear: Linear,
+        kind: str,
+        before: Latent,
+        action: jax.Array,
+        noise: Blocks,
+    ) -> tuple[Latent, Blocks]:
+        """The next lanes, sampled from the prior or the posterior, and those heads' outputs."""
+        h = tuple(
+            self._gru(linear, i, self._activate(layout, linear(f"input_{i}", x)), before.h[i])
+            for i, x in enumerate(layout.inputs(*before, action))
+        )
+        outputs = self._heads(layout, linear, kind, h)
+        return Latent(h, self._sample(outputs, noise)), outputs
+
+    @nn.nowrap
+    def _gru(self, linear: Linear, lane: int, x: jax.Array, h: jax.Array) -> jax.Array:
+        reset_x, keep_x, new_x = jnp.split(linear(f"gru_input_{lane}", x), 3, -1)
+        reset_h, keep_h, new_h = jnp.split(linear(f"gru_state_{lane}", h), 3, -1)
+        new = jnp.tanh(new_x + nn.sigmoid(reset_x + reset_h) * new_h)
+        return new + nn.sigmoid(keep_x + keep_h) * (h - new)
+
+    @nn.nowrap
+    def _embedding_kernel(self, block: int) -> jax.Array:
+        kernel = self.kernels[f"posterior_hidden_{block}"][-self.embedding_size :]
+        if not self.two_embeddings:
+            return kernel
+        halves = [kernel, jnp.zeros_like(kernel)]
+        return jnp.concatenate(halves if self.graph[block].rewarding else halves[::-1])
 
     @nn.nowrap
     def _heads(self, layout: Apart, linear: Linear, kind: str, h: Blocks) -> Blocks:
@@ -225,7 +252,7 @@ class BlockRSSM(Net):
             if layer == "input":
                 lanes = layout.input_kernels(own)
             else:
-                own = [x[:h] for x, h in zip(own, layout.h_sizes, strict=True)]
+                own = [x[: -self.embedding_size] for x in own] if layer == _POSTERIOR[0] else own
                 lanes = layout.kernels(own, gates)
             kernels |= zip(names, lanes, strict=False)
             biases |= zip(names, layout.join([self.biases[x] for x in names], gates), strict=False)

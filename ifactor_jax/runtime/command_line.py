@@ -43,10 +43,11 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
-    """The settings of `experiments.offline` also have flags without their section's name."""
+    short = [f"--{item.name.partition('.')[2]}"] if item.rule.short else []
     default = f" [{show(item.value)}]" if item.value != "" else ""
     parser.add_argument(
-        *dict.fromkeys([f"--{item.name.removeprefix('offline.')}", f"--{item.name}"]),
+        *short,
+        f"--{item.name}",
         dest=item.name,
         default=argparse.SUPPRESS,
         metavar="|".join(item.rule.choices) or "X",

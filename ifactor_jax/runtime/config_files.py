@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..files import write_json
 from ..settings.fields import flatten, parse_all
 from ..settings.schema import Config
 from ..settings.studies import SyntheticConfig
-from .files import write_json
 
 FORMAT_VERSION = 1
 _PACKAGES = (

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ..envs.base import Split
 from ..envs.pure import PureEnv
 from ..envs.suites import Environment, Envs, open_envs
 from ..envs.worker import Reset
@@ -25,7 +26,7 @@ class Evaluation(NamedTuple):
 
 
 def evaluation_envs(source: Environment, config: Config) -> Envs:
-    source = source.for_evaluation() if isinstance(source, PureEnv) else source
+    source = source.for_evaluation() if isinstance(source, PureEnv | Split) else source
     return open_envs(source, min(config.eval.episodes, _MOST_ENVS), config.env.workers)
 
 

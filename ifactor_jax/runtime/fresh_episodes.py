@@ -15,7 +15,7 @@ from ..records import Transition, split_truth
 
 # By suite: the usual episodes, the most environments, and the most steps of an episode. The
 # cartpole's distractor falls, and then stands still, after about 32 steps.
-_PLAY = {"cartpole": (2000, 250, 32), "dmc": (20, 10, 1001)}
+_PLAY = {"cartpole": (2000, 250, 32), "dmc": (20, 10, 1001), "robodesk": (20, 10, 1001)}
 
 
 class FreshEpisodes:

@@ -1,6 +1,5 @@
 """Writing a saved run's analysis, and its latents."""
 
-import json
 import math
 
 import numpy as np
@@ -8,9 +7,9 @@ from tabulate import tabulate
 
 from ..analysis import analyze, block_latents, write_page
 from ..analysis.findings import Findings
-from ..errors import InputError, RunError
+from ..errors import RunError
+from ..files import write_json
 from ..settings.studies import AnalysisConfig
-from .files import write_json
 from .latent_files import latent_arrays, write_latents
 from .offline_data import OfflineData
 from .run_folder import RunFolder
@@ -29,11 +28,11 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
         seed=settings.seed,
     )
     config = run.model.world.config
-    subject = config.offline.data or config.task
+    subject = f"{config.method} on {config.offline.data or config.scene}"
     about = f"{subject}, preset {config.preset}, seed {config.seed}, {run.updates:,} updates"
     try:
         folder.analysis.mkdir(exist_ok=True)
-        page = write_page(folder.analysis, findings, _logged(folder), folder.path.name, about)
+        page = write_page(folder.analysis, findings, folder.logged(), folder.path.name, about)
         write_json(folder.analysis / "result.json", {"updates": run.updates} | findings.summary())
     except OSError as error:
         raise RunError(f"Cannot write {folder.analysis}: {error}") from error
@@ -45,15 +44,6 @@ def export_latents(run: SavedRun, data: OfflineData, folder: RunFolder) -> None:
     arrays = latent_arrays(block_latents(run.model, data.whole), data.whole)
     write_latents(folder, arrays | {"held_out": np.arange(len(data.whole)) >= len(data.training)})
     print(f"The latents are in {folder.latents}")
-
-
-def _logged(folder: RunFolder) -> list[dict[str, float]]:
-    """A last line that a running or killed process has not finished is left out."""
-    try:
-        text = folder.metrics.read_text(encoding="utf-8-sig") if folder.metrics.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
-    except ValueError as error:
-        raise InputError(f"{folder.metrics} is damaged: {error}") from error
 
 
 def _print_summary(findings: Findings) -> None:

@@ -9,10 +9,11 @@ from .placement import Placement
 def introduce(config: Config, subject: str, placement: Placement) -> None:
     how = "; collecting overlaps learning" if placement.overlap else ""
     how = "; environments and updates in one scan" if placement.fused else how
-    say("preset", f"{config.preset}, on {subject}")
+    say("preset", f"{config.preset}: {subject}")
     say("device", placement.describe() + how)
     say("precision", placement.precision)
-    say("MI weights", show(config.mi.lambdas))
+    if config.method == "ifactor":
+        say("MI weights", show(config.mi.lambdas))
 
 
 def say(name: str, value: str) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import RunError
+from ..files import replacing
 from ..recordings.recording import Recording
-from .files import replacing
 from .run_folder import RunFolder
 
 

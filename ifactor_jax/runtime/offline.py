@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..files import write_json
 from ..learner.agent import Agent, make_agent
 from ..learner.state import TrainState
 from ..recordings.recording import Recording
@@ -16,7 +17,6 @@ from . import checkpoints, losses
 from .bars import progress_bar
 from .checkpoints import Checkpoint
 from .config_files import write_config
-from .files import write_json
 from .introduction import introduce, say
 from .logs import Logs
 from .offline_data import OfflineData

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
+from ..files import write_json
 from ..recordings.loading import load_recording
 from ..recordings.recording import Recording
 from ..recordings.units import Units
 from ..settings.schema import Config
-from .files import write_json
 from .run_folder import RunFolder
 
 _LEAST_HELD_OUT, _FEW_HELD_OUT = 4, 200

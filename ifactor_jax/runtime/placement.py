@@ -2,8 +2,6 @@
 
 import dataclasses
 import math
-import os
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -13,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..envs.pure import PureEnv
 from ..errors import InputError
+from ..files import cache_folder
 from ..learner.agent import Agent, make_agent
 from ..learner.train_step import make_train_step
 from ..records import EnvSpec
@@ -140,8 +139,7 @@ def enable_compilation_cache() -> None:
     """Keeps compiled programs between commands, in JAX's configured folder if there is one."""
     # Only host 0 would fill a cache of its own, and GPU hosts must compile together.
     if jax.config.values["jax_compilation_cache_dir"] is None and hosts.count() == 1:
-        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(base / "ifactor-jax"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
 
 
 def to_numpy(arrays: T) -> T:

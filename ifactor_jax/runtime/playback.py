@@ -7,12 +7,12 @@ from PIL import Image
 
 from ..animations import encode_gif
 from ..envs.suites import Environment
+from ..files import write_json
 from ..learner.acting import Weights
 from ..learner.agent import make_agent
 from ..settings.schema import Config
 from . import checkpoints, placement
 from .evaluation import evaluate, evaluation_envs
-from .files import write_json
 from .pictures import prediction_strips
 from .run_folder import RunFolder
 
@@ -33,6 +33,8 @@ def evaluate_run(source: Environment, config: Config, folder: RunFolder) -> dict
     }
     folder.evaluation.mkdir(exist_ok=True)
     write_json(folder.evaluation / "result.json", result)
+    if "image" not in episode.observation:
+        return result
     (folder.evaluation / "video.gif").write_bytes(encode_gif(episode.observation["image"][:, 0]))
     for name, image in prediction_strips(agent, weights.world, episode).items():
         Image.fromarray(image).save(folder.evaluation / f"{name}.png")

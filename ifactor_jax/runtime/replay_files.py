@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, RunError
+from ..files import replacing
 from ..records import EnvSpec, Transition
-from .files import replacing
 from .replays import Replay
 
 Chunks = list[list[int]]

@@ -124,7 +124,8 @@ class Run:
             weights = self.weights()
             agent = self.collector.agent
             returns, lengths, episode = evaluate(agent, weights, self.eval_envs, on_step)
-            self.writer.submit(self._log_pictures, now, weights, episode)
+            if "image" in episode.observation:
+                self.writer.submit(self._log_pictures, now, weights, episode)
         returns, lengths = hosts.gather((returns, lengths))[0]
         progress = self.progress
         progress.evaluated_at, progress.eval_returns, progress.eval_lengths = now, returns, lengths

@@ -54,6 +54,25 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no config.json.")
         return config
 
+    def stored_result(self) -> dict[str, Any] | None:
+        """None until the run has reached its budget."""
+        try:
+            return json.loads(self.result.read_text(encoding="utf-8-sig"))
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise InputError(f"{self.result} is damaged: {error}") from error
+
+    def logged(self) -> list[dict[str, float]]:
+        """The lines of metrics.jsonl, less a last one that a process was still writing."""
+        try:
+            text = self.metrics.read_text(encoding="utf-8-sig") if self.metrics.exists() else ""
+            *whole, last = text.split("\n")
+            whole += [last] if last.rstrip().endswith("}") else []
+            return [json.loads(line) for line in whole if line.strip()]
+        except ValueError as error:
+            raise InputError(f"{self.metrics} is damaged: {error}") from error
+
     def has_checkpoint(self) -> bool:
         return any(self.checkpoints.glob("[0-9]*"))
 

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..learner.acting import Weights
 from ..learner.agent import Agent, make_agent
 from ..learner.state import TrainState, init_state
-from ..models.ifactor import IFactor
+from ..models.blocks import BlockModel
 from ..recordings.recording import Recording
 from ..records import split_truth
 from ..seeds import Purpose, derive
@@ -88,5 +88,5 @@ def _models(agent: Agent, state: TrainState) -> tuple[Model, Model, int]:
 
 
 def _model(agent: Agent, state: TrainState) -> Model:
-    assert isinstance(agent.world, IFactor)
+    assert isinstance(agent.world, BlockModel)
     return Model(agent.world, state.world.params)

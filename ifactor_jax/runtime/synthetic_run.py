@@ -8,6 +8,7 @@ import numpy as np
 from tabulate import tabulate
 
 from ..errors import InputError, RunError
+from ..files import write_json
 from ..recordings.loading import load_recording
 from ..recordings.recording import Recording
 from ..settings.fields import show
@@ -19,7 +20,6 @@ from ..synthetic.windows import make_windows
 from . import machine
 from .bars import progress_bar
 from .config_files import write_config
-from .files import write_json
 from .introduction import say
 from .latent_files import latent_arrays, write_latents
 from .placement import enable_compilation_cache

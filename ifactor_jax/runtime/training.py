@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,6 +12,7 @@ from ..envs.pure import PureEnv
 from ..envs.suites import Environment
 from ..envs.vector import VectorEnv
 from ..errors import InputError
+from ..files import write_json
 from ..learner.agent import Agent, make_agent
 from ..replay.ring import size_in_bytes
 from ..settings.schema import Config
@@ -21,7 +21,6 @@ from .checkpoints import Checkpoint
 from .collector import Collector
 from .config_files import write_config
 from .evaluation import evaluation_envs
-from .files import write_json
 from .fused_loop import FusedLoop
 from .introduction import introduce, say
 from .logs import Logs
@@ -54,8 +53,7 @@ def train_seeds(source: Environment, config: Config, folders: Folders) -> dict[i
             for seed, result in results.items():
                 write_json(folders[seed].result, result)
     return {
-        seed: results.get(seed) or json.loads(folder.result.read_text())
-        for seed, folder in folders.items()
+        seed: results.get(seed) or folder.stored_result() or {} for seed, folder in folders.items()
     }
 
 
@@ -79,7 +77,9 @@ def open_loop(source: Environment, config: Config, folders: Folders) -> Iterator
                 stack.enter_context(folder.claim())
         enable_compilation_cache()
         agent = make_agent(config, spec)  # it acts, in float32
-        introduce(config, f"{config.task} for {config.steps:,} env steps", placement)
+        introduce(
+            config, f"{config.method} on {config.scene} for {config.steps:,} env steps", placement
+        )
         saved = {seed: _load(source, agent, seed, folder) for seed, folder in folders.items()}
         placement = placement.resuming(*(int(one.state.updates) for one in saved.values()))
         where = " on the host" if placement.replay_on_host else ""

@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..settings.fields import parse_all, split_list
@@ -22,13 +23,18 @@ def run_training(parser: Parser, argv: Sequence[str] | None, suite: str = "dmc")
         config, folders = plan_runs(flags, suite)
         # Workers import the command's file too, and have no use for JAX.
         from ..envs.suites import environment
-        from .training import train_seeds
 
-        keep_freed_memory()
-        for seed, result in train_seeds(environment(config), config, folders).items():
-            which = f", seed {seed}" if len(folders) > 1 else ""
-            reached = f"{result['eval_return']:.1f} at {result['env_steps']:,} env steps"
-            print(f"Evaluation return {reached}{which}.")
+        train_and_tell(environment(config), config, folders)
+
+
+def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -> None:
+    from .training import train_seeds
+
+    keep_freed_memory()
+    for seed, result in train_seeds(source, config, folders).items():
+        which = f", seed {seed}" if len(folders) > 1 else ""
+        reached = f"{result['eval_return']:.1f} at {result['env_steps']:,} env steps"
+        print(f"Evaluation return {reached}{which}.")
 
 
 def add_run_flags(parser: Parser, default_folder: str) -> None:
@@ -45,7 +51,7 @@ def add_run_flags(parser: Parser, default_folder: str) -> None:
 def parse_training(
     parser: Parser, argv: Sequence[str] | None, suite: str = "dmc"
 ) -> argparse.Namespace:
-    add_run_flags(parser, "runs/TASK/PRESET-seedN")
+    add_run_flags(parser, "runs/TASK[-DISTRACTOR]/[AGENT-]PRESET-seedN")
     parser.add_argument(
         "--seeds",
         metavar="N,N,...",
@@ -71,8 +77,9 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
     if not config.task:
         raise InputError("Name a task, such as --task=cheetah_run.")
     seeds = seeds or [config.seed]
+    prefix = "" if config.agent == "ifactor" else f"{config.method}-"
     folders = named or [
-        RunFolder(Path("runs", config.task, f"{config.preset}-seed{seed}")) for seed in seeds
+        RunFolder(Path("runs", config.scene, f"{prefix}{config.preset}-seed{n}")) for n in seeds
     ]
     return config, dict(zip(seeds, folders, strict=True))
 
@@ -86,12 +93,17 @@ def chosen_config(flags: argparse.Namespace, suite: str, named: Sequence[RunFold
     given = (read_settings(flags.config) if flags.config else {}) | given_settings(flags)
     if flags.preset != "auto":
         given["preset"] = flags.preset
+    if given.get("env.videos"):  # later commands may start in another folder
+        given["env.videos"] = str(Path(given["env.videos"]).expanduser().resolve())
     stored = next(filter(None, (folder.stored_settings() for folder in named)), {})
     for origin, settings in ((flags.config, given), (flags.logdir, stored)):
         if settings.get("suite", suite) != suite:
             raise InputError(f"{origin} belongs to experiments.{settings['suite']}, not {suite}.")
     name = given.get("preset") or stored.get("preset") or default_preset()
-    return preset(name, (stored if stored.get("preset") == name else {}) | given | {"suite": suite})
+    # These choose the other settings' defaults, so a stored run with other ones lends nothing.
+    choosing = ("preset", "agent", "model.factorization", "env.distractor")
+    alike = all(stored.get(x) == given[x] for x in choosing if x in given)
+    return preset(name, (stored if alike else {}) | given | {"suite": suite})
 
 
 def _seeds(flags: argparse.Namespace) -> list[int]:

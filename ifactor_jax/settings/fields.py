@@ -23,6 +23,7 @@ class Rule:
     choices: tuple[str, ...] = ()
     entries: int | None = None  # the length of a list; None for any but zero
     may_change: bool = False  # on resuming a run
+    short: bool = False  # it also has a flag without its section's name
 
 
 def setting(default: T, help: str, **rule: Any) -> T:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import suites
-from .fields import override
+from . import agents, suites
+from .fields import override, parse_all
 from .schema import Config
 
 PAPER_SIZES: Mapping[str, Any] = {
@@ -27,6 +27,7 @@ PAPER_SIZES: Mapping[str, Any] = {
 PAPER_RECIPE: Mapping[str, Any] = {
     "env.repeat": 2,
     "env.fast_render": False,
+    "env.tape_frames": 1000,
     "net.activation": "elu",
     "net.norm": False,
     "net.init_scale": 1 / 3,
@@ -93,7 +94,17 @@ _PRESETS: Mapping[str, Mapping[str, Any]] = {
 
 
 def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """The named preset of the suite in `overrides`, with those by dotted name."""
-    overrides = overrides or {}
-    of_suite = suites.changes(overrides.get("suite", "dmc"), name)
-    return override(Config(), {**_PRESETS.get(name, {}), **of_suite, **overrides, "preset": name})
+    """The named preset for the suite, distractor and agent in `overrides`, then those."""
+    given = parse_all(Config(), overrides or {})
+    suite, distractor = given.get("suite", "dmc"), given.get("env.distractor", "none")
+    values = {
+        **_PRESETS.get(name, {}),
+        **suites.changes(suite, name),
+        **suites.distractor_changes(distractor, name, given.get("task", "")),
+    }
+    agent, model = given.get("agent", "ifactor"), override(Config(), values).model
+    blocks = agents.block_count(agent, given.get("model.factorization", "xy"))
+    values |= agents.derived(agent, model, blocks)
+    if name == "paper" and suite != "cartpole":
+        values |= agents.published(agent, model, blocks, suite == "robodesk", distractor != "none")
+    return override(Config(), {**values, **given, "preset": name})

@@ -8,145 +8,15 @@ import dataclasses
 import math
 
 from ..errors import InputError
-from .fields import parse, setting, walk
+from . import agents
+from .environments import CartpoleConfig, EnvConfig, OfflineConfig, SACConfig
+from .fields import parse, setting, show, walk
+from .learning import MIConfig, ModelConfig, NetConfig, PolicyConfig, TIAConfig
 
 PRESET_NAMES = ("small", "large", "paper", "debug")
-SUITES = ("dmc", "cartpole", "offline")
+SUITES = ("dmc", "cartpole", "robodesk", "offline", "sac")
+AGENTS = ("ifactor", "dreamer", "denoised_mdp", "tia")
 MOST_SEED = 2**32 - 1
-
-
-@dataclasses.dataclass(frozen=True)
-class EnvConfig:
-    repeat: int = setting(4, "env steps per action", least=1)
-    episode_steps: int = setting(1000, "env steps after which an episode is cut", least=1)
-    image_size: int = setting(64, "side of the image in pixels", least=4, most=480)
-    camera: int = setting(-1, "camera index; -1 for the task's usual one", least=-1)
-    fast_render: bool = setting(True, "no shadows or reflections, and coarser meshes")
-    workers: int = setting(0, "worker processes; 0 for one per core", least=0, may_change=True)
-
-
-@dataclasses.dataclass(frozen=True)
-class CartpoleConfig:
-    rules: str = setting(
-        "modified",
-        "standard has Gymnasium's integration, 12 degree limit and reward of 1",
-        choices=("modified", "standard"),
-    )
-    start_range: float = setting(
-        0.05, "metres from the centre within which the carts start in training", least=0, below=2.4
-    )
-    eval_range: float = setting(0.05, "the same in evaluation", least=0, below=2.4, may_change=True)
-
-
-@dataclasses.dataclass(frozen=True)
-class OfflineConfig:
-    data: str = setting("", "an .npz file, a folder of them, or a run folder", may_change=True)
-    updates: int = setting(10_000, "budget in updates", least=1, most=10**9, may_change=True)
-    held_out: float = setting(
-        0.1, "share of the steps, from the end, that only the analysis sees", above=0, most=0.5
-    )
-    max_gib: float = setting(4.0, "largest data to load, in GiB", above=0, may_change=True)
-    log_every: int = setting(100, "updates between logged losses", least=1, may_change=True)
-    save_every: int = setting(2000, "updates between checkpoints", least=1, may_change=True)
-
-
-@dataclasses.dataclass(frozen=True)
-class NetConfig:
-    activation: str = setting("silu", "of hidden dense layers", choices=("silu", "elu", "relu"))
-    norm: bool = setting(True, "RMS-normalise hidden dense layers")
-    init_scale: float = setting(1.0, "starting variance of weights, times fan-in", above=0)
-    output_gain: float = setting(
-        0.001, "further factor on it in the last layer of reward, actor and value", least=0
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class ModelConfig:
-    h_sizes: tuple[int, ...] = setting(
-        (128, 32, 32, 32), "deterministic size of each block", least=1, entries=4
-    )
-    z_sizes: tuple[int, ...] = setting(
-        (24, 8, 4, 4), "Gaussian size of each block", least=1, entries=4
-    )
-    graph: str = setting(
-        "paper",
-        "what blocks 3 and 4 read: all four blocks, or each only itself",
-        choices=("paper", "separate"),
-    )
-    images: str = setting(
-        "patch",
-        "image networks: non-overlapping patches, or convolutions",
-        choices=("patch", "conv"),
-    )
-    channels: tuple[int, ...] = setting((24,), "of each encoder layer", least=1)
-    patches: tuple[int, ...] = setting((8,), "side of each layer's patches, if it has any", least=1)
-    additive: bool = setting(
-        False, "blocks 1 and 2, block 3 and block 4 draw an image each, in patches; they are added"
-    )
-    centre_images: bool = setting(True, "subtract the mean training image from every image")
-    embedding: int = setting(192, "width of the encoder's output and decoder's input", least=1)
-    head: tuple[int, ...] = setting((128,), "hidden widths of reward and continuation", least=1)
-    betas: tuple[float, ...] = setting(
-        (1.0, 1.0, 2.0, 2.0), "KL weight of each block", least=0, entries=4
-    )
-    free_nats: float = setting(1.0, "floor on the summed KL of blocks 1 and 2, in nats", least=0)
-    posterior_weight: float = setting(0.1, "factor on the KL's gradient to the posterior", least=0)
-    std_bias: float = setting(0.0, "starting bias of the posteriors' std, before its softplus")
-    reward_weight: float = setting(30.0, "weight of the reward loss", least=0)
-    vector_weight: float = setting(30.0, "weight of the loss on vector observations", least=0)
-    decoder_gradient: float = setting(
-        1.0, "factor on the decoder's gradient into blocks 1 and 2", least=0
-    )
-    late_blocks: tuple[int, ...] = setting(
-        (0, 0), "updates before the decoder reads blocks 3 and 4", least=0, entries=2
-    )
-    open_loop: int = setting(
-        0, "steps over which rewards are also predicted from the actions alone", least=0
-    )
-    weight_decay: float = setting(0.0, "AdamW's, for the world model", least=0)
-    learning_rate: float = setting(1e-3, "Adam's, for the world model", above=0)
-
-
-@dataclasses.dataclass(frozen=True)
-class MIConfig:
-    lambdas: tuple[float, ...] = setting(
-        (0.1, 0.1),
-        "weights of the reward term I1 - I2 and the action term I3 - I4",
-        least=0,
-        entries=2,
-    )
-    ramp: int = setting(1000, "updates over which those weights rise from 0", least=0)
-    hidden: tuple[int, ...] = setting((32, 32, 32), "hidden widths of each critic", least=1)
-    discount: float = setting(
-        0.95, "of the return that critics 1 and 2 see, per agent step", least=0, most=0.999
-    )
-    learning_rate: float = setting(6e-4, "Adam's, for the critics", above=0)
-
-
-@dataclasses.dataclass(frozen=True)
-class PolicyConfig:
-    actor: tuple[int, ...] = setting((128, 128), "hidden widths of the actor", least=1)
-    value: tuple[int, ...] = setting((128, 128), "hidden widths of the value", least=1)
-    distribution: str = setting(
-        "clipped_normal", "of continuous actions", choices=("clipped_normal", "tanh_normal")
-    )
-    min_std: float = setting(0.1, "floor of the actor's standard deviation", above=0, below=1)
-    horizon: int = setting(10, "imagined agent steps", least=2)
-    starts: int = setting(96, "batch states that imagination starts from; 0 for all", least=0)
-    discount: float = setting(0.98, "per agent step", least=0, below=1)
-    return_lambda: float = setting(0.95, "of the lambda-returns", least=0, most=1)
-    entropy: float = setting(3e-4, "weight of the actor's entropy bonus", least=0)
-    scale_returns: bool = setting(True, "divide the actor's returns by their spread, if above 1")
-    value_unit: float = setting(10.0, "factor on the value network's output", above=0)
-    slow_value: float = setting(
-        0.02,
-        "rate per update of a slow copy that regularises the value; 0 for none",
-        least=0,
-        most=1,
-    )
-    exploration: float = setting(0.0, "std of noise on continuous actions in collecting", least=0)
-    actor_learning_rate: float = setting(3e-4, "Adam's, for the actor", above=0)
-    value_learning_rate: float = setting(3e-4, "Adam's, for the value", above=0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -204,6 +74,13 @@ class EvalConfig:
     every: int = setting(10_000, "env steps between evaluations", least=1, may_change=True)
     episodes: int = setting(10, "episodes per evaluation", least=1, may_change=True)
     seed: int = setting(1841, "seed of those episodes", least=0, most=MOST_SEED, may_change=True)
+    footage: str = setting(
+        "held_out",
+        "the clips that evaluation and analysis play",
+        choices=("held_out", "training"),
+        may_change=True,
+        short=True,
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -211,7 +88,7 @@ class Config:
     suite: str = setting("dmc", "the command that trains the run", choices=SUITES)
     task: str = setting("", "Control Suite task, as domain_task")
     preset: str = setting("small", "the preset these settings start from", choices=PRESET_NAMES)
-    agent: str = setting("ifactor", "the world model", choices=("ifactor",))
+    agent: str = setting("ifactor", "the world model", choices=AGENTS)
     steps: int = setting(
         100_000,
         "budget in env steps, summed over environments",
@@ -224,9 +101,11 @@ class Config:
     env: EnvConfig = EnvConfig()
     cartpole: CartpoleConfig = CartpoleConfig()
     offline: OfflineConfig = OfflineConfig()
+    sac: SACConfig = SACConfig()
     net: NetConfig = NetConfig()
     model: ModelConfig = ModelConfig()
     mi: MIConfig = MIConfig()
+    tia: TIAConfig = TIAConfig()
     policy: PolicyConfig = PolicyConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
@@ -235,6 +114,7 @@ class Config:
     def __post_init__(self) -> None:
         for item in walk(self):
             parse(item, item.value)
+        self._check_blocks()
         self._check_images()
         states = self.train.batch * self.train.length
         if self.policy.starts > states:
@@ -247,6 +127,12 @@ class Config:
                 f"model.open_loop is {self.model.open_loop}, but must be below train.length, "
                 f"{self.train.length}."
             )
+        if self.env.distractor != "none" and not self.env.recolour:
+            raise InputError("A distractor needs env.recolour, which tells the background apart.")
+        if self.env.videos and self.suite == "dmc" and self.env.distractor == "none":
+            raise InputError("--videos needs a --distractor that plays them, such as video.")
+        if self.is_sac and not self.policy.slow_value:
+            raise InputError("SAC needs a policy.slow_value above 0, for its target networks.")
         if self.suite == "cartpole" and self.env.repeat != 1:
             raise InputError(f"The cartpole's env.repeat must be 1, not {self.env.repeat}.")
         window = self.envs * self.env.repeat * self.train.length
@@ -258,6 +144,27 @@ class Config:
                 )
 
     @property
+    def blocks(self) -> int:
+        return agents.block_count(self.agent, self.model.factorization)
+
+    @property
+    def scene(self) -> str:
+        """The task, with its distractor if it has one."""
+        return self.task + ("" if self.env.distractor == "none" else f"-{self.env.distractor}")
+
+    @property
+    def method(self) -> str:
+        """The agent, with its factorization if that is not the usual one."""
+        if self.is_sac:
+            blocks = "_".join(["blocks", *map(str, self.sac.blocks)])
+            return f"sac_{blocks if self.sac.run else 'states'}"
+        return self.agent + ("_xyz" if self.blocks == 3 else "")
+
+    @property
+    def is_sac(self) -> bool:
+        return self.suite == "sac"
+
+    @property
     def has_policy(self) -> bool:
         return self.suite != "offline"
 
@@ -267,15 +174,32 @@ class Config:
         offline = math.gcd(self.offline.updates, self.offline.log_every)
         return self.train.round_updates if self.has_policy else offline
 
+    def _check_blocks(self) -> None:
+        model = self.model
+        for name in ("h_sizes", "z_sizes", "betas"):
+            if (count := len(getattr(model, name))) != self.blocks:
+                raise InputError(
+                    f"model.{name} needs a list of {self.blocks} numbers for {self.method}, one "
+                    f"for each block, not {count}."
+                )
+        if model.factorization == "xyz" and self.agent != "denoised_mdp":
+            raise InputError(f"model.factorization is for denoised_mdp, not {self.agent}.")
+        fixed = {} if self.agent == "ifactor" else agents.image_settings(self.agent)
+        for item in walk(model, "model."):
+            if fixed.get(item.name, item.value) != item.value:
+                raise InputError(f"{item.name} must be {show(fixed[item.name])} for {self.agent}.")
+
     def _check_images(self) -> None:
+        if self.is_sac:
+            return
         size, layers = self.env.image_size, len(self.model.channels)
-        if self.model.images == "conv" and (size, layers) != (64, 4):
+        if self.model.images == "conv" and (size, layers) not in ((64, 4), (96, 5)):
             raise InputError(
                 "model.images=conv needs env.image_size=64 and 4 entries in model.channels, "
-                f"not {size} and {layers}."
+                f"or 96 and 5, not {size} and {layers}."
             )
-        if self.model.images == "conv" and self.model.additive:
-            raise InputError("model.additive needs model.images=patch.")
+        if self.model.images == "conv" and self.model.decoder == "additive":
+            raise InputError("model.decoder=additive needs model.images=patch.")
         if self.model.images == "patch" and len(self.model.patches) != layers:
             raise InputError(f"model.patches needs {layers} entries, as model.channels has.")
         if self.model.images == "patch" and size % (side := math.prod(self.model.patches)):

@@ -36,7 +36,7 @@ _CARTPOLE_RECIPE: Mapping[str, Any] = {
     "model.images": "patch",
     "model.channels": (8, 32),
     "model.patches": (4, 4),
-    "model.additive": True,
+    "model.decoder": "additive",
     "model.embedding": 128,
     "model.head": (64, 64),
     "model.betas": (0.03, 0.03, 0.1, 0.5),
@@ -77,6 +77,59 @@ _CARTPOLE_LARGE: Mapping[str, Any] = {
     "train.length": 20,
 }
 
+_ROBODESK: Mapping[str, Any] = {"task": "robodesk", "env.image_size": 96, "env.repeat": 2}
+
+_ROBODESK_SIZES: Mapping[str, Any] = {
+    "model.h_sizes": (120, 40, 40, 40),
+    "model.z_sizes": (30, 10, 10, 10),
+    "model.channels": (32, 64, 128, 256, 256),
+    "policy.horizon": 15,
+    "train.batch": 50,
+}
+
+_ROBODESK_BETAS: Mapping[str, Any] = {
+    "model.betas": (2.0, 2.0, 0.25, 0.25),
+    "mi.lambdas": (0.1, 0.1),
+}
+
+_SAC: Mapping[str, Any] = {
+    "env.repeat": 2,
+    "net.activation": "relu",
+    "net.norm": False,
+    "net.init_scale": 1.0,
+    "net.output_gain": 0.001,
+    "mi.discount": 0.0,
+    "policy.distribution": "tanh_normal",
+    "policy.min_std": 1e-4,
+    "policy.starts": 0,
+    "policy.discount": 0.99,
+    "policy.value_unit": 1.0,
+    "policy.slow_value": 0.005,
+    "policy.exploration": 0.0,
+    "train.length": 2,
+    "train.prefill": 200,
+    "train.round_steps": 200,
+}
+
+_SAC_FULL: Mapping[str, Any] = {
+    **_SAC,
+    "policy.actor": (256,) * 4,
+    "policy.value": (256,) * 4,
+    "policy.actor_learning_rate": 2e-4,
+    "policy.value_learning_rate": 2e-4,
+    "train.batch": 256,
+    "train.round_updates": 100,
+}
+
+_SAC_SMALL: Mapping[str, Any] = {
+    **_SAC_FULL,
+    "policy.actor": (128, 128),
+    "policy.value": (128, 128),
+    "policy.actor_learning_rate": 1e-3,
+    "policy.value_learning_rate": 1e-3,
+    "train.batch": 128,
+}
+
 _OFFLINE: Mapping[str, Any] = {"task": "offline", "envs": 1, "env.repeat": 1, "policy.starts": 0}
 
 _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
@@ -84,8 +137,23 @@ _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
         "small": {**_CARTPOLE, **_CARTPOLE_RECIPE},
         "large": {**_CARTPOLE, **_CARTPOLE_RECIPE, **_CARTPOLE_LARGE},
         "paper": {**_CARTPOLE, **_CARTPOLE_PAPER},
-        "debug": {**_CARTPOLE, "model.open_loop": 2, "model.additive": True},
+        "debug": {**_CARTPOLE, "model.open_loop": 2, "model.decoder": "additive"},
     },
+    "robodesk": {
+        "small": {**_ROBODESK, **_ROBODESK_BETAS},
+        "large": {**_ROBODESK, **_ROBODESK_BETAS, **_ROBODESK_SIZES},
+        "paper": {**_ROBODESK, **_ROBODESK_BETAS, **_ROBODESK_SIZES},
+        "debug": {
+            **_ROBODESK,
+            "steps": 240,
+            "env.episode_steps": 40,
+            "train.prefill": 80,
+            "train.round_steps": 40,
+            "eval.every": 240,
+            "output.log_every": 40,
+        },
+    },
+    "sac": {"small": _SAC_SMALL, "large": _SAC_FULL, "paper": _SAC_FULL, "debug": _SAC},
     "offline": {
         "small": _OFFLINE,
         "large": _OFFLINE,
@@ -97,12 +165,19 @@ _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 # Names, and sections that end in a dot.
 _UNUSED = {
     "dmc": "cartpole. offline. model.vector_weight",
-    "cartpole": """task offline. env.repeat env.camera env.fast_render env.workers
+    "sac": """agent cartpole. offline. sac.run sac.updates model. mi. tia. env.episode_steps
+        env.image_size env.camera env.fast_render env.distractor env.recolour env.videos
+        env.tape_frames policy.distribution policy.horizon policy.starts policy.return_lambda
+        policy.entropy policy.scale_returns train.length""",
+    "robodesk": """task cartpole. offline. model.vector_weight env.camera env.distractor
+        env.recolour""",
+    "cartpole": """task offline. env.repeat env.camera env.fast_render env.workers env.distractor
+        env.recolour env.videos env.tape_frames eval.footage
         model.vector_weight policy.distribution policy.min_std policy.exploration""",
     "offline": """task steps envs cartpole. policy. eval. env.repeat env.episode_steps env.camera
         env.fast_render env.workers train.prefill train.round_steps train.round_updates
         train.replay_steps train.replay train.overlap train.devices output.log_every
-        output.save_every""",
+        output.save_every env.distractor env.recolour env.videos env.tape_frames""",
 }
 
 
@@ -110,6 +185,17 @@ def changes(suite: str, preset: str) -> Mapping[str, Any]:
     return _CHANGES.get(suite, {}).get(preset, {})
 
 
+def distractor_changes(distractor: str, preset: str, task: str) -> Mapping[str, Any]:
+    """What a distractor of the Control Suite changes. The betas and lambdas are the paper's."""
+    if distractor == "none":
+        return {}
+    signal = 2.0 if distractor == "video_sensor" else 1.0
+    changed = {"env.recolour": True, "model.betas": (signal, signal, 0.25, 0.25)}
+    if distractor == "video_jitter" and task.startswith("reacher"):
+        changed["mi.lambdas"] = (0.1, 0.1)
+    return changed
+
+
 def uses(suite: str, setting: str) -> bool:
-    unused = _UNUSED[suite].split()
+    unused = _UNUSED[suite].split() + ([] if suite == "sac" else ["sac."])
     return setting not in unused and setting.partition(".")[0] + "." not in unused

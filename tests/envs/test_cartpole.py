@@ -9,7 +9,7 @@ import pytest
 from ifactor_jax.envs.cartpole import Cart, Cartpole, Scene
 from ifactor_jax.envs.pure_vector import PureVectorEnv
 from ifactor_jax.envs.worker import Reset
-from ifactor_jax.settings.schema import CartpoleConfig
+from ifactor_jax.settings.environments import CartpoleConfig
 
 ENV, KEY = Cartpole(), jax.random.key(0)
 ACTIONS = np.eye(8, dtype=np.float32)

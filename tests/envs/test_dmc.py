@@ -8,7 +8,7 @@ from ifactor_jax.envs import dmc
 from ifactor_jax.envs.vector import VectorEnv
 from ifactor_jax.envs.worker import Reset
 from ifactor_jax.errors import InputError
-from ifactor_jax.settings.schema import EnvConfig
+from ifactor_jax.settings.environments import EnvConfig
 
 CONFIG = EnvConfig(repeat=2)
 

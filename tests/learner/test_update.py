@@ -109,7 +109,9 @@ def critics_trained():
         _, observed = AGENT.world.loss(
             state.world.params, state.side.params, jax.device_put(random_batch(size=7)), KEY, 0
         )
-        return jax.lax.scan(lambda state, _: fit_side(AGENT, state, observed), state, length=300)
+        return jax.lax.scan(
+            lambda state, _: fit_side(AGENT, state, observed.side_inputs), state, length=300
+        )
 
     trained, metrics = train(state)
     return state, np.array([x for name, x in metrics.items() if name.startswith("mi/")]), trained

@@ -1,0 +1,125 @@
+"""List or train the runs behind a figure. Finished runs are skipped, and broken ones resumed.
+
+Any further flag, such as --videos=DIR or --steps=N, goes to every training that has it.
+"""
+
+import argparse
+import importlib
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ifactor_jax.comparison.grids import GRIDS, Chain, Job
+from ifactor_jax.errors import InputError, RunError
+from ifactor_jax.runtime.command_line import Parser, given_settings, run_command
+from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.runtime.training_command import parse_training, plan_runs
+from ifactor_jax.settings import suites
+from ifactor_jax.settings.schema import PRESET_NAMES
+
+from . import report, sac
+
+_OF_THE_GRID = ("task", "agent", "seed", "env.distractor")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = Parser("grid", __doc__)
+    parser.usage = "grid FIGURE [flags]"
+    about = "; ".join(f"{name}: {summary}" for name, (summary, _) in GRIDS.items())
+    parser.add_argument("figure", choices=GRIDS, metavar="FIGURE", help=about)
+    parser.add_argument("--list", action="store_true", help="only print the commands left to run")
+    parser.add_argument("--shard", default="0/1", metavar="I/N", help="part I of N, from 0 [0/1]")
+    parser.add_argument("--preset", choices=PRESET_NAMES, default="paper", help="[paper]")
+    parser.add_argument("--root", type=Path, metavar="DIR", help="of the runs [runs/grid/PRESET]")
+    flags, further = parser.parse_known_args(argv)
+    flags.root, flags.settings = (
+        flags.root or Path("runs", "grid", flags.preset),
+        _settings(further),
+    )
+    chains, (index, count) = GRIDS[flags.figure][1](), _shard(flags.shard)
+    mine = chains[index::count]
+    left = [chain for whole in mine if (chain := _unfinished(whole, flags))]
+    if flags.list:
+        for job, arguments in (pair for chain in left for pair in chain):
+            print(shlex.join(["python", "-m", f"{__package__}.{job.command}", *arguments]))
+        return
+    print(f"{sum(map(len, left))} of {sum(map(len, mine))} jobs are left.")
+    if failed := [folder for chain in left if (folder := _run(chain))]:
+        raise RunError(f"These failed, and the same command resumes them: {', '.join(failed)}")
+    if count == 1:
+        folders = {str(flags.root / job.folder) for chain in chains for job in chain}
+        report.main([f"--out={flags.root / f'report-{flags.figure}'}", "--", *folders])
+    else:
+        print("Once every shard has ended, the same command without --shard draws the figure.")
+
+
+def _settings(further: list[str]) -> dict[str, str]:
+    parser = Parser("grid", None)
+    parser.add_settings()
+    typed = parser.parse(further)
+    given = given_settings(typed)
+    if taken := [name for name in given if name in _OF_THE_GRID]:
+        raise InputError(f"The grid chooses {', '.join(taken)} itself.")
+    return {name: getattr(typed, name) for name in given}
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise InputError(f"--shard is I/N with I from 0 to N - 1, such as 0/8, not {text!r}.")
+    return int(match[1]), int(match[2])
+
+
+def _unfinished(chain: Chain, flags: argparse.Namespace) -> list[tuple[Job, list[str]]]:
+    """The jobs to run, with their arguments. After one that is to run, all later ones are."""
+    left: list[tuple[Job, list[str]]] = []
+    for job in chain:
+        arguments = _arguments(job, chain[0], flags)
+        if left or not _finished(job, arguments, RunFolder(flags.root / job.folder)):
+            left.append((job, arguments))
+    return left
+
+
+def _arguments(job: Job, first: Job, flags: argparse.Namespace) -> list[str]:
+    arguments = [f"--logdir={flags.root / first.folder}"]
+    if job.command == "analyze":
+        return arguments
+    settings = {k: x for k, x in flags.settings.items() if suites.uses(job.command, k)}
+    if job.command == "sac":  # the others describe the frozen run, which SAC reads itself
+        settings = {
+            k: x for k, x in settings.items() if k.startswith(("steps", "eval.", "output."))
+        }
+        arguments.append(f"--out={flags.root / job.folder}")
+    elif "--distractor=none" in job.flags:
+        settings.pop("env.videos", None)
+    given = [f"--{name}={value}" for name, value in settings.items()]
+    return [*arguments, f"--preset={flags.preset}", *given, *job.flags]
+
+
+def _finished(job: Job, arguments: list[str], folder: RunFolder) -> bool:
+    if job.command == "analyze":
+        return (folder.analysis / "result.json").exists()
+    if job.command == "sac":
+        config, _ = sac.plan(arguments)
+    else:
+        config, _ = plan_runs(parse_training(Parser("", None), arguments, job.command), job.command)
+    folder.check_resumable(config)
+    return (folder.stored_result() or {}).get("env_steps", 0) >= config.steps
+
+
+def _run(chain: list[tuple[Job, list[str]]]) -> str | None:
+    """Returns the folder of the job that failed, if one did. A signal ends the whole grid."""
+    for job, arguments in chain:
+        print(f"\n== {job.command} {job.folder}", flush=True)
+        try:
+            importlib.import_module(f"{__package__}.{job.command}").main(arguments)
+        except (InputError, RunError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return str(job.folder)
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))

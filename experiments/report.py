@@ -1,0 +1,31 @@
+"""Compare runs: learning curves, final returns and MI curves, by task, distractor and agent."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime.command_line import Parser, run_command
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = Parser("report", __doc__)
+    parser.usage = "report RUN... [--out DIR]"
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="or a folder of runs")
+    parser.add_argument(
+        "--out", type=Path, default=Path("runs/report"), metavar="DIR", help="[runs/report]"
+    )
+    flags = parser.parse(argv)
+    from ifactor_jax.comparison.groups import find_runs, group_runs
+    from ifactor_jax.comparison.report import write_report
+
+    groups = group_runs(find_runs(flags.runs))
+    try:
+        print(write_report(groups, flags.out.expanduser()))
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {flags.out}: {error}") from error
+    print(f"\nThe curves and CSV files are in {flags.out}")
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))

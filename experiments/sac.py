@@ -1,0 +1,68 @@
+"""Train SAC on frozen blocks of a finished run's world model, or on a task's true states."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.runtime.command_line import Parser, given_settings, run_command
+from ifactor_jax.runtime.run_folder import RunFolder
+from ifactor_jax.runtime.training_command import train_and_tell
+from ifactor_jax.settings.fields import walk
+from ifactor_jax.settings.presets import preset
+from ifactor_jax.settings.schema import Config
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    config, folder = plan(argv)
+    from ifactor_jax.runtime.frozen import source_of  # it imports JAX, which --help does not need
+
+    train_and_tell(source_of(config), config, {config.seed: folder})
+
+
+def plan(argv: Sequence[str] | None) -> tuple[Config, RunFolder]:
+    parser = Parser("sac", __doc__)
+    parser.add_argument("--logdir", metavar="RUN", help="the run whose model is frozen")
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        help="SAC's own run folder; the same command resumes it [RUN/sac_blocks_1_2-seedN]",
+    )
+    parser.add_settings("sac")
+    flags = parser.parse(argv)
+    if bool(flags.logdir) == ("task" in flags):
+        raise InputError("Give --logdir=RUN for its blocks, or else --task=NAME for true states.")
+    if "sac.blocks" in flags and not flags.logdir:
+        raise InputError("--blocks needs the --logdir of a run that has them.")
+    name, inherited = _frozen_settings(flags) if flags.logdir else ("small", {})
+    name = name if flags.preset == "auto" else flags.preset
+    config = preset(name, inherited | given_settings(flags) | {"suite": "sac"})
+    parent = Path(flags.logdir or Path("runs", config.task))
+    return config, RunFolder(flags.out or parent / f"{config.method}-seed{config.seed}")
+
+
+def _frozen_settings(flags: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+    """The frozen run's preset, and the settings that describe it and its environment."""
+    folder = RunFolder(flags.logdir)
+    frozen = folder.required_config()
+    if frozen.suite not in ("dmc", "robodesk"):
+        raise InputError(f"SAC needs a run of experiments.dmc or robodesk, not of {frozen.suite}.")
+    if (result := folder.stored_result()) is None:
+        raise InputError(f"{folder.path} has not finished training, so its model cannot be frozen.")
+    blocks = given_settings(flags).get("sac.blocks", (1, 2)[: frozen.blocks])
+    if max(blocks) > frozen.blocks or len(set(blocks)) < len(blocks):
+        raise InputError(f"--blocks needs different blocks from 1 to {frozen.blocks}: {blocks}")
+    if "env.repeat" in flags:
+        raise InputError(f"The frozen model knows only its own env.repeat, {frozen.env.repeat}.")
+    return frozen.preset, {item.name: item.value for item in walk(frozen.env, "env.")} | {
+        "task": frozen.task,
+        "sac.run": str(folder.path),
+        "sac.blocks": blocks,
+        "sac.updates": result["updates"],
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(run_command(main))

@@ -1,0 +1,1 @@
+"""Comparing runs: the grids of the paper's figures, and reports over seeds."""

@@ -1,0 +1,89 @@
+"""The runs behind each figure of the paper. Figures that need the same run share its folder."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from ..settings.schema import AGENTS
+
+_TASKS = ("cheetah_run", "walker_walk", "reacher_easy")
+_DISTRACTORS = ("none", "video", "video_sensor", "video_jitter")
+_SUBSETS = ("1", "2", "1,2", "1,2,3", "1,2,3,4")
+
+
+class Job(NamedTuple):
+    command: str
+    folder: Path  # below the grid's root
+    flags: tuple[str, ...]
+
+
+Chain = list[Job]  # jobs that must run in this order, and so in one shard
+
+
+def _dmc(task: str, distractor: str, agent: str, seed: int) -> Job:
+    flags = (f"--task={task}", f"--distractor={distractor}", f"--agent={agent}", f"--seed={seed}")
+    return Job("dmc", Path(f"{task}-{distractor}", f"{agent}-seed{seed}"), flags)
+
+
+def _robodesk(agent: str, seed: int) -> Job:
+    flags = (f"--agent={agent}", f"--seed={seed}")
+    return Job("robodesk", Path("robodesk", f"{agent}-seed{seed}"), flags)
+
+
+def _without_mi(job: Job) -> Job:
+    folder = job.folder.with_name(f"no_mi-{job.folder.name}")
+    return Job(job.command, folder, (*job.flags, "--mi.lambdas=0,0"))
+
+
+def _control() -> list[Chain]:
+    return [[_dmc(*x)] for x in itertools.product(_TASKS, _DISTRACTORS, AGENTS, range(3))]
+
+
+def _desk() -> list[Chain]:
+    return [[_robodesk(*x)] for x in itertools.product(AGENTS, range(5))]
+
+
+def _ablation() -> list[Chain]:
+    jobs = [_robodesk("ifactor", seed) for seed in range(5)]
+    jobs += [_dmc("reacher_easy", "video_jitter", "ifactor", seed) for seed in range(3)]
+    return [[one] for job in jobs for one in (job, _without_mi(job))]
+
+
+def _sac() -> list[Chain]:
+    def chain(seed: int) -> Chain:
+        frozen = _robodesk("ifactor", seed)
+        return [frozen] + [
+            Job(
+                "sac",
+                frozen.folder.with_name(f"sac_{blocks.replace(',', '_')}-seed{seed}"),
+                (f"--blocks={blocks}", f"--seed={seed}"),
+            )
+            for blocks in _SUBSETS
+        ]
+
+    return list(map(chain, range(5)))
+
+
+def _probes() -> list[Chain]:
+    cartpole = Job("cartpole", Path("cartpole", "ifactor-seed0"), ())
+    jobs = [cartpole, _robodesk("ifactor", 0), *(_dmc(x, "video", "ifactor", 0) for x in _TASKS)]
+    return [[job, Job("analyze", job.folder, ())] for job in jobs]
+
+
+def _video() -> list[Chain]:
+    seeds = {"ifactor": 3, "dreamer": 3, "denoised_mdp": 1, "tia": 1}
+    return [[_dmc("cheetah_run", "video", x, seed)] for x in AGENTS for seed in range(seeds[x])]
+
+
+GRIDS: Mapping[str, tuple[str, Callable[[], list[Chain]]]] = {
+    "dmc": ("3 tasks x 4 variants x 4 agents x 3 seeds", _control),
+    "robodesk": ("4 agents x 5 seeds", _desk),
+    "ablation": (
+        "with and without the MI terms, on RoboDesk and on reacher with jitter",
+        _ablation,
+    ),
+    "sac": ("SAC on 5 sets of blocks x 5 seeds, on RoboDesk", _sac),
+    "probes": ("traversals and probe decoders, on the cartpole, RoboDesk and 3 tasks", _probes),
+    "video": ("the 4 agents on cheetah_run with video", _video),
+}

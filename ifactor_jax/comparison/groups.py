@@ -1,0 +1,117 @@
+"""Finding runs, and grouping those that differ only in their seed."""
+
+import itertools
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.stats
+
+from ..errors import InputError
+from ..runtime.config_files import read_table, study_of
+from ..runtime.run_folder import RunFolder
+from ..settings.fields import show, walk
+from ..settings.presets import preset
+from ..settings.schema import Config
+
+_POINTS = 200
+_NOT_COMPARED = ("seed", "sac.run", "sac.updates")
+_ALSO_COMPARED = ("steps", "env.videos", "eval.footage")  # though they may change on a resume
+
+
+class LoggedRun(NamedTuple):
+    path: Path
+    config: Config
+    rows: list[dict[str, float]]
+    final: float | None  # None until it has reached its budget
+
+    def series(self, name: str) -> np.ndarray:
+        """[2, N]: env steps and values."""
+        return np.reshape([(x["env_steps"], x[name]) for x in self.rows if name in x], (-1, 2)).T
+
+
+class Group(NamedTuple):
+    scene: str
+    label: str  # the agent, and what sets this group apart from its others in the scene
+    runs: list[LoggedRun]
+
+    def finals(self) -> list[float]:
+        return [run.final for run in self.runs if run.final is not None]
+
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% percentile bootstrap interval of the mean final return, over seeds."""
+        if len(finals := self.finals()) < 2:
+            return None
+        means = scipy.stats.bootstrap([finals], np.mean, method="percentile", rng=0)
+        return float(means.confidence_interval.low), float(means.confidence_interval.high)
+
+    def curves(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Env steps [N], and each seed's values [seeds, N], as far as every seed has come."""
+        series = [x for run in self.runs if (x := run.series(name)).size]
+        if not series:
+            return np.zeros(0), np.zeros((0, 0))
+        steps = min(series, key=lambda x: x[0, -1])[0]
+        pieces = np.array_split(np.arange(len(steps)), min(len(steps), _POINTS))
+        values = np.stack([steps, *(np.interp(steps, *x) for x in series)])
+        means = np.stack([values[:, piece].mean(1) for piece in pieces], 1)
+        return means[0], means[1:]
+
+
+def find_runs(paths: Iterable[Path]) -> list[LoggedRun]:
+    """The runs with an environment, in those folders or anywhere below."""
+    files: set[Path] = set()
+    for path in paths:
+        if not (found := list(path.expanduser().resolve().rglob("config.json"))):
+            raise InputError(f"There is no run in {path}.")
+        files.update(found)
+    runs = []
+    for folder in (RunFolder(file.parent) for file in sorted(files)):
+        config = None if study_of(read_table(folder.config)) else folder.required_config()
+        if config and config.has_policy:
+            final = (folder.stored_result() or {}).get("eval_return")
+            runs.append(LoggedRun(folder.path, config, folder.logged(), final))
+        else:
+            print(f"Leaving out {folder.path}, which has no returns.", file=sys.stderr)
+    if not runs:
+        raise InputError("None of these runs has an environment, so there are no returns.")
+    return runs
+
+
+def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
+    def kind(run: LoggedRun) -> tuple[str, str]:
+        return run.config.scene, run.config.method
+
+    groups = []
+    for (scene, method), alike in itertools.groupby(sorted(runs, key=kind), kind):
+        described = [(run, _departures(run.config)) for run in alike]
+        shared = set.intersection(*(set(settings) for _, settings in described))
+        by_label: dict[str, list[LoggedRun]] = {}
+        for run, settings in described:
+            own = [f"{name}={show(x)}" for name, x in settings if (name, x) not in shared]
+            by_label.setdefault(" ".join([method, *own]), []).append(run)
+        groups += [Group(scene, label, members) for label, members in sorted(by_label.items())]
+    for group in groups:
+        group.runs.sort(key=lambda run: run.config.seed)
+        for one, other in itertools.pairwise(group.runs):
+            if one.config.seed == other.config.seed and not one.config.sac.run:
+                raise InputError(
+                    f"{one.path} and {other.path} have the same settings and seed, so they would "
+                    "count twice. Name only one."
+                )
+    return groups
+
+
+def _departures(config: Config) -> list[tuple[str, Any]]:
+    """The preset, and the settings that shape learning and are not that preset's."""
+    values = {item.name: item.value for item in walk(config)}
+    choosing = ("suite", "task", "agent", "model.factorization", "env.distractor")
+    usual = preset(config.preset, {name: values[name] for name in choosing})
+    return [("preset", config.preset)] + [
+        (name, values[name])
+        for name, value, _, rule in walk(usual)
+        if values[name] != value
+        and name not in _NOT_COMPARED
+        and (name in _ALSO_COMPARED or not rule.may_change)
+    ]

@@ -1,0 +1,99 @@
+"""SAC's environments: a run's own, seen through some blocks of its frozen world model."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..envs.base import MakeEnv, Outcome, Split
+from ..envs.dmc import DMC
+from ..envs.suites import Environment, environment
+from ..errors import InputError
+from ..learner.agent import make_agent
+from ..learner.state import counter_key
+from ..models.blocks import BlockModel
+from ..records import ArraySpec, EnvSpec
+from ..seeds import Purpose
+from ..settings.fields import override
+from ..settings.schema import Config
+from . import checkpoints, placement
+from .run_folder import RunFolder
+
+
+class Encoded:
+    """An `Env` whose observation is (h, z) of `blocks`, from the model in `folder`."""
+
+    def __init__(self, make_env: MakeEnv, folder: RunFolder, blocks: tuple[int, ...]) -> None:
+        self._env = make_env()
+        self._start, self._filter = _load(folder.path, blocks, _Keyed(self._env.spec))
+        self.reset(0)
+        vector = ArraySpec(self._features.shape, "float32")
+        self.spec = dataclasses.replace(self._env.spec, observation={"vector": vector})
+
+    def reset(self, seed: int) -> None:
+        self._env.reset(seed)
+        self._latent, self._seed, self._tick = self._start, np.uint32(seed), 0
+        self._take_in(np.zeros(self._env.spec.action_size))
+
+    def step(self, action: np.ndarray) -> Outcome:
+        outcome = self._env.step(action)
+        if not outcome.diverged:
+            self._take_in(action)
+        return outcome
+
+    def observe(self) -> Mapping[str, np.ndarray]:
+        return {"vector": np.asarray(self._features)}
+
+    def _take_in(self, action: np.ndarray) -> None:
+        step = self._env.spec.zeros(1, 1)
+        step.action[0, 0], step.observation["image"][0, 0] = action, self._env.observe()["image"]
+        self._latent, self._features = self._filter(self._latent, step, self._seed, self._tick)
+        self._tick += 1
+
+
+def source_of(config: Config) -> Environment:
+    """The environment of any online run."""
+    if config.suite != "sac":
+        return environment(config)
+    if not config.sac.run:
+        return functools.partial(DMC, config.task, config.env, pixels=False)
+    folder = RunFolder(config.sac.run)
+    if (folder.stored_result() or {}).get("updates") != config.sac.updates:
+        raise InputError(f"{folder.path} has been trained further since SAC began on its blocks.")
+    seen = environment(override(folder.required_config(), {"eval.footage": config.eval.footage}))
+    assert callable(seen)
+    parts = (seen.training, seen.evaluation) if isinstance(seen, Split) else (seen, seen)
+    return Split(*(functools.partial(Encoded, x, folder, config.sac.blocks) for x in parts))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Keyed:
+    """A spec as an argument of a cache whose other arguments decide it."""
+
+    spec: EnvSpec = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=1)  # the environments of a worker share it
+def _load(path: Any, blocks: tuple[int, ...], keyed: _Keyed) -> tuple[Any, Callable[..., Any]]:
+    """The first state, and the compiled step of the posterior."""
+    jax.config.update("jax_platforms", "cpu")  # an accelerator belongs to the learner
+    placement.enable_compilation_cache()
+    folder = RunFolder(path)
+    agent = make_agent(folder.required_config(), keyed.spec)
+    world, params = (
+        agent.world,
+        jax.device_put(checkpoints.require(folder, agent).state.world.params),
+    )
+    assert isinstance(world, BlockModel)
+
+    @jax.jit
+    def advance(params: Any, latent: Any, step: Any, seed: Any, tick: Any) -> tuple[Any, Any]:
+        states, _ = world.observe(params, latent, step, counter_key(seed, Purpose.ACT, tick))
+        latent = jax.tree.map(lambda x: x[0], states)
+        return latent, jnp.concatenate([part[i - 1][0] for i in blocks for part in latent])
+
+    return world.rssm.initial(1), functools.partial(advance, params)
