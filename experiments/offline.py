@@ -28,7 +28,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise InputError("Name the episodes, such as --data=episodes.npz.")
     data = Path(config.offline.data).expanduser().resolve()
     config = override(config, {"offline.data": str(data)})
-    default = Path("runs", "offline", data.stem, f"{config.preset}-seed{config.seed}")
+    run = data.parent if data.name == "replay" else data
+    name = f"{run.parent.name}-{run.name}" if RunFolder(run).config.exists() else data.stem
+    default = Path("runs", "offline", name, config.run_name)
     folder = named[0] if named else RunFolder(default)
     folder.check_resumable(config)
 
@@ -41,9 +43,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     keep_freed_memory()
     with folder.claim():
         train_offline(config, episodes, folder)
-        run = with_data(config, folder, episodes)
-        export_latents(run, episodes, folder)
-        write_analysis(run, analysis, folder)
+        saved = with_data(config, folder, episodes)
+        export_latents(saved, episodes, folder)
+        write_analysis(saved, analysis, folder)
 
 
 if __name__ == "__main__":

@@ -3,19 +3,28 @@ from pathlib import Path
 
 import jax
 import pytest
+import threadpoolctl
 
 jax.config.update("jax_num_cpu_devices", 2)  # training takes only the first unless told otherwise
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compilation_cache(tmp_path_factory):
-    """The tests and their subprocesses share compiled programs, outside the user's own cache.
+def shared_machine(tmp_path_factory):
+    """All test processes share compiled programs, outside the user's own cache, and the cores.
 
-    Set IFACTOR_TEST_CACHE to a folder to keep them between test runs.
+    Set IFACTOR_TEST_CACHE to a folder to keep the programs between test runs.
     """
-    cache = Path(os.environ.get("IFACTOR_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    cache = Path(os.environ.get("IFACTOR_TEST_CACHE") or base / "cache")
     os.environ["XDG_CACHE_HOME"] = str(cache)
-    jax.config.update("jax_compilation_cache_dir", str(cache / "ifactor-jax"))
-    # Compiling is most of a test's time.
-    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
-    jax.config.update("jax_disable_most_optimizations", True)
+    for name, value in {
+        "jax_compilation_cache_dir": str(cache / "ifactor-jax"),
+        "jax_compilation_cache_max_size": 2**32,  # with a limit, JAX locks the cache to write
+        "jax_persistent_cache_min_compile_time_secs": 0.2,
+        "jax_disable_most_optimizations": True,  # compiling is most of a test's time
+    }.items():
+        os.environ[name.upper()] = str(value)
+        jax.config.update(name, value)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its waiting threads spin
+    threadpoolctl.threadpool_limits(1)

@@ -51,9 +51,14 @@ def observation_rows(rows: Mapping[str, np.ndarray], xlabel: str = "") -> Figure
     """A labelled strip for each row of uint8 images [n, H, W, 3] or standardised vectors [n, D]."""
     count = max(map(len, rows.values()))
     images = next(iter(rows.values())).ndim == 4
-    size = (1.5 + 0.9 * max(count, 4), 0.4 + (0.95 if images else 1.1) * len(rows))
+    size = (
+        1.5 + 0.9 * max(count, 4) if images else 8.0,
+        0.4 + (0.95 if images else 1.2) * len(rows),
+    )
     figure = Figure(figsize=size, dpi=110, layout="constrained")
-    axes = figure.subplots(len(rows), squeeze=False)[:, 0]
+    axes = figure.subplots(len(rows), squeeze=False, gridspec_kw={"hspace": 0 if images else 0.12})[
+        :, 0
+    ]
     for axis, (label, row) in zip(axes, rows.items(), strict=True):
         if images:
             framed = np.pad(row, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=190)
@@ -62,8 +67,10 @@ def observation_rows(rows: Mapping[str, np.ndarray], xlabel: str = "") -> Figure
             drawn = axis.imshow(row.T, cmap="RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto")
         axis.set_ylabel(label, rotation=0, ha="right", va="center")
         axis.set(xticks=[], yticks=[])
-        axis.spines[:].set_visible(False)
+        axis.spines[:].set_visible(not images)
     if not images:
-        figure.colorbar(drawn, ax=axes, label="one coordinate a line, in stds", aspect=40)
+        figure.colorbar(
+            drawn, ax=axes, label="in stds; a line for each coordinate, from the top", aspect=40
+        )
     axes[-1].set_xlabel(xlabel)
     return figure

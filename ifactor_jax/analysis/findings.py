@@ -60,8 +60,8 @@ def block_r2(fit: Frames, test: Frames) -> Table:
 
 def analyze(
     model: Model,
-    fit: Iterable[Recording],
-    test: Iterable[Recording],
+    fit: Recording | Iterable[Recording],
+    test: Recording | Iterable[Recording],
     *,
     untrained: Model | None = None,
     frames: int = 4000,
@@ -94,11 +94,17 @@ def analyze(
 
 
 def _sample(
-    model: Model, control: Model | None, recordings: Iterable[Recording], count: int, seed: int
+    model: Model,
+    control: Model | None,
+    recordings: Recording | Iterable[Recording],
+    count: int,
+    seed: int,
 ) -> tuple[Frames, Frames | None, Recording]:
     """The model's frames, the control's if there is a truth to score, and the last recording."""
     ours, theirs = [], []
-    for index, recording in enumerate(recordings):
+    for index, recording in enumerate(
+        [recordings] if isinstance(recordings, Recording) else recordings
+    ):
         ours.append(sample_frames(model, recording, count, seed + index))
         if control and recording.factors:
             theirs.append(sample_frames(control, recording, count, seed + index))

@@ -37,7 +37,7 @@ def traverse(model: Model, frames: Frames, blocks: str, count: int = 24) -> Trav
     Those are real states, since a straight line through h would leave the ones that the decoder
     knows. The results are put in order along their main direction of change.
     """
-    varied = [int(block) - 1 for block in blocks.split(",")]
+    varied = frames.indices(blocks)
     donors = np.arange(len(frames.action))[:: max(1, len(frames.action) // _DONORS)]
     parts = [
         part[donors if index in varied else np.zeros_like(donors)]

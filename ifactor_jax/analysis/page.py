@@ -20,9 +20,11 @@ _COLUMNS = 9
 
 
 def write_page(
-    folder: Path, findings: Findings, logged: Logged = (), title: str = "", about: str = ""
+    folder: Path | str, findings: Findings, logged: Logged = (), title: str = "", about: str = ""
 ) -> Path:
     """Writes the pictures and index.html into `folder`, and returns the page's path."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     drawn = {
         "r2": _r2(findings),
         "traversals": _traversals(findings),
@@ -69,6 +71,8 @@ def _traversals(findings: Findings) -> Figure:
         if row.ndim == 4:
             heat = colormaps["magma"](spread.max(-1) / max(most, 1), bytes=True)[..., :3]
             row = np.concatenate([row, heat[None]])
+        else:
+            row = row - row.mean(0)
         rows[_name(blocks)] = row
     return figures.observation_rows(rows)
 
@@ -114,7 +118,8 @@ def _training(logged: Logged) -> Figure | None:
     blocks = [_name(block) for block in "1234"]
     figures.curves(kl, lines("kl/", blocks), xlabel="updates", ylabel="KL, nats", yscale="log")
     kl.yaxis.set_major_formatter("{x:g}")
-    kl.yaxis.set_minor_formatter("")
+    low, high = kl.get_ylim()
+    kl.yaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
     for axis in mi:
         figures.curves(axis, estimates, xlabel="updates", ylabel="MI, nats")
     return figure

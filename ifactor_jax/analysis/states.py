@@ -36,8 +36,14 @@ class Frames(NamedTuple):
 
     def features(self, blocks: str) -> np.ndarray:
         """[N, F]: (h, z) of blocks such as "3" or "1,2"."""
-        indices = [int(block) - 1 for block in blocks.split(",")]
-        return np.hstack([part[i] for i in indices for part in self.latent])
+        return np.hstack([part[i] for i in self.indices(blocks) for part in self.latent])
+
+    def indices(self, blocks: str) -> list[int]:
+        known = [str(block + 1) for block in range(len(self.latent.h))]
+        named = str(blocks).replace(" ", "").split(",")
+        if not set(named) <= set(known):
+            raise ValueError(f"blocks are among {','.join(known)}, joined by commas: {blocks!r}")
+        return list(map(known.index, named))
 
     def block_sets(self, of_four: Sequence[str]) -> Sequence[str]:
         """`of_four` for IFactor, and else each block alone."""

@@ -21,6 +21,7 @@ class EpisodeFile:
 
     def __init__(self, path: Path, headers: Mapping[str, Header], image_size: int) -> None:
         self.path, self._image_size = path, image_size
+        self.pixel_unit = 0  # what `read` multiplied its pixels by
         self._names = {key: key for key in _KEYS if key in headers}
         if _REPLAY_KEY in headers:
             self._names.setdefault("observation", _REPLAY_KEY)
@@ -40,23 +41,27 @@ class EpisodeFile:
         used = 3 * self._image_size**2 if images.is_image(frame) else 4 * math.prod(frame)
         return max(steps * used, sum(header.nbytes for header in self._headers.values()))
 
+    @property
+    def pixel_type(self) -> np.dtype:
+        return self._headers["observation"].dtype
+
     def describe(self) -> str:
         frame = self._trailing("observation")
         return f"observations of shape {frame}, read as {images.describe(frame)}"
 
-    def read(self) -> dict[str, np.ndarray]:
+    def read(self, pixel_unit: int = 0) -> dict[str, np.ndarray]:
         """Arrays [E, T, ...]: "image" or "vector", action, reward, the flags, and true factors.
 
         Actions that are indices stay integers [E, T]. Others are float32 [E, T, A].
         """
         stored = read_arrays(self.path, self._names.values())
         arrays = {key: stored.pop(name) for key, name in self._names.items()}
-        arrays["action"].swapaxes(0, len(self._leading) - 1)[0] = 0  # often a placeholder
-        for key, array in arrays.items():
-            self._check_finite(key, array)
         sizes = arrays.pop("block_sizes", None)
         leading = (1, *self._leading)[-2:]
         arrays = {key: x.reshape(*leading, *self._trailing(key)) for key, x in arrays.items()}
+        flags = _clear_placeholders(arrays)
+        for key, array in arrays.items():
+            self._check_finite(key, array.reshape(self._headers[key].shape))
 
         def rows(key: str) -> np.ndarray:
             return arrays[key].reshape(*leading, -1).astype(np.float32)
@@ -66,13 +71,15 @@ class EpisodeFile:
             read["action"] = arrays["action"].reshape(leading).astype(np.int64)
         if images.is_image(self._trailing("observation")):
             try:
-                read["image"] = images.to_rgb(arrays["observation"], self._image_size)
+                self.pixel_unit = pixel_unit or images.unit_of(arrays["observation"])
+                read["image"] = images.to_rgb(
+                    arrays["observation"], self._image_size, self.pixel_unit
+                )
             except ValueError as error:
                 raise self._refuse(str(error)) from error
         else:
             read["vector"] = rows("observation")
-        for key in _FLAGS:
-            read[key] = rows(key)[..., 0] != 0 if key in arrays else np.zeros(leading, bool)
+        read |= flags
         return read | (self._factors(rows("latent"), sizes) if "latent" in arrays else {})
 
     def _check_headers(self) -> None:
@@ -134,6 +141,27 @@ class EpisodeFile:
 
     def _refuse(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}")
+
+
+def _clear_placeholders(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Zeroes padding, and a NaN in an episode's first action. Returns the flags [E, T].
+
+    Padding follows an ending. It is marked as an ending too, or is blank to the end of its row.
+    """
+    leading = arrays["reward"].shape[:2]
+    flags = {key: arrays.get(key, np.zeros(leading)).reshape(leading) != 0 for key in _FLAGS}
+    ended = flags["is_last"] | flags["is_terminal"]
+    follows_end = np.pad(ended[:, :-1], [(0, 0), (1, 0)])
+    padding = ended & follows_end & ~flags["is_first"]
+    for row in np.flatnonzero(follows_end.any(1)):
+        start = np.flatnonzero(follows_end[row])[-1]
+        if not np.nan_to_num(arrays["observation"][row, start:]).any():
+            padding[row, start:] = True
+    for array in arrays.values():
+        array[padding] = 0
+    starts = flags["is_first"] | follows_end | (np.arange(leading[1]) == 0)
+    arrays["action"][starts] = np.nan_to_num(arrays["action"][starts], posinf=0, neginf=0)
+    return flags | {"is_first": flags["is_first"] & ~padding, "is_last": flags["is_last"] | padding}
 
 
 def holds_episodes(headers: Mapping[str, Header]) -> bool:

@@ -23,14 +23,9 @@ def describe(shape: tuple[int, ...]) -> str:
     ]
 
 
-def to_rgb(episodes: np.ndarray, size: int) -> np.ndarray:
-    """[E, T, ...] -> [E, T, size, size, 3]. An alpha channel is dropped."""
-    if episodes.ndim == 4:
-        episodes = episodes[..., None]
-    elif episodes.shape[-1] not in _CHANNELS:
-        episodes = np.moveaxis(episodes, 2, -1)
-    episodes = episodes[..., :3]
-    unit = _unit(episodes)
+def to_rgb(episodes: np.ndarray, size: int, unit: int) -> np.ndarray:
+    """[E, T, ...] -> [E, T, size, size, 3]. Pixels are multiplied by `unit`."""
+    episodes = _colours(episodes)
     if (episodes.dtype, episodes.shape[2:], unit) == (np.uint8, (size, size, 3), 1):
         return episodes
     frames = np.empty((*episodes.shape[:2], size, size, 3), np.uint8)
@@ -41,8 +36,9 @@ def to_rgb(episodes: np.ndarray, size: int) -> np.ndarray:
     return frames
 
 
-def _unit(pixels: np.ndarray) -> int:
+def unit_of(pixels: np.ndarray) -> int:
     """What brings them to 0-255. Added noise may have pushed them a little out of 0-1."""
+    pixels = _colours(pixels)
     low, high = float(pixels.min()), float(pixels.max())
     if low < -0.25 or high > 255.5:
         raise ValueError(
@@ -50,3 +46,10 @@ def _unit(pixels: np.ndarray) -> int:
             "are not images, flatten them."
         )
     return 255 if high < 2 else 1
+
+
+def _colours(episodes: np.ndarray) -> np.ndarray:
+    """[E, T, H, W, 1 or 3], without alpha."""
+    if episodes.ndim == 4:
+        return episodes[..., None]
+    return (episodes if episodes.shape[-1] in _CHANNELS else np.moveaxis(episodes, 2, -1))[..., :3]

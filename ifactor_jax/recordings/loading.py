@@ -29,8 +29,11 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
     size = sum(file.nbytes for file in files)
     _check_size(path, size, max_gib)
     parts = [file.read() for file in files]
-    for file, part in zip(files, parts, strict=True):
-        _check_alike(file.path, part, files[0].path, parts[0])
+    bright = {file.pixel_type for file in files if file.pixel_unit == 1}
+    for index, file in enumerate(files):
+        if file.pixel_unit > 1 and file.pixel_type in bright:  # a dark episode, and not one in 0-1
+            parts[index] = file.read(pixel_unit=1)
+        _check_alike(file.path, parts[index], files[0].path, parts[0])
     if all(_CHUNK.fullmatch(file.path.name) for file in files):
         parts = _join_chunks([file.path for file in files], parts)
     for part in parts:
@@ -48,6 +51,8 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
     key = "image" if "image" in flat else "vector"
     steps = Transition({key: flat.pop(key)}, *map(flat.pop, Transition._fields[1:]))
     _note(f"{steps.is_first.sum():,} episodes, {len(steps.reward):,} steps, {files[0].describe()}.")
+    kind = "values, made one-hot" if len(values) else "amounts, as they are no integer indices"
+    _note(f"Actions: {steps.action.shape[1]} {kind}.")
     if ignored := sorted({name for file in files for name in file.ignored}):
         _note(f"Not read: {', '.join(ignored)}. Endings are read from is_terminal and is_last.")
     return Recording(steps, flat, tuple(values.tolist()))

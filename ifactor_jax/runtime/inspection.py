@@ -30,9 +30,11 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
     config = run.model.world.config
     subject = f"{config.method} on {config.offline.data or config.scene}"
     about = f"{subject}, preset {config.preset}, seed {config.seed}, {run.updates:,} updates"
+    if config.preset == "debug":
+        about += ". This preset only checks the path: its scores and probes mean nothing."
+    title = f"{folder.path.parent.name}/{folder.path.name}"
     try:
-        folder.analysis.mkdir(exist_ok=True)
-        page = write_page(folder.analysis, findings, folder.logged(), folder.path.name, about)
+        page = write_page(folder.analysis, findings, folder.logged(), title, about)
         write_json(folder.analysis / "result.json", {"updates": run.updates} | findings.summary())
     except OSError as error:
         raise RunError(f"Cannot write {folder.analysis}: {error}") from error

@@ -33,7 +33,9 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
     placement = place(config)
     enable_compilation_cache()
     introduce(
-        config, f"{len(training):,} recorded steps for {offline.updates:,} updates", placement
+        config,
+        f"{config.method} on {len(training):,} recorded steps for {offline.updates:,} updates",
+        placement,
     )
     agent = make_agent(config, data.whole.spec)
     saved = checkpoints.load(folder, agent) or checkpoints.beginning(
@@ -41,12 +43,15 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
     )
     done, progress = int(saved.state.updates), saved.progress
     placement = placement.resuming(done)
+    if (scale := data.record.units.reward_scale) != 1:
+        say("rewards", f"divided by {scale:g}, the largest in size")
     say("parameters", f"{sum(x.size for x in jax.tree.leaves(saved.state.world.params)):,}")
     say("run folder", f"{folder.path}" + f" (resuming at {done:,} updates)" * (done > 0))
     write_config(folder.config, config, placement.describe(), placement.resolved())
     data.record.write(folder)
     if done < offline.updates:
-        folder.result.unlink(missing_ok=True)
+        for outdated in (folder.result, folder.latents):
+            outdated.unlink(missing_ok=True)
         _learn(agent, placement, training, saved, folder, started - progress.seconds)
     result = {"updates": max(done, offline.updates), "seconds": progress.seconds}
     write_json(folder.result, result)

@@ -26,6 +26,7 @@ from .placement import enable_compilation_cache
 from .run_folder import RunFolder
 
 _IMAGE_SIZE = 16  # images are only reduced to a few principal components
+_FEW_TESTED = 1000
 _GENERATED_BYTES = 168  # of a frame's state, action and observation, in float64
 
 
@@ -41,6 +42,11 @@ def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> dict[str, Any]:
         true_sizes = tuple(x.shape[1] for x in recording.factors.values())
         if len(true_sizes) == 4 and true_sizes != data.block_sizes:
             say("", f"The truth is not used to train. It has --block_sizes={show(true_sizes)}.")
+        if config.data and config.independent_starts and config.kind == "invertible":
+            say("", "Each episode's first two frames are taken for independent noise. If they")
+            say("", "are not, give --independent_starts=false.")
+        if (tested := len(data.test_rows)) < _FEW_TESTED:
+            say("", f"Only {tested} windows are held out, so any scores will be rough.")
         say("run folder", str(folder.path))
         with progress_bar(config.steps, 0, " updates") as bar:
             study = run_study(config, data, recording.factors, bar.update)

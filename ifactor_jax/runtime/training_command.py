@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -77,10 +78,8 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
     if not config.task:
         raise InputError("Name a task, such as --task=cheetah_run.")
     seeds = seeds or [config.seed]
-    prefix = "" if config.agent == "ifactor" else f"{config.method}-"
-    folders = named or [
-        RunFolder(Path("runs", config.scene, f"{prefix}{config.preset}-seed{n}")) for n in seeds
-    ]
+    names = [dataclasses.replace(config, seed=seed).run_name for seed in seeds]
+    folders = named or [RunFolder(Path("runs", config.scene, name)) for name in names]
     return config, dict(zip(seeds, folders, strict=True))
 
 

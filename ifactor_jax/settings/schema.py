@@ -161,6 +161,11 @@ class Config:
         return self.agent + ("_xyz" if self.blocks == 3 else "")
 
     @property
+    def run_name(self) -> str:
+        method = "" if self.method == "ifactor" else f"{self.method}-"
+        return f"{method}{self.preset}-seed{self.seed}"
+
+    @property
     def is_sac(self) -> bool:
         return self.suite == "sac"
 

@@ -67,6 +67,8 @@ class SyntheticConfig:
     def __post_init__(self) -> None:
         for item in walk(self):
             parse(item, item.value)
+        if self.steps % 10:
+            raise InputError(f"steps must be a multiple of 10, for the curves, not {self.steps}.")
         sizes = self.block_sizes
         if any(sizes) and (not all(sizes) or sum(sizes) > MOST_COORDINATES):
             raise InputError(

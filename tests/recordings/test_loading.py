@@ -87,6 +87,24 @@ def test_padding_and_placeholders_are_left_out_and_unread_keys_are_named(tmp_pat
     assert "Not read: done." in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("blank", [0.0, np.nan])
+def test_blank_steps_after_an_ending_are_padding(blank, tmp_path):
+    arrays = {key: x.astype(float) for key, x in episodes(2, 5).items()}
+    for array in arrays.values():
+        array[0, 3:] = blank
+    arrays["action"][1, 2] = np.nan  # the first of a row's second episode
+    recording = load(tmp_path, **arrays, is_terminal=np.arange(5) == np.array([[2], [1]]))
+    assert recording.steps.reward.tolist() == [0, 1, 2, 5, 6, 7, 8, 9]
+    assert recording.ages().tolist() == [0, 1, 2, 0, 1, 0, 1, 2]
+
+
+def test_a_dark_episode_beside_a_bright_one_is_not_taken_for_0_to_1(tmp_path):
+    for level in (1, 200):
+        frames = np.full((2, 8, 8), level, np.uint8)
+        np.savez(tmp_path / f"{level}.npz", **episodes(2, observation=frames))
+    assert load_recording(tmp_path, 8).observation[:, 0, 0, 0].tolist() == [1, 1, 200, 200]
+
+
 def test_a_folder_of_unequal_episodes_with_stray_files(tmp_path, capsys):
     for name, length in (("ep10.npz", 4), ("ep2.npz", 3), ("ep1.npz", 2)):
         np.savez(tmp_path / name, **episodes(length), info=np.array([{}]))
@@ -106,6 +124,7 @@ def test_a_replays_chunks_are_joined_in_time(tmp_path):
     recording = load_recording(tmp_path, 8)
     assert recording.steps.reward.tolist() == list(range(10))
     assert recording.episodes().tolist() == [0] * 5 + [1] * 5
+    assert recording.steps.action[:, 0].tolist() == [0, 0.5, 0.5, 0.5, 0.5] * 2
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
 
 from ifactor_jax.errors import InputError
 from ifactor_jax.recordings.recording import Recording
@@ -82,6 +83,15 @@ def test_a_baselines_loss_reaches_every_parameter(method):
         return jax.grad(model.apply)(model.init(KEY, windows, order, KEY), windows, order, KEY)
 
     assert all(0 < np.abs(x).max() < np.inf for x in jax.tree.leaves(gradients()))
+
+
+def test_the_full_covariance_posterior_has_the_density_that_it_reports():
+    model = Model.of(SyntheticConfig(encoder="full_vae"), SIZES)
+    frames = np.tile(RECORDING.observation[:1], (20_000, 1))
+    (z, log_q), _ = model.init_with_output(KEY, frames, KEY, method="_sample_posterior")
+    assert np.abs(np.corrcoef(z.T) - np.eye(8)).max() > 0.2
+    fitted = scipy.stats.multivariate_normal(z.mean(0), np.cov(z.T))
+    assert np.abs(fitted.logpdf(z) - log_q).mean() < 0.1
 
 
 def test_swapped_coordinates_are_noticed_and_regrouped_without_labels():

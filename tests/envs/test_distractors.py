@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from ifactor_jax.envs.dmc import DMC
+from ifactor_jax.envs.footage import load_tape, prepare_tapes
+from ifactor_jax.envs.suites import environment
+from ifactor_jax.envs.walk import Walk
+from ifactor_jax.errors import InputError
+from ifactor_jax.settings.environments import EnvConfig
+from ifactor_jax.settings.presets import preset
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(task, distractor, levels):
+        np.save(
+            tmp_path / f"{levels}.npy", np.uint8(levels)[:, None, None] * np.ones((64, 64), "B")
+        )
+        config = EnvConfig(repeat=2, distractor=distractor, recolour=True)
+        env = DMC(task, config, tmp_path / f"{levels}.npy")
+        env.reset(0)
+        return env
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("task", "share"), [("cheetah_run", 0.82), ("walker_walk", 0.92), ("reacher_easy", 0.91)]
+)
+def test_the_video_covers_the_protocols_share_and_moves_a_frame_an_env_step(task, share, make):
+    env = make(task, "video", [201, 202, 203, 204, 205])
+    before = env.observe()["image"]
+    env.step(np.zeros(env.spec.action_size))
+    level = np.median(before)
+    assert (before == level).all(-1).mean() == pytest.approx(share, abs=0.025)
+    assert (np.median(env.observe()["image"]) - level) % 5 == 2
+
+
+def test_a_bright_patch_pays_a_motionless_cheetah_and_changes_no_pixel(make):
+    plain, noisy = (make("cheetah_run", kind, [204]) for kind in ("video", "video_sensor"))
+    rewards = [env.step(np.zeros(6)).reward for env in (plain, noisy)]
+    assert rewards == pytest.approx([0, 2 * (204 / 255 - 0.5)], abs=0.02)
+    np.testing.assert_array_equal(plain.observe()["image"], noisy.observe()["image"])
+
+
+def test_a_dark_patch_shortens_the_walker_and_hides_the_reachers_target(make):
+    for task, levels in (("walker_stand", (255, 0)), ("reacher_easy", (153, 102))):
+        bright, dark = (make(task, "video_sensor", [level]) for level in levels)
+        if task == "reacher_easy":  # on the target, a dark patch makes the distance negative
+            for physics in (bright._env.physics, dark._env.physics):
+                physics.named.model.geom_pos["target"] = physics.named.data.geom_xpos["finger"]
+        still = np.zeros(dark.spec.action_size)
+        assert bright.step(still).reward > 1.5 * dark.step(still).reward + 0.5
+    with pytest.raises(InputError, match="not cartpole"):
+        make("cartpole_balance", "video_sensor", [0])
+
+
+def test_jitter_shifts_the_whole_image_and_leaves_a_black_border(make):
+    plain, shaken = (make("cheetah_run", kind, [200]) for kind in ("video", "video_jitter"))
+    shaken._backdrop._walk.position = np.array([3, 5]) / 120
+    image = shaken.observe()["image"].astype(int)
+    assert np.abs(image[5:, 3:] - plain.observe()["image"][:-5, :-3]).max() <= 1
+    assert not image[:5].any() and not image[:, :3].any()
+
+
+def test_the_walk_has_the_protocols_spread():
+    walk = Walk(2, np.random.default_rng(0))
+    pixels = [walk.advance() or 120 * walk.position for _ in range(20_000)]
+    assert np.std(pixels) == pytest.approx(4.9, abs=0.3)
+
+
+def test_evaluation_plays_real_footage_that_training_never_sees():
+    config = preset("small", {"task": "cheetah_run", "env.distractor": "video"})
+    source, tapes = environment(config), prepare_tapes("", 64, "L", config.env.tape_frames)
+    assert (source.training.args[-1], source.for_evaluation().args[-1]) == tapes
+    training, held_out = ({frame.tobytes() for frame in load_tape(tape)} for tape in tapes)
+    assert len(training) > 300 > len(held_out) > 140
+    assert not training & held_out
+    assert environment(config, scoring=True)().observe()["truth.background"].shape == (4,)

@@ -1,0 +1,138 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import SPEC, random_batch
+
+from ifactor_jax.errors import InputError
+from ifactor_jax.learner.agent import make_agent
+from ifactor_jax.learner.state import state_shapes
+from ifactor_jax.learner.update import update
+from ifactor_jax.nets.layered_images import MaskedDecoder
+from ifactor_jax.nets.patch_images import PatchDecoder
+from ifactor_jax.records import image_spec
+from ifactor_jax.settings.presets import preset
+
+KEY = jax.random.key(0)
+BATCH = random_batch(length=3, size=2)
+TINY = {"env.image_size": 8, "model.free_nats": 0.0, "model.embedding": 4}
+
+
+@functools.cache
+def built(agent, factorization="xy"):
+    """The model, and random values for its parameters and its side learner's."""
+    config = preset("debug", TINY | {"agent": agent, "model.factorization": factorization})
+    agent, generator = make_agent(config, SPEC), np.random.default_rng(0)
+    shapes = state_shapes(agent)
+    arrays = shapes.world.params, shapes.side.params
+    draw = functools.partial(generator.normal, 0, 0.3)
+    return agent.world, *jax.tree.map(lambda x: draw(x.shape).astype(np.float32), arrays)
+
+
+def reads(function, *inputs):
+    """For each output of `function` and each array of `inputs`: whether the Jacobian is not 0."""
+    jacobian = jax.jit(jax.jacrev(lambda x: jnp.stack([y.sum() for y in function(*x)])))(inputs)
+    return np.transpose([x.reshape(len(x), -1).any(1) for x in jax.tree.leaves(jacobian)]).tolist()
+
+
+def ones(world):
+    return jax.tree.map(lambda x: x + 1, world.rssm.initial(1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "prior", "posterior"),
+    [
+        # A row for each block. The columns are each h, each z, and the action.
+        (("dreamer",), ["111"], ["111"]),
+        (("tia",), ["10101", "01011"], ["10101", "01011"]),
+        (("denoised_mdp",), ["10101", "01010"], ["11111"] * 2),
+        (("denoised_mdp", "xyz"), ["1001001", "0100100", "1111111"], ["1111111"] * 3),
+    ],
+)
+def test_each_block_reads_exactly_its_parents(kind, prior, posterior):
+    world, params, _ = built(*kind)
+    step = jax.tree.map(lambda x: x[:1, :1], BATCH.steps)
+
+    def next_z(latent, action):
+        seen, _ = world.observe(params, latent, step._replace(action=action[None]), KEY)
+        return *world.imagine(params, latent, action, world.noise(KEY, (1,))).z, *seen.z
+
+    expected = [[digit == "1" for digit in row] for row in prior + posterior]
+    assert reads(next_z, ones(world), jnp.ones((1, 1))) == expected
+
+
+def test_denoised_mdp_pays_the_policy_for_x_and_explains_the_reward_by_x_and_y():
+    world, params, _ = built("denoised_mdp", "xyz")
+
+    def rewards(latent):
+        paid, _ = world.outcome(params, world.features(latent))
+        return paid, world.observed_reward(params, latent)
+
+    assert reads(rewards, ones(world)) == [[1, 0, 0] * 2, [1, 1, 0] * 2]
+
+
+def test_each_of_tias_losses_trains_only_its_own_model():
+    world, params, side = built("tia")
+    names = ("loss/reward", "kl/block_1", "loss/adversary", "loss/solo_image", "loss/image")
+
+    def terms(front, back):
+        encoder = jax.tree.map(lambda x: x, params["encoder"])
+        for name, shift in (("front", front), ("back", back)):
+            encoder["params"][name]["output"]["bias"] = shift
+        total, observed = world.loss(params | {"encoder": encoder}, side, BATCH, KEY, 0)
+        return total, observed.metrics
+
+    shifts = (jnp.zeros(4),) * 2
+    found = reads(lambda *x: [terms(*x)[1][name] for name in names], *shifts)
+    assert found == [[1, 0], [1, 0], [0, 1], [0, 1], [1, 1]]
+    total, logged = jax.device_get(jax.jit(terms)(*shifts))
+    weights = {"image": 1, "solo_image": 1.5, "reward": 30, "adversary": -300}
+    expected = sum(weight * logged[f"loss/{name}"] for name, weight in weights.items())
+    assert total == pytest.approx(expected + logged["kl/block_1"] + 2 * logged["kl/block_2"], 1e-4)
+
+
+def test_a_masked_decoders_error_is_that_of_the_image_that_it_draws():
+    decoder = MaskedDecoder(*(PatchDecoder((8, 8, depth), (4,), (4,), 8) for depth in (4, 3)), 2)
+    features, image = jax.random.normal(KEY, (3, 2, 5)), BATCH.steps.observation["image"]
+
+    @jax.jit
+    def both():
+        params = jax.tree.map(lambda x: 3 * x, decoder.init(KEY, features))
+        error = decoder.apply(params, features, image, method="squared_error")
+        return error, decoder.apply(params, features)
+
+    error, drawn = jax.device_get(both())
+    assert error == pytest.approx(np.square(drawn - (image / 255 - 0.5)).sum() / 6, 1e-5)
+
+
+@pytest.mark.parametrize("agent", ["denoised_mdp", "tia"])
+def test_the_papers_update_traces_at_96_pixels(agent):
+    small = {"suite": "robodesk", "agent": agent, "train.batch": 2, "train.length": 3}
+    spec = image_spec(96, 5)
+    agent = make_agent(preset("paper", small), spec)
+    inputs = state_shapes(agent), random_batch(spec, 3, 2)
+    _, metrics = jax.eval_shape(functools.partial(update, agent), *inputs)
+    assert f"kl/block_{agent.config.blocks}" in metrics
+
+
+def test_dreamer_is_as_large_as_ifactor_in_small():
+    def size(agent):
+        state = state_shapes(make_agent(preset("small", {"agent": agent}), image_spec(64, 6)))
+        return sum(x.size for x in jax.tree.leaves(state.world.params))
+
+    assert size("dreamer") == pytest.approx(size("ifactor"), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"agent": "dreamer", "model.betas": "1,1,1,1"}, "list of 1 numbers for dreamer"),
+        ({"agent": "tia", "model.decoder": "joint"}, "must be masked for tia"),
+        ({"model.factorization": "xyz"}, "is for denoised_mdp"),
+    ],
+)
+def test_settings_that_do_not_fit_the_agent_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        preset("small", settings)
