@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ifactor_jax.envs.base import MakeEnv
-from ifactor_jax.envs.dmc import DMC
 from ifactor_jax.envs.vector import VectorEnv
 from ifactor_jax.runtime.allocator import keep_freed_memory
 from ifactor_jax.runtime.command_line import Parser, run_command
@@ -22,7 +21,7 @@ from ifactor_jax.settings.fields import override
 from ifactor_jax.settings.schema import Config
 
 from . import report
-from .env_steps import random_play
+from .env_steps import random_play, task_source
 from .report import OURS, figures
 from .timing import Contender, Row, Work, alternate
 
@@ -37,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = report.parse(Parser("end_to_end", __doc__), argv)
     keep_freed_memory()
     config = report.chosen_config(flags, task="cheetah_run")
-    rows = measure(functools.partial(DMC, config.task, config.env), config, flags.repeats)
+    rows = measure(task_source(config), config, flags.repeats)
     report.publish(flags, f"{config.preset}, {config.task}, {rows[0]['device']}", rows, "env_steps")
     ours = rows[0]
     report.print_table(

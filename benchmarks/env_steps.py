@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ifactor_jax.envs.dmc import DMC, locate
+from ifactor_jax.envs.base import MakeEnv
+from ifactor_jax.envs.dmc import locate
 from ifactor_jax.envs.rendering import import_suite, simplify_rendering
 from ifactor_jax.envs.vector import VectorEnv, usable_cores
 from ifactor_jax.envs.worker import Reset
@@ -30,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     config = report.chosen_config(flags, task="cheetah_run")
     rows = measure(config, flags.repeats)
     env = config.env
-    title = f"{config.task}, {config.envs} environments, repeat {env.repeat}, {env.image_size} px"
+    title = f"{config.scene}, {config.envs} environments, repeat {env.repeat}, {env.image_size} px"
     report.publish(flags, title, rows, "env_steps")
 
 
@@ -44,19 +45,34 @@ def measure(config: Config, repeats: int) -> list[Row]:
             env = dataclasses.replace(config.env, fast_render=fast)
             rendering = "fast" if fast else "stock"
             for workers in counts:
-                envs = VectorEnv(functools.partial(DMC, config.task, env), config.envs, workers)
+                envs = VectorEnv(
+                    task_source(dataclasses.replace(config, env=env)), config.envs, workers
+                )
                 name = f"{OURS}_{rendering}_workers_{workers}" if contenders else OURS
                 about = {"rendering": rendering, "workers": workers}
                 work = functools.partial(random_play, stack.enter_context(envs), about)
                 contenders[name] = Contender(work)
             name, work = f"dm_control_{rendering}", functools.partial(plain_loop, config.task, env)
             contenders[name] = stack.enter_context(apart(name, work))
+        if config.env.distractor != "none":
+            env = dataclasses.replace(config.env, distractor="none", videos="")
+            envs = VectorEnv(task_source(dataclasses.replace(config, env=env)), config.envs, most)
+            work = functools.partial(random_play, stack.enter_context(envs), {"workers": most})
+            contenders[f"{OURS}_no_distractor"] = Contender(work)
         alternate(contenders, repeats)
         about = {"device": f"cpu ({usable_cores()} cores)", "precision": None}
         rows: list[Row] = [
             {"name": name} | about | x.row("env_steps") for name, x in contenders.items()
         ]
     return report.compared(rows, "env_steps")
+
+
+def task_source(config: Config) -> MakeEnv:
+    from ifactor_jax.envs.suites import environment  # workers import this file, and need no JAX
+
+    source = environment(config)
+    assert callable(source)
+    return source
 
 
 def random_play(envs: VectorEnv, about: Row) -> Work:

@@ -38,7 +38,7 @@ def parts(config: Config, spec: EnvSpec, precision: str) -> dict[str, Callable[[
     inputs, options = _Parts(agent), placement.compiler_options(precision)
 
     def work(part: Callable[..., Any]) -> Work:
-        compiled = jax.jit(part, compiler_options=options)
+        compiled = _compile(part, options)
 
         def run() -> float:
             jax.block_until_ready(compiled(inputs.state, inputs.batch, inputs.made))
@@ -48,6 +48,10 @@ def parts(config: Config, spec: EnvSpec, precision: str) -> dict[str, Callable[[
 
     names = ("encoder", "recurrence", "decoder", "critics", "imagination", "optimiser")
     return {name: functools.partial(work, getattr(inputs, name)) for name in names}
+
+
+def _compile(part: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+    return jax.jit(part, compiler_options=options)
 
 
 class _Parts:

@@ -42,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the contenders share a GPU
     keep_freed_memory()
     config = report.chosen_config(flags)
+    if config.agent != "ifactor" and (flags.baselines or not flags.no_parts):
+        raise InputError(f"Time {config.agent} with --no-parts, and without --baselines.")
     rows = measure(config, flags)
     size = f"{config.train.batch} x {config.train.length} frames"
     title = f"{config.preset}, {size}, MI weights {show(config.mi.lambdas)}, {rows[0]['device']}"

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from ifactor_jax.envs.base import Outcome
-from ifactor_jax.records import Batch, image_spec
+from ifactor_jax.records import ArraySpec, Batch, EnvSpec, image_spec
 from ifactor_jax.settings.presets import preset
 
 SPEC = image_spec(8, action_size=1)
@@ -70,6 +70,13 @@ class Dot:
     def observe(self):
         bar = 255 * np.exp(-np.square(np.linspace(-1, 1, 8) - self.x) / 0.2)
         return {"image": np.broadcast_to(bar[:, None].astype(np.uint8), (8, 8, 3))}
+
+
+class SeenDot(Dot):
+    spec = EnvSpec({"vector": ArraySpec((1,), "float32")}, action_size=1)
+
+    def observe(self):
+        return {"vector": np.float32([self.x])}
 
 
 class Counter:

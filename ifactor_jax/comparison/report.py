@@ -98,6 +98,8 @@ def _draw(
     labels = sorted({group.label for group in groups}, key=lambda x: (x != "ifactor", x))
     for group in (group for group in groups if group.scene == scene):
         (steps, values), colour = group.curves(name), f"C{labels.index(group.label)}"
+        if not steps.size:
+            continue
         label = textwrap.fill(f"{group.label} (n={len(values)})", 44).replace("$", r"\$")
         axis.plot(steps, values.mean(0), ".-" if len(steps) < 30 else "-", c=colour, label=label)
         axis.fill_between(steps, values.min(0), values.max(0), color=colour, alpha=0.18, lw=0)
@@ -105,4 +107,5 @@ def _draw(
     axis.set(xlabel="env steps", ylabel=unit)
     axis.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
     axis.spines[["top", "right"]].set_visible(False)
-    axis.legend(frameon=False, fontsize=8)
+    if axis.lines:
+        axis.legend(frameon=False, fontsize=8)

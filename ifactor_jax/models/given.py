@@ -20,8 +20,8 @@ class GivenState:
 
     def side_loss(self, side: Params, inputs: jax.Array) -> tuple[jax.Array, Metrics]:
         """From the policy's entropy, whose target is minus the action's size."""
-        temperature = jnp.exp(side["log_temperature"])
-        return temperature * (inputs + self.spec.action_size), {"policy/temperature": temperature}
+        log = side["log_temperature"]
+        return log * (inputs + self.spec.action_size), {"policy/temperature": jnp.exp(log)}
 
     def initial(self, batch_size: int) -> jax.Array:
         return jnp.zeros((batch_size, *self.spec.observation["vector"].shape))

@@ -4,12 +4,13 @@ import subprocess
 import sys
 import time
 
+import jax
 import pytest
-from ifactor_jax.benchmarks import end_to_end, env_steps, report, timing, train_step
+from ifactor_jax.benchmarks import end_to_end, env_steps, parts, report, timing, train_step
 from ifactor_jax.benchmarks.agreement import disagreements
 from ifactor_jax.benchmarks.device_check import run_until
 from PIL import Image
-from toys import Dot, tiny_config
+from toys import SPEC, Dot, tiny_config
 
 from ifactor_jax.errors import InputError
 
@@ -22,7 +23,7 @@ from ifactor_jax.benchmarks import parts, train_step, updates
 from jax._src import xla_bridge
 
 assert not xla_bridge.backends_are_initialized()
-train_step.main(["--preset=debug", "--repeats=2", "--json=rows.json", "--chart=chart.png"])
+train_step.main("--preset=debug --no-parts --repeats=2 --json=rows.json --chart=chart.png".split())
 """
 
 
@@ -31,9 +32,26 @@ def test_imports_start_no_backend_and_the_benchmark_needs_no_simulator(tmp_path)
     (row,) = json.loads((tmp_path / "rows.json").read_text())
     assert (row["name"], row["preset"], row["scan_length"]) == ("ifactor_jax", "debug", 4)
     assert 0 < row["spread"][0] <= row["updates_per_second"] <= row["spread"][1]
-    parts = ["encoder", "recurrence", "decoder", "critics", "imagination", "optimiser"]
-    assert list(row["part_seconds"]) == parts
     assert Image.open(tmp_path / "chart.png").width > 500
+
+
+def test_each_part_of_an_update_traces_and_has_work_to_do(monkeypatch):
+    programs = []
+    makers = parts.parts(tiny_config(), SPEC, "float32")
+    monkeypatch.setattr(
+        parts, "_compile", lambda f, _: lambda *x: programs.append(jax.make_jaxpr(f)(*x))
+    )
+    for make in makers.values():
+        make().run()
+    assert list(makers) == [
+        "encoder",
+        "recurrence",
+        "decoder",
+        "critics",
+        "imagination",
+        "optimiser",
+    ]
+    assert ["dot_general" in str(program) for program in programs] == [True] * 5 + [False]
 
 
 def test_env_steps_has_a_row_for_each_rendering_and_number_of_workers(tmp_path):

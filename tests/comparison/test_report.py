@@ -1,0 +1,93 @@
+import csv
+import json
+
+import pytest
+from ifactor_jax.experiments import grid, report
+from PIL import Image
+
+from ifactor_jax.errors import InputError, RunError
+from ifactor_jax.runtime.config_files import write_config
+from ifactor_jax.settings.presets import preset
+
+
+def write_run(folder, final, name="small", **settings):
+    folder.mkdir(parents=True)
+    config = preset(name, {"task": "cheetah_run", "env.distractor": "video"} | settings)
+    write_config(folder / "config.json", config, "cpu", {})
+    rows = [{"env_steps": x, "eval/return": x / 10, "mi/1_reward_relevant": 0.1} for x in (10, 20)]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"env')
+    if final is not None:
+        result = {"eval_return": final, "env_steps": config.steps}
+        (folder / "result.json").write_text(json.dumps(result))
+
+
+def test_runs_are_grouped_by_all_but_their_seed(tmp_path):
+    for seed, final in enumerate((100, 200, 600, None)):
+        write_run(tmp_path / f"a/{seed}", final, seed=seed)
+    write_run(tmp_path / "b", 50, agent="dreamer")
+    write_run(tmp_path / "c", 70, **{"mi.lambdas": (0, 0), "output.keep": 5})
+    report.main([str(tmp_path), str(tmp_path / "b"), f"--out={tmp_path / 'out'}"])
+    lines = (tmp_path / "out/returns.md").read_text().splitlines()[2:]
+    assert [[cell.strip() for cell in line.split("|")[2:-1]] for line in lines] == [
+        ["dreamer", "100,000", "50.0", "", "50"],
+        # Each of the extremes is 1 in 27 of the resampled means, which is more than 2.5%.
+        ["ifactor", "100,000", "300.0", "100.0 to 600.0", "100, 200, 600, unfinished"],
+        ["ifactor mi.lambdas=0,0", "100,000", "70.0", "", "70"],
+    ]
+    with (tmp_path / "out/curves.csv").open() as file:
+        assert list(csv.reader(file))[2] == ["cheetah_run-video", "dreamer", "0", "20", "2.0"]
+    assert (
+        Image.open(tmp_path / "out/mi.png").width
+        > 3 * Image.open(tmp_path / "out/curves.png").width
+    )
+
+
+def test_no_runs_and_a_copied_run_are_refused(tmp_path):
+    with pytest.raises(InputError, match="no run in"):
+        report.main([str(tmp_path)])
+    for name in "ab":
+        write_run(tmp_path / name, 1)
+    with pytest.raises(InputError, match="count twice"):
+        report.main([str(tmp_path)])
+
+
+def listed(capsys, *flags):
+    grid.main([*flags, "--list"])
+    return capsys.readouterr().out.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("figure", "jobs"),
+    [("dmc", 144), ("robodesk", 20), ("ablation", 16), ("sac", 30), ("probes", 10)],
+)
+def test_shards_divide_a_grid(figure, jobs, capsys, tmp_path):
+    parts = [listed(capsys, figure, f"--root={tmp_path}", f"--shard={i}/3") for i in range(3)]
+    lines = [line for part in parts for line in part]
+    assert len(set(lines)) == len(lines) == jobs
+
+
+def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys, monkeypatch):
+    flags, runs = ["video", f"--root={tmp_path}", "--preset=small"], tmp_path / "cheetah_run-video"
+    write_run(runs / "ifactor-seed0", 5)
+    write_run(runs / "ifactor-seed1", None, seed=1)
+    assert len(listed(capsys, *flags)) == 7
+    assert len(listed(capsys, *flags, "--steps=200000")) == 8
+    started = []
+
+    def fail(arguments):
+        started.append(arguments[0])
+        raise RunError("a fault")
+
+    monkeypatch.setattr("ifactor_jax.experiments.dmc.main", fail)
+    with pytest.raises(RunError, match=r"ifactor-seed1.*tia-seed0"):
+        grid.main(flags)
+    assert (len(started), started[0]) == (7, f"--logdir={runs / 'ifactor-seed1'}")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--shard=3/3", "from 0 to N - 1"), ("--seed=1", "chooses seed"), ("--step=1", "--steps")],
+)
+def test_bad_flags_of_a_grid_are_named(flag, message):
+    with pytest.raises(InputError, match=message):
+        grid.main(["dmc", flag])
