@@ -28,15 +28,17 @@ class MaskedDecoder(nn.Module):
     Attributes:
         front: draws the first `split` features, with the mask's logit as one more channel.
         back: draws the rest. If it has that channel too, the two logits are added.
+        cost: added to the squared error for each pixel of foreground.
     """
 
     front: Any
     back: Any
     split: int
+    cost: float = 0.0
 
     def __call__(self, features: jax.Array) -> jax.Array:
         front, back = jnp.split(features, [self.split], -1)
-        return _laid_over(self.front(front), self.back(back))
+        return _laid_over(self.front(front), self.back(back))[0]
 
     def squared_error(
         self,
@@ -47,19 +49,22 @@ class MaskedDecoder(nn.Module):
     ) -> jax.Array:
         """[]: as the `squared_error` of the decoders that it holds."""
         weights = frame_weights(weight, image.shape[:-3])
+        front, back = jnp.split(features, [self.split], -1)
         if isinstance(self.front, PatchDecoder):  # its own order of the pixels is quicker
-            front, back = jnp.split(features, [self.split], -1)
-            drawn = _laid_over(self.front.sorted_pixels(front), self.back.sorted_pixels(back))
+            drawn, mask = _laid_over(self.front.sorted_pixels(front), self.back.sorted_pixels(back))
             target = sorted_frames(image, centre, self.front.patches)
         else:
-            drawn, target = self(features), to_unit(image) - (0 if centre is None else centre)
+            drawn, mask = _laid_over(self.front(front), self.back(back))
+            target = to_unit(image) - (0 if centre is None else centre)
         error = (drawn - target.reshape(drawn.shape)).reshape(len(weights), -1)
-        return (weights * jnp.square(error).sum(-1)).sum()
+        area = mask.reshape(len(weights), -1).sum(-1)
+        return (weights * (jnp.square(error).sum(-1) + self.cost * area)).sum()
 
 
-def _laid_over(front: jax.Array, back: jax.Array) -> jax.Array:
+def _laid_over(front: jax.Array, back: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The image and the mask."""
     channels = front.shape[-1] - 1
     mask = nn.sigmoid(
         _MASK_GAIN * (front[..., channels:] + back[..., channels:].sum(-1)[..., None])
     )
-    return mask * front[..., :channels] + (1 - mask) * back[..., :channels]
+    return mask * front[..., :channels] + (1 - mask) * back[..., :channels], mask
