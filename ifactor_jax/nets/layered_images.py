@@ -1,5 +1,6 @@
 """Image networks that give the rewarding blocks and the other blocks one network each."""
 
+import math
 from typing import Any
 
 import flax.linen as nn
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from .base import frame_weights, to_unit
-from .patch_images import PatchDecoder, sorted_frames
+from .patch_images import PatchDecoder, sort_pixels, unsort_pixels
 
 _MASK_GAIN = 10.0  # a decoder draws in the units of pixels, which are small for a logit
 
@@ -28,17 +29,21 @@ class MaskedDecoder(nn.Module):
     Attributes:
         front: draws the first `split` features, with the mask's logit as one more channel.
         back: draws the rest. If it has that channel too, the two logits are added.
-        cost: added to the squared error for each pixel of foreground.
     """
 
     front: Any
     back: Any
     split: int
-    cost: float = 0.0
 
     def __call__(self, features: jax.Array) -> jax.Array:
-        front, back = jnp.split(features, [self.split], -1)
-        return _laid_over(self.front(front), self.back(back))[0]
+        image = self._draw(features).swapaxes(1, 2)
+        if isinstance(self.front, PatchDecoder):
+            shape = (*self.front.shape[:2], image.shape[-1])
+            image = unsort_pixels(image, shape, self.front.patches)
+        else:
+            side = math.isqrt(image.shape[1])
+            image = image.reshape(-1, side, side, image.shape[-1])
+        return image.reshape(*features.shape[:-1], *image.shape[1:])
 
     def squared_error(
         self,
@@ -48,23 +53,32 @@ class MaskedDecoder(nn.Module):
         weight: jax.Array | None = None,
     ) -> jax.Array:
         """[]: as the `squared_error` of the decoders that it holds."""
-        weights = frame_weights(weight, image.shape[:-3])
-        front, back = jnp.split(features, [self.split], -1)
-        if isinstance(self.front, PatchDecoder):  # its own order of the pixels is quicker
-            drawn, mask = _laid_over(self.front.sorted_pixels(front), self.back.sorted_pixels(back))
-            target = sorted_frames(image, centre, self.front.patches)
-        else:
-            drawn, mask = _laid_over(self.front(front), self.back(back))
-            target = to_unit(image) - (0 if centre is None else centre)
-        error = (drawn - target.reshape(drawn.shape)).reshape(len(weights), -1)
-        area = mask.reshape(len(weights), -1).sum(-1)
-        return (weights * (jnp.square(error).sum(-1) + self.cost * area)).sum()
+        weights, drawn = frame_weights(weight, image.shape[:-3]), self._draw(features)
+        _, channels, pixels = drawn.shape
 
+        def planes(x: jax.Array) -> jax.Array:
+            x = sort_pixels(x, self.front.patches) if isinstance(self.front, PatchDecoder) else x
+            x = x.reshape(-1, pixels, channels).swapaxes(1, 2)
+            return to_unit(jax.lax.optimization_barrier(x)).reshape(-1, math.prod(image.shape[-3:]))
 
-def _laid_over(front: jax.Array, back: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The image and the mask."""
-    channels = front.shape[-1] - 1
-    mask = nn.sigmoid(
-        _MASK_GAIN * (front[..., channels:] + back[..., channels:].sum(-1)[..., None])
-    )
-    return mask * front[..., :channels] + (1 - mask) * back[..., :channels], mask
+        target = planes(image) - (0 if centre is None else planes(centre))
+        error = jnp.square(drawn.reshape(target.shape) - jax.lax.stop_gradient(target)).sum(-1)
+        return (weights * error).sum()
+
+    def _draw(self, features: jax.Array) -> jax.Array:
+        """[M, C, P], for M patches or frames of P pixels.
+
+        With the channels last, a CPU would apply the mask three numbers at a time.
+        """
+
+        def planes(decoder: Any, x: jax.Array) -> jax.Array:
+            if isinstance(decoder, PatchDecoder):
+                return decoder.planes(x)
+            image = decoder(x.reshape(-1, x.shape[-1]))
+            return image.reshape(len(image), -1, image.shape[-1]).swapaxes(1, 2)
+
+        front, back = map(planes, (self.front, self.back), jnp.split(features, [self.split], -1))
+        channels = front.shape[1] - 1
+        logit = front[:, channels:] + (back[:, channels:] if back.shape[1] > channels else 0)
+        mask = jax.lax.optimization_barrier(nn.sigmoid(_MASK_GAIN * logit))
+        return back[:, :channels] + mask * (front[:, :channels] - back[:, :channels])

@@ -61,9 +61,8 @@ class PatchDecoder(Net):
     splits: Sequence[int] = ()
 
     def __call__(self, features: jax.Array) -> jax.Array:
-        split, order = _layout(self.shape, self.patches)
-        x = self._sorted(features).reshape(-1, *(split[axis - 1] for axis in order[1:]))
-        return x.transpose(np.argsort(order)).reshape(*features.shape[:-1], *self.shape)
+        images = unsort_pixels(self._sorted(features), self.shape, self.patches)
+        return images.reshape(*features.shape[:-1], *self.shape)
 
     def squared_error(
         self,
@@ -85,9 +84,9 @@ class PatchDecoder(Net):
         error = self._sorted(features).reshape(target.shape) - target
         return (weights * jnp.square(error).sum(-1)).sum()
 
-    def sorted_pixels(self, features: jax.Array) -> jax.Array:
-        """[N H W, C], in the order of `sort_pixels`."""
-        return self._sorted(features).reshape(-1, self.shape[-1])
+    def planes(self, features: jax.Array) -> jax.Array:
+        """[patches of all frames, C, pixels of a patch]: the outputs, read a channel at a time."""
+        return self._sorted(features).reshape(-1, self.shape[-1], self.patches[0] ** 2)
 
     @nn.compact
     def _sorted(self, features: jax.Array) -> jax.Array:
@@ -115,6 +114,13 @@ def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:
     pixels = image.reshape(-1, *split).transpose(order).reshape(-1, math.prod(split))
     # Without the barrier XLA repeats the sort inside each consumer, a pixel at a time.
     return jax.lax.optimization_barrier(pixels)
+
+
+def unsort_pixels(pixels: jax.Array, shape: Sequence[int], patches: Sequence[int]) -> jax.Array:
+    """The inverse of `sort_pixels`: [N, H, W, C]."""
+    split, order = _layout(shape, patches)
+    x = pixels.reshape(-1, *(split[axis - 1] for axis in order[1:]))
+    return x.transpose(np.argsort(order)).reshape(-1, *shape)
 
 
 def sorted_frames(image: jax.Array, centre: jax.Array | None, patches: Sequence[int]) -> jax.Array:
