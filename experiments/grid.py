@@ -34,10 +34,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--preset", choices=PRESET_NAMES, default="paper", help="[paper]")
     parser.add_argument("--root", type=Path, metavar="DIR", help="of the runs [runs/grid/PRESET]")
     flags, further = parser.parse_known_args(argv)
-    flags.root, flags.settings = (
-        flags.root or Path("runs", "grid", flags.preset),
-        _settings(further),
-    )
+    flags.root = flags.root or Path("runs", "grid", flags.preset)
+    flags.settings = _settings(further)
     chains, (index, count) = GRIDS[flags.figure][1](), _shard(flags.shard)
     mine = chains[index::count]
     left = [chain for whole in mine if (chain := _unfinished(whole, flags))]

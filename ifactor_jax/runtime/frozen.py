@@ -23,13 +23,19 @@ from ..settings.schema import Config
 from . import checkpoints, placement
 from .run_folder import RunFolder
 
+Posterior = tuple[Any, Callable[..., Any]]
+
+_loaded: dict[Any, Posterior] = {}  # the environments of a worker share one model
+
 
 class Encoded:
     """An `Env` whose observation is (h, z) of `blocks`, from the model in `folder`."""
 
     def __init__(self, make_env: MakeEnv, folder: RunFolder, blocks: tuple[int, ...]) -> None:
         self._env = make_env()
-        self._start, self._filter = _load(folder.path, blocks, _Keyed(self._env.spec))
+        if (key := (folder.path, blocks)) not in _loaded:
+            _loaded[key] = _load(folder, blocks, self._env.spec)
+        self._start, self._filter = _loaded[key]
         self.reset(0)
         vector = ArraySpec(self._features.shape, "float32")
         self.spec = dataclasses.replace(self._env.spec, observation={"vector": vector})
@@ -57,7 +63,7 @@ class Encoded:
 
 def source_of(config: Config) -> Environment:
     """The environment of any online run."""
-    if config.suite != "sac":
+    if not config.is_sac:
         return environment(config)
     if not config.sac.run:
         return functools.partial(DMC, config.task, config.env, pixels=False)
@@ -70,24 +76,12 @@ def source_of(config: Config) -> Environment:
     return Split(*(functools.partial(Encoded, x, folder, config.sac.blocks) for x in parts))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Keyed:
-    """A spec as an argument of a cache whose other arguments decide it."""
-
-    spec: EnvSpec = dataclasses.field(compare=False)
-
-
-@functools.lru_cache(maxsize=1)  # the environments of a worker share it
-def _load(path: Any, blocks: tuple[int, ...], keyed: _Keyed) -> tuple[Any, Callable[..., Any]]:
+def _load(folder: RunFolder, blocks: tuple[int, ...], spec: EnvSpec) -> Posterior:
     """The first state, and the compiled step of the posterior."""
     jax.config.update("jax_platforms", "cpu")  # an accelerator belongs to the learner
     placement.enable_compilation_cache()
-    folder = RunFolder(path)
-    agent = make_agent(folder.required_config(), keyed.spec)
-    world, params = (
-        agent.world,
-        jax.device_put(checkpoints.require(folder, agent).state.world.params),
-    )
+    agent = make_agent(folder.required_config(), spec)
+    world, params = agent.world, checkpoints.require(folder, agent).state.world.params
     assert isinstance(world, BlockModel)
 
     @jax.jit
@@ -96,4 +90,4 @@ def _load(path: Any, blocks: tuple[int, ...], keyed: _Keyed) -> tuple[Any, Calla
         latent = jax.tree.map(lambda x: x[0], states)
         return latent, jnp.concatenate([part[i - 1][0] for i in blocks for part in latent])
 
-    return world.rssm.initial(1), functools.partial(advance, params)
+    return world.rssm.initial(1), functools.partial(advance, jax.device_put(params))

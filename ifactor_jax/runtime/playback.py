@@ -31,6 +31,8 @@ def evaluate_run(source: Environment, config: Config, folder: RunFolder) -> dict
         "eval_return": float(np.mean(returns)),
         "eval_lengths": lengths,
     }
+    if config.task == "robodesk" or config.env.distractor != "none":
+        result["footage"] = config.eval.footage
     folder.evaluation.mkdir(exist_ok=True)
     write_json(folder.evaluation / "result.json", result)
     if "image" not in episode.observation:
