@@ -43,7 +43,7 @@ def make_decoder(
         if "image" not in spec.observation:
             raise InputError("model.decoder=masked, which tia uses too, needs images, not vectors.")
         front, back = (plain_decoder(model, spec, options, int(x)) for x in (True, shared_mask))
-        return MaskedDecoder(front, back, ends[rewarding - 1], 2 * model.mask_cost)
+        return MaskedDecoder(front, back, ends[rewarding - 1])
     splits = ends[rewarding - 1 : -1] if model.decoder == "additive" else ()
     return plain_decoder(model, spec, options, splits=splits)
 

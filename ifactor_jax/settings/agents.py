@@ -10,7 +10,6 @@ Settings = Mapping[str, Any]
 # These settings divide the image between IFactor's blocks, which a baseline does its own way.
 _UNDIVIDED: Settings = {
     "model.decoder": "joint",
-    "model.mask_cost": 0.0,
     "model.two_encoders": False,
     "model.decoder_gradient": 1.0,
     "model.late_blocks": (0, 0),

@@ -39,9 +39,6 @@ class ModelConfig:
         "additive sums images of blocks 1 and 2, of 3 and of 4; masked lays 1 and 2 over 3 and 4",
         choices=("joint", "additive", "masked"),
     )
-    mask_cost: float = setting(
-        0.0, "loss for each pixel that a masked decoder takes from the front", least=0
-    )
     two_encoders: bool = setting(False, "blocks 1 and 2 have an encoder to themselves")
     centre_images: bool = setting(True, "subtract the mean training image from every image")
     embedding: int = setting(192, "width of the encoder's output and decoder's input", least=1)
