@@ -77,7 +77,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(run):
     assert len(sources) == len(list(run.glob("analysis/*.png"))) == 6
     assert all(source.startswith("data:image/png;base64,") for source in sources)
     assert not {"script", "link"} & {tag for tag, _ in tags}
-    assert "What the blocks hold: <script>&run" in text
+    assert f"What the blocks hold: {run.parent.name}/<script>&run" in text
 
 
 def test_new_recordings_are_encoded_in_the_units_of_the_old(run, tmp_path):
