@@ -17,7 +17,7 @@ from ..settings.presets import preset
 from ..settings.schema import Config
 
 _POINTS = 200
-_NOT_COMPARED = ("seed", "sac.run", "sac.updates")
+_NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks")
 _ALSO_COMPARED = ("steps", "env.videos", "eval.footage")  # though they may change on a resume
 
 
@@ -34,7 +34,7 @@ class LoggedRun(NamedTuple):
 
 class Group(NamedTuple):
     scene: str
-    label: str  # the agent, and what sets this group apart from its others in the scene
+    label: str  # the agent, and what sets this group apart from the scene's others
     runs: list[LoggedRun]
 
     def finals(self) -> list[float]:
@@ -80,17 +80,17 @@ def find_runs(paths: Iterable[Path]) -> list[LoggedRun]:
 
 
 def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
-    def kind(run: LoggedRun) -> tuple[str, str]:
-        return run.config.scene, run.config.method
+    def kind(run: LoggedRun) -> tuple[str, bool]:
+        return run.config.scene, run.config.is_sac
 
     groups = []
-    for (scene, method), alike in itertools.groupby(sorted(runs, key=kind), kind):
+    for (scene, _), alike in itertools.groupby(sorted(runs, key=kind), kind):
         described = [(run, _departures(run.config)) for run in alike]
         shared = set.intersection(*(set(settings) for _, settings in described))
         by_label: dict[str, list[LoggedRun]] = {}
         for run, settings in described:
             own = [f"{name}={show(x)}" for name, x in settings if (name, x) not in shared]
-            by_label.setdefault(" ".join([method, *own]), []).append(run)
+            by_label.setdefault(" ".join([run.config.method, *own]), []).append(run)
         groups += [Group(scene, label, members) for label, members in sorted(by_label.items())]
     for group in groups:
         group.runs.sort(key=lambda run: run.config.seed)

@@ -24,18 +24,24 @@ def write_run(folder, final, name="small", **settings):
 def test_runs_are_grouped_by_all_but_their_seed(tmp_path):
     for seed, final in enumerate((100, 200, 600, None)):
         write_run(tmp_path / f"a/{seed}", final, seed=seed)
-    write_run(tmp_path / "b", 50, agent="dreamer")
+    write_run(tmp_path / "b", 50, agent="dreamer", envs=8)
     write_run(tmp_path / "c", 70, **{"mi.lambdas": (0, 0), "output.keep": 5})
     report.main([str(tmp_path), str(tmp_path / "b"), f"--out={tmp_path / 'out'}"])
     lines = (tmp_path / "out/returns.md").read_text().splitlines()[2:]
     assert [[cell.strip() for cell in line.split("|")[2:-1]] for line in lines] == [
-        ["dreamer", "100,000", "50.0", "", "50"],
+        ["dreamer envs=8", "100,000", "50.0", "", "50"],
         # Each of the extremes is 1 in 27 of the resampled means, which is more than 2.5%.
         ["ifactor", "100,000", "300.0", "100.0 to 600.0", "100, 200, 600, unfinished"],
         ["ifactor mi.lambdas=0,0", "100,000", "70.0", "", "70"],
     ]
     with (tmp_path / "out/curves.csv").open() as file:
-        assert list(csv.reader(file))[2] == ["cheetah_run-video", "dreamer", "0", "20", "2.0"]
+        assert list(csv.reader(file))[2] == [
+            "cheetah_run-video",
+            "dreamer envs=8",
+            "0",
+            "20",
+            "2.0",
+        ]
     assert (
         Image.open(tmp_path / "out/mi.png").width
         > 3 * Image.open(tmp_path / "out/curves.png").width
