@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from ..settings.environments import DISTRACTORS
 from ..settings.schema import AGENTS
 
 _TASKS = ("cheetah_run", "walker_walk", "reacher_easy")
-_DISTRACTORS = ("none", "video", "video_sensor", "video_jitter")
 _SUBSETS = ("1", "2", "1,2", "1,2,3", "1,2,3,4")
 
 
@@ -37,7 +37,7 @@ def _without_mi(job: Job) -> Job:
 
 
 def _control() -> list[Chain]:
-    return [[_dmc(*x)] for x in itertools.product(_TASKS, _DISTRACTORS, AGENTS, range(3))]
+    return [[_dmc(*x)] for x in itertools.product(_TASKS, DISTRACTORS, AGENTS, range(3))]
 
 
 def _desk() -> list[Chain]:

@@ -34,6 +34,7 @@ class RoboDesk:
         self.physics = mujoco.Physics.from_model(mujoco.wrapper.MjModel(build_model()))
         self._planner = self.physics.copy(share_model=True)
         self._config, self._tape, self._truth = config, load_tape(tape), truth
+        self._arm = [self.physics.model.id2name(joint, "joint") for joint in range(_ARM)]
         self._homes = self.physics.model.light_pos.copy()
         self._camera = open_camera(self.physics, -1, _RENDERED, config.fast_render)
         self.reset(0)
@@ -91,9 +92,8 @@ class RoboDesk:
         physics, data = self.physics, self.physics.data
         target = physics.named.data.site_xpos["end_effector"] + 0.01 * action[:3]
         self._planner.data.qpos[:] = data.qpos
-        arm = [physics.model.id2name(joint, "joint") for joint in range(_ARM)]
         plan = qpos_from_site_pose(
-            self._planner, "end_effector", target, joint_names=arm, tol=1e-6, inplace=True
+            self._planner, "end_effector", target, joint_names=self._arm, tol=1e-6, inplace=True
         )
         wrist = data.qpos[_WRIST] + 0.02 * _WRIST_RANGE * action[3]
         data.ctrl[:_ARM] = plan.qpos[:_ARM]

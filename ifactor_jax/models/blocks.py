@@ -259,3 +259,8 @@ class BlockModel:
         """The observation, and what the encoder and the decoder subtract from it."""
         # The mean is a statistic of the data, which no loss may move.
         return steps.observation[self.key], jax.lax.stop_gradient(params.get("mean_image"))
+
+
+def block_features(latent: Latent, index: int) -> jax.Array:
+    """[..., F]: (h, z) of one block."""
+    return jnp.concatenate([latent.h[index], latent.z[index]], -1)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 
 from ..nets import Block, Latent
 from ..nets.denoised_rssm import DenoisedRSSM
 from ..nets.graph import DENOISED_GRAPH
 from .base import Params, apply
-from .blocks import BlockModel
+from .blocks import BlockModel, block_features
+
+_Y = 1  # the index of its block
 
 
 class DenoisedMDP(BlockModel):
@@ -22,7 +23,7 @@ class DenoisedMDP(BlockModel):
         return DENOISED_GRAPH[: self.config.blocks]
 
     def init_more(self, key: jax.Array, latent: Latent) -> Params:
-        return {"noise_reward": self.head.init(key, _y(latent))}
+        return {"noise_reward": self.head.init(key, block_features(latent, _Y))}
 
     def initial(self, batch_size: int) -> Latent:
         """Every block, since the posterior of x reads them all."""
@@ -32,9 +33,5 @@ class DenoisedMDP(BlockModel):
         return latent.first(2)
 
     def observed_reward(self, params: Params, latent: Latent) -> jax.Array:
-        noise = apply(self.head, params["noise_reward"], _y(latent))
+        noise = apply(self.head, params["noise_reward"], block_features(latent, _Y))
         return super().observed_reward(params, latent) + noise
-
-
-def _y(latent: Latent) -> jax.Array:
-    return jnp.concatenate([latent.h[1], latent.z[1]], -1)

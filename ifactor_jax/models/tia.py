@@ -12,8 +12,10 @@ from ..nets.graph import TIA_GRAPH
 from ..nets.rssm import Blocks
 from ..records import Array, Batch, Transition
 from .base import Metrics, Params, apply
-from .blocks import BlockModel, SideTerms
+from .blocks import BlockModel, SideTerms, block_features
 from .observations import plain_decoder
+
+_DISTRACTOR = 1  # the index of its block
 
 
 class TIA(BlockModel):
@@ -38,15 +40,15 @@ class TIA(BlockModel):
         return plain_decoder(self.config.model, self.spec, self.options)
 
     def init_more(self, key: jax.Array, latent: Latent) -> Params:
-        return {"solo": self.solo.init(key, _distractor(latent))}
+        return {"solo": self.solo.init(key, block_features(latent, _DISTRACTOR))}
 
     def init_side(self, key: jax.Array, latent: Latent, batch: Batch) -> Params:
-        return self.head.init(key, _distractor(latent))
+        return self.head.init(key, block_features(latent, _DISTRACTOR))
 
     def prediction_losses(
         self, params: Params, latent: Latent, steps: Transition, weight: jax.Array, updates: Array
     ) -> Metrics:
-        inputs = (_distractor(latent), *self.observation(params, steps), weight)
+        inputs = (block_features(latent, _DISTRACTOR), *self.observation(params, steps), weight)
         error = apply(self.solo, params["solo"], *inputs, method="squared_error")
         terms = super().prediction_losses(params, latent, steps, weight, updates)
         return terms | {"solo_image": error / 2}
@@ -59,14 +61,10 @@ class TIA(BlockModel):
     def side_terms(
         self, side: Params, latent: Latent, batch: Batch, key: jax.Array, updates: jax.Array
     ) -> SideTerms:
-        tia, inputs = self.config.tia, (_distractor(latent), batch.steps.reward)
+        tia, inputs = self.config.tia, (block_features(latent, _DISTRACTOR), batch.steps.reward)
         weights = {"adversary": -tia.adversary_weight, "solo_image": tia.solo_weight}
         return SideTerms({"adversary": self.side_loss(side, inputs)[0]}, weights, inputs)
 
     def side_loss(self, side: Params, inputs: Any) -> tuple[jax.Array, Metrics]:
         features, reward = inputs
         return jnp.square(apply(self.head, side, features) - reward).mean() / 2, {}
-
-
-def _distractor(latent: Latent) -> jax.Array:
-    return jnp.concatenate([latent.h[1], latent.z[1]], -1)

@@ -36,7 +36,7 @@ class PatchEncoder(Net):
     def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
         """`centre` [H, W, C] is subtracted from every image, on the floats' scale."""
         leading, depth = image.shape[:-3], image.shape[-1]
-        x = sorted_frames(image, centre, self.patches)
+        x = _sorted_frames(image, centre, self.patches)
         for index, (channels, patch) in enumerate(zip(self.channels, self.patches, strict=True)):
             x = x.reshape(-1, patch * patch * depth)
             x = self.activation(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN)(x))
@@ -79,7 +79,7 @@ class PatchDecoder(Net):
         chex.assert_shape(image, (*features.shape[:-1], *self.shape))
         # Sorting the target is cheaper than unsorting the output and its gradient.
         target, weights = jax.lax.stop_gradient(
-            (sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
+            (_sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
         )
         error = self._sorted(features).reshape(target.shape) - target
         return (weights * jnp.square(error).sum(-1)).sum()
@@ -123,7 +123,7 @@ def unsort_pixels(pixels: jax.Array, shape: Sequence[int], patches: Sequence[int
     return x.transpose(np.argsort(order)).reshape(-1, *shape)
 
 
-def sorted_frames(image: jax.Array, centre: jax.Array | None, patches: Sequence[int]) -> jax.Array:
+def _sorted_frames(image: jax.Array, centre: jax.Array | None, patches: Sequence[int]) -> jax.Array:
     frames = to_unit(sort_pixels(image, patches))  # bytes are quicker to sort than floats
     return frames if centre is None else frames - sort_pixels(centre, patches)
 

@@ -15,7 +15,7 @@ from ..envs.suites import Environment, environment
 from ..errors import InputError
 from ..learner.agent import make_agent
 from ..learner.state import counter_key
-from ..models.blocks import BlockModel
+from ..models.blocks import BlockModel, block_features
 from ..records import ArraySpec, EnvSpec
 from ..seeds import Purpose
 from ..settings.fields import override
@@ -55,8 +55,8 @@ class Encoded:
         return {"vector": np.asarray(self._features)}
 
     def _take_in(self, action: np.ndarray) -> None:
-        step = self._env.spec.zeros(1, 1)
-        step.action[0, 0], step.observation["image"][0, 0] = action, self._env.observe()["image"]
+        step = self._env.spec.zeros(1)
+        step.action[0], step.observation["image"][0] = action, self._env.observe()["image"]
         self._latent, self._features = self._filter(self._latent, step, self._seed, self._tick)
         self._tick += 1
 
@@ -86,8 +86,7 @@ def _load(folder: RunFolder, blocks: tuple[int, ...], spec: EnvSpec) -> Posterio
 
     @jax.jit
     def advance(params: Any, latent: Any, step: Any, seed: Any, tick: Any) -> tuple[Any, Any]:
-        states, _ = world.observe(params, latent, step, counter_key(seed, Purpose.ACT, tick))
-        latent = jax.tree.map(lambda x: x[0], states)
-        return latent, jnp.concatenate([part[i - 1][0] for i in blocks for part in latent])
+        latent = world.filter(params, latent, step, counter_key(seed, Purpose.ACT, tick))
+        return latent, jnp.concatenate([block_features(latent, i - 1)[0] for i in blocks])
 
     return world.rssm.initial(1), functools.partial(advance, jax.device_put(params))

@@ -4,6 +4,8 @@ import dataclasses
 
 from .fields import setting
 
+DISTRACTORS = ("none", "video", "video_sensor", "video_jitter")
+
 
 @dataclasses.dataclass(frozen=True)
 class EnvConfig:
@@ -15,7 +17,7 @@ class EnvConfig:
     distractor: str = setting(
         "none",
         "a video behind the scene, alone or with a noisy reward or a shaking image",
-        choices=("none", "video", "video_sensor", "video_jitter"),
+        choices=DISTRACTORS,
         short=True,
     )
     recolour: bool = setting(False, "the colours of Denoised MDP's scenes, which distractors need")

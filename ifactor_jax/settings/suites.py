@@ -185,7 +185,7 @@ def changes(suite: str, preset: str) -> Mapping[str, Any]:
     return _CHANGES.get(suite, {}).get(preset, {})
 
 
-def distractor_changes(distractor: str, preset: str, task: str) -> Mapping[str, Any]:
+def distractor_changes(distractor: str, task: str) -> Mapping[str, Any]:
     """What a distractor of the Control Suite changes. The betas and lambdas are the paper's."""
     if distractor == "none":
         return {}
