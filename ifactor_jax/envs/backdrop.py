@@ -1,9 +1,9 @@
 """The Control Suite's distractors: a video behind the scene, a noisy sensor, a shaking image."""
 
+import math
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from .walk import Walk
 
@@ -32,6 +32,25 @@ def recolour(model: Any, domain: str) -> None:
     for material in map(model.ptr.material, range(model.nmat)):
         if material.name == "decoration" and not grey:
             material.rgba[:3] = (0.7, 0.5, 0.3)
+
+
+def shifted(image: np.ndarray, down: float, across: float) -> np.ndarray:
+    """A uint8 image [H, W, C] moved by fractions of a pixel, bilinearly, with black behind it."""
+    height, width, depth = image.shape
+    rows, columns = math.floor(down), math.floor(across)
+    whole = np.zeros((height + 1, width + 1, depth), np.float32)
+    (to_y, from_y), (to_x, from_x) = _overlap(rows + 1, height), _overlap(columns + 1, width)
+    whole[to_y, to_x] = image[from_y, from_x]
+    between = whole[1:] + (down - rows) * (whole[:-1] - whole[1:])
+    between = between[:, 1:] + (across - columns) * (between[:, :-1] - between[:, 1:])
+    return (between + 0.5).astype(np.uint8)
+
+
+def _overlap(offset: int, size: int) -> tuple[slice, slice]:
+    """Where a line of `size` lands in one of `size + 1`, and which part of it does."""
+    start = max(offset, 0)
+    stop = max(start, min(offset + size, size + 1))
+    return slice(start, stop), slice(start - offset, stop - offset)
 
 
 class Backdrop:
@@ -66,13 +85,8 @@ class Backdrop:
             np.copyto(image[..., channel], self._tape[self._index], where=mask)
         if not self._walk:
             return image
-        across, down = _JITTER * len(image) * self._walk.position
-        shift = (1, 0, -across, 0, 1, -down)
-        return np.asarray(
-            Image.fromarray(image).transform(
-                image.shape[:2], Image.Transform.AFFINE, shift, Image.Resampling.BILINEAR
-            )
-        )
+        across, down = (_JITTER * len(image) * self._walk.position).tolist()
+        return shifted(image, down, across)
 
     def factors(self) -> dict[str, np.ndarray]:
         """The frame's leading principal components, and the image's shift."""

@@ -18,6 +18,7 @@ from ..records import Array, Batch, EnvSpec, Transition
 from ..settings.schema import Config
 from ..sharding import over_devices
 from .base import Metrics, Observed, Params, apply, net_options
+from .foreground import Foreground
 from .observations import make_decoder, make_encoder
 from .open_loop import follow, forecast, forecast_count
 from .staging import posterior_weights, staged
@@ -49,17 +50,19 @@ class BlockModel:
         self.config, self.spec, self.options = config, spec, options
         self.rewarding = rewarding_count(self.graph)
         self.key = "image" if "image" in spec.observation else "vector"
+        self.foreground = Foreground(spec) if model.foreground else None
         self.encoder = make_encoder(model, spec, options)
         self.decoder = make_decoder(model, spec, options, self.rewarding, self.shared_mask)
+        one_reads_both = model.foreground and len(self.graph) == 1
         self.rssm = self.rssm_type(
             model.h_sizes,
             model.z_sizes,
             spec.action_size,
-            model.embedding,
+            model.embedding * (1 + one_reads_both),
             self.graph,
             std_bias=model.std_bias,
             merged=merged and self.rssm_type is nets.BlockRSSM,
-            two_embeddings=model.two_encoders,
+            two_embeddings=(model.two_encoders or model.foreground) and not one_reads_both,
             **options,
         )
         self.head = nets.ScalarHead(model.head, config.net.output_gain, **options)
@@ -83,6 +86,10 @@ class BlockModel:
             params["continuation"] = self.head.init(continuation, features)
         if self.config.model.centre_images and self.key == "image":
             params["mean_image"] = jnp.zeros(self.spec.observation["image"].shape, jnp.float32)
+        if self.foreground:
+            params |= self.foreground.init(
+                jax.random.fold_in(encoder, 1), steps.observation["image"]
+            )
         params |= self.init_more(jax.random.fold_in(reward, 1), latent)
         return params, self.init_side(side, latent, Batch(steps, steps.reward, steps.is_last))
 
@@ -94,11 +101,12 @@ class BlockModel:
         return None
 
     def track(self, params: Params, batch: Batch, updates: jax.Array) -> Params:
-        if "mean_image" not in params:
-            return params
         # Frames of one window are much alike, so the first of each is enough.
-        seen, mean = to_unit(batch.steps.observation["image"][0]).mean(0), params["mean_image"]
-        return params | {"mean_image": mean + (seen - mean) / (updates + 1)}
+        frames = batch.steps.observation[self.key][0]
+        seen = self.foreground.statistics(frames) if self.foreground else {}
+        if "mean_image" in params:
+            seen["mean_image"] = to_unit(frames).mean(0)
+        return params | {k: params[k] + (x - params[k]) / (updates + 1) for k, x in seen.items()}
 
     def embed(self, params: Params, steps: Transition) -> jax.Array:
         return apply(self.encoder, params["encoder"], *self.observation(params, steps))
@@ -154,12 +162,14 @@ class BlockModel:
         (latent, kl), terms = over_devices(of_windows, (params, updates), windows)
         terms["kl"] = self.kl_term(kl)
         weights: dict[str, Any] = dict.fromkeys(("reward", "open_loop_reward"), model.reward_weight)
-        weights["vector"] = model.vector_weight
+        weights |= {"vector": model.vector_weight, "foreground": model.foreground_weight}
         added = self.side_terms(side, latent, batch, shuffle_key, updates)
         terms, weights = terms | added.terms, weights | added.weights
         total = jnp.asarray(sum(weights.get(name, 1.0) * term for name, term in terms.items()))
         metrics = {f"loss/{name}": term for name, term in terms.items()}
         metrics |= {f"kl/block_{i + 1}": block.mean() for i, block in enumerate(kl)}
+        if self.foreground:
+            metrics["foreground/share"] = self.foreground.share(params)
         return total, Observed(latent.first(self.rewarding), added.inputs, metrics)
 
     def kl_term(self, kl: Blocks) -> jax.Array:
@@ -224,7 +234,11 @@ class BlockModel:
         drawn = staged(self.config.model, latent, updates).features()
         inputs = (drawn, *self.observation(params, steps), weight)
         error = apply(self.decoder, params["decoder"], *inputs, method="squared_error")
-        return {self.key: error / 2} | self._outcome_losses(params, latent, steps, weight)
+        terms = self._outcome_losses(params, latent, steps, weight)
+        if not self.foreground:
+            return {self.key: error / 2} | terms
+        action = self.foreground.loss(params, steps, weight)
+        return {"foreground": error.front / 2, "image": error.back / 2, "action": action} | terms
 
     def open_loop_losses(
         self, params: Params, latent: Latent, steps: Transition, noise: Blocks, weight: jax.Array
@@ -255,10 +269,13 @@ class BlockModel:
             terms["continuation"] = -jnp.sum(weight * goes_on.log_prob(~steps.is_terminal))
         return terms
 
-    def observation(self, params: Params, steps: Transition) -> tuple[jax.Array, jax.Array | None]:
+    def observation(self, params: Params, steps: Transition) -> tuple[Any, jax.Array | None]:
         """The observation, and what the encoder and the decoder subtract from it."""
+        seen: Any = steps.observation[self.key]
+        if self.foreground:
+            seen = self.foreground.cut(params, seen)
         # The mean is a statistic of the data, which no loss may move.
-        return steps.observation[self.key], jax.lax.stop_gradient(params.get("mean_image"))
+        return seen, jax.lax.stop_gradient(params.get("mean_image"))
 
 
 def block_features(latent: Latent, index: int) -> jax.Array:

@@ -9,7 +9,7 @@ import flax.linen as nn
 
 from .. import nets
 from ..errors import InputError
-from ..nets.layered_images import MaskedDecoder, TwoEncoders
+from ..nets.layered_images import LayerDecoder, MaskedDecoder, TwoEncoders
 from ..nets.vectors import VectorDecoder, VectorEncoder
 from ..records import EnvSpec
 from ..settings.learning import ModelConfig
@@ -31,6 +31,8 @@ def make_encoder(model: ModelConfig, spec: EnvSpec, options: Options) -> nn.Modu
         sizes: Options = {"width": model.embedding, "centred": model.centre_images, **layers}
         return nets.ConvEncoder(model.channels, **sizes, **options)
 
+    if model.foreground:
+        return TwoEncoders(one(), one(), model.background_stride)
     return TwoEncoders(one(), one()) if model.two_encoders else one()
 
 
@@ -39,6 +41,10 @@ def make_decoder(
 ) -> nn.Module:
     """For the features of all blocks, of which the first `rewarding` lead to reward."""
     ends = tuple(itertools.accumulate(map(operator.add, model.h_sizes, model.z_sizes)))
+    if model.foreground:
+        stride = model.background_stride
+        front, back = (plain_decoder(model, spec, options, stride=x) for x in (1, stride))
+        return LayerDecoder(front, back, ends[rewarding - 1], stride)
     if model.decoder == "masked":
         if "image" not in spec.observation:
             raise InputError("model.decoder=masked, which tia uses too, needs images, not vectors.")
@@ -54,6 +60,7 @@ def plain_decoder(
     options: Options,
     more_channels: int = 0,
     splits: Sequence[int] = (),
+    stride: int = 1,
 ) -> nn.Module:
     options = options | {"width": model.embedding}
     if "image" not in spec.observation:
@@ -62,7 +69,7 @@ def plain_decoder(
     *sides, depth = spec.observation["image"].shape
     depth += more_channels
     if model.images == "patch":
-        shape = (*sides, depth)
+        shape = (*(side // stride for side in sides), depth)
         return nets.PatchDecoder(shape, model.channels, model.patches, splits=splits, **options)
     channels, options["centred"] = (*reversed(model.channels[:3]), depth), model.centre_images
     if len(model.channels) == 5:

@@ -1,7 +1,7 @@
 """Image networks that give the rewarding blocks and the other blocks one network each."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -13,14 +13,65 @@ from .patch_images import PatchDecoder, sort_pixels, unsort_pixels
 _MASK_GAIN = 10.0  # a decoder draws in the units of pixels, which are small for a logit
 
 
+class Layers(NamedTuple):
+    """An image as two, whose differences from its centre add up to its own."""
+
+    front: jax.Array
+    back: jax.Array
+
+
 class TwoEncoders(nn.Module):
-    """The two embeddings side by side, for a `BlockRSSM` with `two_embeddings`."""
+    """The two embeddings side by side, for a `BlockRSSM` with `two_embeddings`.
+
+    `back` sees every `stride`th row and column.
+    """
 
     front: nn.Module
     back: nn.Module
+    stride: int = 1
 
-    def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
-        return jnp.concatenate([self.front(image, centre), self.back(image, centre)], -1)
+    def __call__(self, image: jax.Array | Layers, centre: jax.Array | None = None) -> jax.Array:
+        front, back = image if isinstance(image, Layers) else (image, image)
+        behind = self.back(*_coarse(back, centre, self.stride))
+        return jnp.concatenate([self.front(front, centre), behind], -1)
+
+
+class LayerDecoder(nn.Module):
+    """Features [..., F] -> images [..., H, W, C]: the sum of two, each trained on its own layer.
+
+    Attributes:
+        front: draws the first `split` features.
+        back: draws the rest, or the same ones if there are no more.
+        stride: side of the squares that `back` fills with one pixel.
+    """
+
+    front: Any
+    back: Any
+    split: int
+    stride: int = 1
+
+    def __call__(self, features: jax.Array) -> jax.Array:
+        front, back = self._parts(features)
+        return self.front(front) + self.back(back).repeat(self.stride, -2).repeat(self.stride, -3)
+
+    def squared_error(
+        self,
+        features: jax.Array,
+        layers: Layers,
+        centre: jax.Array | None = None,
+        weight: jax.Array | None = None,
+    ) -> Layers:
+        """The `squared_error` of each decoder."""
+        front, back = self._parts(features)
+        return Layers(
+            self.front.squared_error(front, layers.front, centre, weight),
+            self.back.squared_error(back, *_coarse(layers.back, centre, self.stride), weight),
+        )
+
+    @nn.nowrap
+    def _parts(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+        front, back = jnp.split(features, [self.split], -1)
+        return front, back if back.shape[-1] else front
 
 
 class MaskedDecoder(nn.Module):
@@ -82,3 +133,9 @@ class MaskedDecoder(nn.Module):
         logit = front[:, channels:] + (back[:, channels:] if back.shape[1] > channels else 0)
         mask = jax.lax.optimization_barrier(nn.sigmoid(_MASK_GAIN * logit))
         return back[:, :channels] + mask * (front[:, :channels] - back[:, :channels])
+
+
+def _coarse(image: jax.Array, centre: jax.Array | None, stride: int) -> Any:
+    if stride == 1:  # which also holds for vectors
+        return image, centre
+    return jax.tree.map(lambda x: x[..., ::stride, ::stride, :], (image, centre))

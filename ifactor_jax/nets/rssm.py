@@ -130,6 +130,9 @@ class BlockRSSM(Net):
         offsets = {k: jnp.broadcast_to(x, (*is_first.shape, len(x))) for k, x in biases.items()}
         # The embedding's share of the posterior is known before the scan.
         shares = [self._embedding_kernel(i) for i in range(len(start.h))]
+        if all(block.rewarding for block in layout.graph):  # then a second encoder need not run
+            embedding = embedding[..., : self.embedding_size]
+            shares = [kernel[: self.embedding_size] for kernel in shares]
         for lane, kernel in enumerate(layout.join(shares)):
             offsets[f"posterior_hidden_{lane}"] += product(embedding, kernel)
         xs = (action, is_first, layout.join(noise[: len(start.z)]))

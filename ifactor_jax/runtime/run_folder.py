@@ -35,7 +35,8 @@ class RunFolder:
             settings = read_settings(self.config)
             if "preset" not in settings:
                 raise InputError(f"{self.config} is not a run's. Choose another --logdir.")
-            return settings
+            # A setting that is newer than the run takes its plain default, whatever the preset's.
+            return {item.name: item.value for item in walk(Config())} | settings
         for path in (self.metrics, self.result, self.checkpoints, self.replay):
             if path.exists():
                 raise InputError(

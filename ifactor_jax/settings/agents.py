@@ -14,7 +14,10 @@ _UNDIVIDED: Settings = {
     "model.decoder_gradient": 1.0,
     "model.late_blocks": (0, 0),
 }
-_TIA: Settings = {"model.decoder": "masked", "model.two_encoders": True}
+_OWN_DIVISION: Mapping[str, Settings] = {
+    "denoised_mdp": {"model.foreground": False},
+    "tia": {"model.foreground": False, "model.decoder": "masked", "model.two_encoders": True},
+}
 
 
 def block_count(agent: str, factorization: str) -> int:
@@ -23,7 +26,7 @@ def block_count(agent: str, factorization: str) -> int:
 
 def image_settings(agent: str) -> Settings:
     """Those that a baseline fixes."""
-    return {**_UNDIVIDED, **(_TIA if agent == "tia" else {})}
+    return {**_UNDIVIDED, **_OWN_DIVISION.get(agent, {})}
 
 
 def derived(agent: str, model: ModelConfig, blocks: int) -> Settings:

@@ -40,6 +40,13 @@ class ModelConfig:
         choices=("joint", "additive", "masked"),
     )
     two_encoders: bool = setting(False, "blocks 1 and 2 have an encoder to themselves")
+    foreground: bool = setting(
+        False, "blocks 1 and 2 see and draw only the colours that are found to tell the action"
+    )
+    foreground_weight: float = setting(2.0, "weight of the loss on that foreground", least=0)
+    background_stride: int = setting(
+        1, "the rest is seen and drawn at every nth row and column, which is quicker", least=1
+    )
     centre_images: bool = setting(True, "subtract the mean training image from every image")
     embedding: int = setting(192, "width of the encoder's output and decoder's input", least=1)
     head: tuple[int, ...] = setting((128,), "hidden widths of reward and continuation", least=1)

@@ -205,10 +205,19 @@ class Config:
             )
         if self.model.images == "conv" and self.model.decoder == "additive":
             raise InputError("model.decoder=additive needs model.images=patch.")
+        if self.model.foreground and self.model.decoder != "joint":
+            raise InputError(
+                f"model.foreground has its own two decoders, so model.decoder={self.model.decoder} "
+                "needs model.foreground=false."
+            )
         if self.model.images == "patch" and len(self.model.patches) != layers:
             raise InputError(f"model.patches needs {layers} entries, as model.channels has.")
-        if self.model.images == "patch" and size % (side := math.prod(self.model.patches)):
+        stride = self.model.background_stride if self.model.foreground else 1
+        if self.model.images == "conv" and stride > 1:
+            raise InputError("model.images=conv needs model.background_stride=1.")
+        if self.model.images == "patch" and size % (side := stride * math.prod(self.model.patches)):
+            factors = "model.patches" + " and model.background_stride" * (stride > 1)
             raise InputError(
-                f"env.image_size must be a multiple of {side}, the product of model.patches, "
+                f"env.image_size must be a multiple of {side}, the product of {factors}, "
                 f"not {size}."
             )

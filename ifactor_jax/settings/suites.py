@@ -132,6 +132,10 @@ _SAC_SMALL: Mapping[str, Any] = {
 
 _OFFLINE: Mapping[str, Any] = {"task": "offline", "envs": 1, "env.repeat": 1, "policy.starts": 0}
 
+# Only where the reward depends on nothing that the agent cannot move, such as a target.
+_BODY_ALONE = ("cheetah", "walker")
+_FOREGROUND = {"model.foreground": True, "model.graph": "separate"}
+
 _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "cartpole": {
         "small": {**_CARTPOLE, **_CARTPOLE_RECIPE},
@@ -185,14 +189,16 @@ def changes(suite: str, preset: str) -> Mapping[str, Any]:
     return _CHANGES.get(suite, {}).get(preset, {})
 
 
-def distractor_changes(distractor: str, task: str) -> Mapping[str, Any]:
+def distractor_changes(distractor: str, task: str, preset: str) -> Mapping[str, Any]:
     """What a distractor of the Control Suite changes. The betas and lambdas are the paper's."""
     if distractor == "none":
         return {}
     signal = 2.0 if distractor == "video_sensor" else 1.0
-    changed = {"env.recolour": True, "model.betas": (signal, signal, 0.25, 0.25)}
+    changed: dict[str, Any] = {"env.recolour": True, "model.betas": (signal, signal, 0.25, 0.25)}
     if distractor == "video_jitter" and task.startswith("reacher"):
         changed["mi.lambdas"] = (0.1, 0.1)
+    if preset != "paper" and task.startswith(_BODY_ALONE):
+        changed |= _FOREGROUND | {"model.background_stride": 1 if preset == "large" else 2}
     return changed
 
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import scipy.ndimage
 
+from ifactor_jax.envs.backdrop import shifted
 from ifactor_jax.envs.dmc import DMC
 from ifactor_jax.envs.footage import load_tape, prepare_tapes
 from ifactor_jax.envs.suites import environment
@@ -61,6 +63,13 @@ def test_jitter_shifts_the_whole_image_and_leaves_a_black_border(make):
     image = shaken.observe()["image"].astype(int)
     assert np.abs(image[5:, 3:] - plain.observe()["image"][:-5, :-3]).max() <= 1
     assert not image[:5].any() and not image[:, :3].any()
+
+
+@pytest.mark.parametrize("shift", [(0.25, -2.5), (-7.5, 0.0), (3.0, 9.75), (-40.0, 1.0)])
+def test_a_shift_by_fractions_of_a_pixel_is_scipys(shift):
+    image = np.random.default_rng(0).integers(0, 256, (8, 10, 3), np.uint8)
+    expected = scipy.ndimage.shift(image * 1.0, (*shift, 0), order=1, mode="grid-constant")
+    assert np.abs(shifted(image, *shift) - expected).max() <= 0.501
 
 
 def test_the_walk_has_the_protocols_spread():

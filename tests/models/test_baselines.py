@@ -117,9 +117,11 @@ def test_the_papers_update_traces_at_96_pixels(agent):
     assert f"kl/block_{agent.config.blocks}" in metrics
 
 
-def test_dreamer_is_as_large_as_ifactor_in_small():
+@pytest.mark.parametrize("distractor", ["none", "video"])
+def test_dreamer_is_as_large_as_ifactor_in_small(distractor):
     def size(agent):
-        state = state_shapes(make_agent(preset("small", {"agent": agent}), image_spec(64, 6)))
+        config = preset("small", {"agent": agent, "env.distractor": distractor})
+        state = state_shapes(make_agent(config, image_spec(64, 6)))
         return sum(x.size for x in jax.tree.leaves(state.world.params))
 
     assert size("dreamer") == pytest.approx(size("ifactor"), rel=0.05)
@@ -130,6 +132,8 @@ def test_dreamer_is_as_large_as_ifactor_in_small():
     [
         ({"agent": "dreamer", "model.betas": "1,1,1,1"}, "list of 1 numbers for dreamer"),
         ({"agent": "tia", "model.decoder": "joint"}, "must be masked for tia"),
+        ({"agent": "tia", "model.foreground": True}, "must be false for tia"),
+        ({"model.decoder": "masked", "model.foreground": True}, "its own two decoders"),
         ({"model.factorization": "xyz"}, "is for denoised_mdp"),
     ],
 )
