@@ -105,6 +105,8 @@ class BlockModel:
         frames = batch.steps.observation[self.key][0]
         seen = self.foreground.statistics(frames) if self.foreground else {}
         if "mean_image" in params:
+            # A ghost of the agent in the mean would hide it from the foreground in its usual pose.
+            frames = self.foreground.cut(params, frames).back if self.foreground else frames
             seen["mean_image"] = to_unit(frames).mean(0)
         return params | {k: params[k] + (x - params[k]) / (updates + 1) for k, x in seen.items()}
 

@@ -43,7 +43,7 @@ class ModelConfig:
     foreground: bool = setting(
         False, "blocks 1 and 2 see and draw only the colours that are found to tell the action"
     )
-    foreground_weight: float = setting(2.0, "weight of the loss on that foreground", least=0)
+    foreground_weight: float = setting(5.0, "weight of the loss on that foreground", least=0)
     background_stride: int = setting(
         1, "the rest is seen and drawn at every nth row and column, which is quicker", least=1
     )

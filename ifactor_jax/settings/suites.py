@@ -134,7 +134,6 @@ _OFFLINE: Mapping[str, Any] = {"task": "offline", "envs": 1, "env.repeat": 1, "p
 
 # Only where the reward depends on nothing that the agent cannot move, such as a target.
 _BODY_ALONE = ("cheetah", "walker")
-_FOREGROUND = {"model.foreground": True, "model.graph": "separate"}
 
 _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     "cartpole": {
@@ -190,7 +189,7 @@ def changes(suite: str, preset: str) -> Mapping[str, Any]:
 
 
 def distractor_changes(distractor: str, task: str, preset: str) -> Mapping[str, Any]:
-    """What a distractor of the Control Suite changes. The betas and lambdas are the paper's."""
+    """What a distractor of the Control Suite changes."""
     if distractor == "none":
         return {}
     signal = 2.0 if distractor == "video_sensor" else 1.0
@@ -198,7 +197,13 @@ def distractor_changes(distractor: str, task: str, preset: str) -> Mapping[str, 
     if distractor == "video_jitter" and task.startswith("reacher"):
         changed["mi.lambdas"] = (0.1, 0.1)
     if preset != "paper" and task.startswith(_BODY_ALONE):
-        changed |= _FOREGROUND | {"model.background_stride": 1 if preset == "large" else 2}
+        changed |= {
+            "model.foreground": True,
+            "model.background_stride": 1 if preset == "large" else 2,
+            "model.graph": "separate",
+            # Otherwise block 2, which reads no action, may be the first to take the body.
+            "model.betas": (signal, 2 * signal, 0.25, 0.25),
+        }
     return changed
 
 
