@@ -13,6 +13,7 @@ _COMMANDS = {
     "robodesk": ("experiments", "train on RoboDesk, with its TV and other distractors"),
     "offline": ("experiments", "learn a world model from recorded episodes"),
     "synthetic": ("experiments", "run the identifiability study"),
+    "groups": ("experiments", "disentangle by discovering the group of the actions"),
     "analyze": ("experiments", "show what each block of a run holds"),
     "evaluate": ("experiments", "play a saved policy"),
     "sac": ("experiments", "train SAC on a run's frozen blocks"),

@@ -61,6 +61,22 @@ def load(folder: RunFolder, agent: Agent, scenes: Any = None) -> Checkpoint | No
     return _read_newest(folder, read)
 
 
+def save_arrays(folder: RunFolder, arrays: dict[str, Any]) -> None:
+    """A study's finished model, as nested dicts. It replaces any earlier one."""
+    folder.checkpoints.mkdir(exist_ok=True)
+    with _manager(folder, max_to_keep=1, cleanup_tmp_directories=True) as manager:
+        items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays))
+        manager.save((manager.latest_step() or 0) + 1, args=items)
+
+
+def load_arrays(folder: RunFolder) -> dict[str, Any]:
+    wanted = ocp.args.Composite(arrays=ocp.args.StandardRestore())
+    arrays = _read_newest(folder, lambda manager, n: manager.restore(n, args=wanted)["arrays"])
+    if arrays is None:
+        raise folder.no_checkpoint()
+    return arrays
+
+
 def beginning(agent: Agent, seed: int, progress: Progress, scenes: Any = None) -> Checkpoint:
     """What a new run starts from."""
     latent = jax.device_get(agent.world.initial(agent.config.envs))

@@ -12,14 +12,14 @@ from ..errors import InputError
 from ..files import write_json
 from ..settings.fields import flatten, parse_all
 from ..settings.schema import Config
-from ..settings.studies import SyntheticConfig
+from ..settings.studies import GroupsConfig, SyntheticConfig
 
 FORMAT_VERSION = 1
 _PACKAGES = (
     *("ifactor-jax", "jax", "jaxlib", "flax", "optax", "chex", "distrax", "tfp-nightly"),
     *("orbax-checkpoint", "numpy", "mujoco", "dm-control"),
 )
-_STUDIES = (SyntheticConfig.suite,)
+_STUDIES = (SyntheticConfig.suite, GroupsConfig.suite)
 _NOT_SETTINGS = ("format_version", "versions", "devices", "resolved")
 
 

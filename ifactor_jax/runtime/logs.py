@@ -17,7 +17,11 @@ from .run_folder import RunFolder
 class Logs:
     """Continues the logs from a checkpoint, dropping what was logged after it."""
 
-    def __init__(self, folder: RunFolder, logged_bytes: int, env_steps: int) -> None:
+    def __init__(
+        self, folder: RunFolder, logged_bytes: int, env_steps: int, clock: str = "env_steps"
+    ) -> None:
+        """`clock` names the steps, for a study that counts others."""
+        self._clock = clock
         self._lines = folder.metrics.open("ab")
         self._lines.truncate(min(logged_bytes, self._lines.tell()))
         self._path = folder.metrics
@@ -31,7 +35,7 @@ class Logs:
 
     def scalars(self, env_steps: int, values: Mapping[str, float]) -> None:
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
-        self._lines.write(json.dumps({"env_steps": env_steps} | finite).encode() + b"\n")
+        self._lines.write(json.dumps({self._clock: env_steps} | finite).encode() + b"\n")
         self._lines.flush()
         for name, value in finite.items():
             self._board.add_scalar(name, value, env_steps)

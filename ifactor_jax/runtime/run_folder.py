@@ -102,7 +102,7 @@ class RunFolder:
             self.stored_settings()
             return
         stored = read_table(self.config)
-        if not study_of(stored):
+        if study_of(stored) != config.suite:
             raise InputError(f"{self.path} holds another command's run. Choose another --logdir.")
         now = json.loads(json.dumps(dataclasses.asdict(config)))
         if changed := [name for name, value in now.items() if stored.get(name, value) != value]:

@@ -1,4 +1,4 @@
-"""The settings of the analysis and of the synthetic study."""
+"""The settings of the analysis, the synthetic study and the study of groups."""
 
 import dataclasses
 from typing import ClassVar
@@ -87,3 +87,41 @@ class SyntheticConfig:
         """The encoder that is used."""
         usual = "invertible" if self.method in ("ifactor", "history_free") else "vae"
         return usual if self.encoder == "auto" else self.encoder
+
+
+GROUP_WORLDS = ("flatland", "flatland_permuted", "coil2", "coil3")
+_MAIN_WEIGHTS = {"gma_vae": 3.0, "lsbd_vae": 3.0, "quessard": 0.3, "beta_vae": 0.01}
+GROUP_METHODS = tuple(_MAIN_WEIGHTS)
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupsConfig:
+    suite: ClassVar[str] = "groups"
+
+    env: str = setting("flatland", "the world", choices=(*GROUP_WORLDS, "flatland_gated"))
+    method: str = setting("gma_vae", "gma_vae is the three steps", choices=GROUP_METHODS)
+    seed: int = setting(0, "seed of training", least=0, most=MOST_SEED)
+    coil: str = setting("", "COIL-20 or COIL-100: a folder, a zip, or an .npz file of `images`")
+    objects: tuple[int, ...] = setting((0,), "COIL's objects, from 1; 0 chooses them", least=0)
+    data: str = setting("", "an .npz file of your transitions, in place of a world")
+    edge_data: str = setting("", "the same scenes under other dynamics, to seek causal edges in")
+    max_gib: float = setting(2.0, "largest file to load, in GiB", above=0)
+    steps: int = setting(4000, "updates of a first attempt; restarts take longer", least=250)
+    restarts: int = setting(3, "most attempts from scratch at each step", least=1, most=20)
+    warm_start: bool = setting(True, "step 3 first tries to start from step 1")
+    block_size: int = setting(4, "dimensions of step 3's code, per factor", least=2, most=64)
+    weight: float = setting(
+        0.0, "lambda of step 3 or lsbd_vae, quessard's w, or beta; 0 for the usual one", least=0
+    )
+
+    def __post_init__(self) -> None:
+        for item in walk(self):
+            parse(item, item.value)
+        if self.data and self.method == "lsbd_vae":
+            raise InputError("lsbd_vae needs the true matrices, which only the worlds have.")
+        if self.edge_data and (not self.data or self.method != "gma_vae"):
+            raise InputError("--edge_data needs --data, and the method gma_vae.")
+
+    @property
+    def main_weight(self) -> float:
+        return self.weight or _MAIN_WEIGHTS[self.method]

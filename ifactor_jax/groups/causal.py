@@ -1,0 +1,46 @@
+"""Causal edges: whether one factor's block changes what an action does to another's."""
+
+import itertools
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from .linear import whitening
+from .transitions import Transitions
+
+THRESHOLD = 0.1
+_RIDGE, _FOLDS = 1e-2, 3
+
+
+def edge_scores(codes: Transitions, blocks: np.ndarray) -> np.ndarray:
+    """[K, K], from row to column: the share of the column's variance that the row adds.
+
+    That is in held-out predictions of its next code, for the action where the share is largest.
+    """
+    count, parts = blocks.max() + 1, []
+    for block in range(count):
+        z = codes.table[:, blocks == block]
+        z = z - z.mean(0)
+        parts.append(z @ whitening(z)[0].T)
+    scores = np.zeros((count, count))
+    for action, (cause, effect) in itertools.product(
+        range(len(codes.names)), itertools.permutations(range(count), 2)
+    ):
+        own, after = codes.showing(parts[effect]).pairs(action)
+        if len(own) < 2 * _FOLDS or not own.size:
+            continue
+        other, _ = codes.showing(parts[cause]).pairs(action)
+        crossed = (own[:, :, None] * other[:, None]).reshape(len(own), -1)
+        gain = _held_out_error(own, after) - _held_out_error(
+            np.hstack([own, other, crossed]), after
+        )
+        scores[cause, effect] = max(scores[cause, effect], gain)
+    return scores
+
+
+def _held_out_error(x: np.ndarray, y: np.ndarray) -> float:
+    fold, errors = np.random.default_rng(0).permutation(len(x)) % _FOLDS, []
+    for held in (fold == i for i in range(_FOLDS)):
+        guess = Ridge(_RIDGE).fit(x[~held], y[~held]).predict(x[held])
+        errors.append(np.square(guess.reshape(y[held].shape) - y[held]).mean())
+    return float(np.mean(errors))

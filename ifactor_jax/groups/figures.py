@@ -1,0 +1,91 @@
+"""The pictures of one run."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.cluster import hierarchy
+
+from ..analysis.figures import observation_rows, panels
+from .clustering import Evidence
+from .fitting import Fit
+from .scoring import HORIZONS, roll_out
+from .study import Study
+
+NAMES = ("distances.png", "matrices.png", "orbits.png", "rollouts.png")
+
+_COLUMNS, _ROLLOUTS, _POINTS, _ARROWS = 6, 3, 1000, 300
+
+
+def draw(study: Study, observations: np.ndarray) -> dict[str, Figure]:
+    fit, evidence = study.fit, study.evidence
+    figures = (
+        evidence and len(fit.factors) > 1 and _distances(evidence, fit.codes.names),
+        _matrices(fit),
+        evidence and _orbits(fit),
+        fit.codes.closed and _rollouts(study, observations),
+    )
+    return {name: x for name, x in zip(NAMES, figures, strict=True) if isinstance(x, Figure)}
+
+
+def _distances(evidence: Evidence, names: tuple[str, ...]) -> Figure:
+    figure, (left, right) = panels(2, 5, max(4.0, 0.2 * len(names)))
+    drawn = left.imshow(evidence.distances, cmap="Blues_r", vmin=0, vmax=1.5)
+    left.set_xticks(range(len(names)), names, rotation=90)
+    left.set_yticks(range(len(names)), names)
+    left.set_title("Distance between actions")
+    figure.colorbar(drawn, ax=left, label="in smallest moves", extend="max")
+    hierarchy.dendrogram(
+        evidence.tree(), labels=names, color_threshold=0.5, leaf_rotation=90, ax=right
+    )
+    right.axhline(0.5, color="grey", linestyle="--")
+    right.set(title="Complete linkage, and the first cut", ylabel="distance")
+    right.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _matrices(fit: Fit) -> Figure:
+    order, count = np.argsort(fit.blocks, kind="stable"), len(fit.matrices)
+    columns, rows = min(count, _COLUMNS), -(-count // _COLUMNS)
+    figure = Figure((1.7 * columns + 1, 1.9 * rows), 110, layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False).ravel()
+    for axis, name, matrix in zip(axes, fit.codes.names, fit.matrices, strict=False):
+        drawn = axis.imshow(matrix[np.ix_(order, order)], cmap="RdBu_r", vmin=-1, vmax=1)
+        axis.set(title=name, xticks=[], yticks=[])
+        for edge in np.flatnonzero(np.diff(fit.blocks[order])) + 0.5:
+            axis.axhline(edge, color="grey", linewidth=0.5)
+            axis.axvline(edge, color="grey", linewidth=0.5)
+    for axis in axes[count:]:
+        axis.set_visible(False)
+    figure.colorbar(drawn, ax=axes)
+    return figure
+
+
+def _orbits(fit: Fit) -> Figure:
+    """Every observation in each block's two main directions, and its first action's moves."""
+    figure, axes = panels(max(fit.factors) + 1, 3, 3.3)
+    for block, axis in enumerate(axes):
+        z = fit.codes.table[:, fit.blocks == block]
+        z = np.pad(z - z.mean(0), [(0, 0), (0, 1)])
+        plane = fit.codes.showing(z @ np.linalg.eigh(z.T @ z)[1][:, :-3:-1])
+        action = list(fit.factors).index(block)
+        before, after = (x[:_ARROWS] for x in plane.pairs(action))
+        arrows: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.006}
+        axis.quiver(*before.T, *(after - before).T, color="silver", **arrows)
+        axis.scatter(*plane.table[:_POINTS].T, s=12)
+        axis.set(title=f"Cluster {block}: {plane.names[action]}", xticks=[], yticks=[])
+        axis.set_aspect("equal", "datalim")
+    return figure
+
+
+def _rollouts(study: Study, observations: np.ndarray) -> Figure:
+    states, z = roll_out(study.fit.codes, study.fit.matrices, _ROLLOUTS)
+    rows = {"true": observations[states], "decoded": study.model.decode(z)}
+    if observations.ndim == 2:
+        compression = study.model.compression
+        deviation = np.maximum(observations.std(0), 1e-12)
+        rows = {name: (x - compression.mean) / deviation for name, x in rows.items()}
+    return observation_rows(
+        {f"{name} {i + 1}": x[:, i] for i in range(_ROLLOUTS) for name, x in rows.items()},
+        f"after {', '.join(f'{x:,}' for x in HORIZONS)} actions in latent space",
+    )

@@ -1,0 +1,41 @@
+"""A finished model, in the units of the data that it learned from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .autoencoders import ActionVAE, BetaVAE, RotationAutoencoder
+from .compression import SIZE, Compression
+from .matrices import FreeMatrices
+
+_KINDS = {"quessard": RotationAutoencoder, "beta_vae": BetaVAE}
+
+
+class GroupModel(NamedTuple):
+    method: str
+    compression: Compression
+    networks: dict[str, Any]  # the parameters of the encoder and the decoder
+    actions: np.ndarray  # [A]: the numbers of the actions that it holds
+    matrices: np.ndarray  # [A, d, d]
+    blocks: np.ndarray  # [d]: each dimension's cluster
+
+    def encode(self, observations: np.ndarray) -> np.ndarray:
+        """[N, ...] -> codes [N, d]. Images are uint8 RGB, of the size that `decode` gives."""
+        observations, shape = np.asarray(observations), self.compression.mean.shape
+        if observations.shape[1:] != shape:
+            raise ValueError(f"observations must each have shape {shape}: {observations.shape}")
+        return self._apply("encode", self.compression.compress(observations))
+
+    def act(self, codes: np.ndarray, action: int) -> np.ndarray:
+        """The codes [..., d] after that action."""
+        if action not in self.actions:
+            raise ValueError(f"the model holds actions {self.actions.tolist()}, not {action}")
+        return codes @ self.matrices[self.actions.tolist().index(action)].T
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """[..., d] -> observations."""
+        return self.compression.expand(self._apply("decode", codes))
+
+    def _apply(self, method: str, x: np.ndarray) -> np.ndarray:
+        net = _KINDS.get(self.method, ActionVAE)(FreeMatrices(*self.matrices.shape[:2]), SIZE)
+        return np.asarray(net.apply({"params": self.networks}, x, method=method))

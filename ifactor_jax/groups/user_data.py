@@ -1,0 +1,98 @@
+"""A user's transitions, from an .npz file."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..recordings import images
+from ..recordings.archive import read_arrays, read_headers
+from .transitions import Transitions
+from .worlds import Truth, World
+
+_KEYS = ("observation", "action", "next_observation")
+_MOST_ACTIONS, _MOST_VALUES, _MOST_SIDE = 64, 20, 64
+
+
+def load_transitions(path: Path, max_gib: float) -> World:
+    """Actions are named by their numbers, and run from 0 to the largest."""
+    headers = read_headers(path)
+    if missing := [key for key in _KEYS if key not in headers]:
+        raise InputError(
+            f"{path} has no {' or '.join(missing)}. It holds: {', '.join(headers) or 'nothing'}."
+        )
+    headers = {key: headers[key] for key in (*_KEYS, "factors") if key in headers}
+    if (size := sum(x.nbytes for x in headers.values()) / 2**30) > max_gib:
+        raise InputError(f"{path} holds {size:.3g} GiB, and --max_gib is {max_gib:g}.")
+    shape = headers["observation"].shape
+    for key, header in headers.items():
+        if header.dtype.kind not in "biuf":
+            raise InputError(f"{path}: {key} must hold numbers, not {header.dtype}.")
+        expected = shape if key == "next_observation" else shape[:1] + header.shape[1:]
+        if header.shape != expected or not header.shape or not header.nbytes:
+            raise InputError(
+                f"{path}: {key} has shape {header.shape}, and observation {shape}. Each needs "
+                "one row for every transition."
+            )
+    arrays = read_arrays(path, headers)
+    for key, x in arrays.items():
+        if len(bad := np.flatnonzero(~np.isfinite(x.reshape(len(x), -1)).all(1))):
+            raise InputError(f"{path}: {key} has NaN or infinity, first in row {bad[0]}.")
+    action = _actions(path, arrays["action"])
+    table, before, after = _table(path, arrays["observation"], arrays["next_observation"])
+    names = tuple(map(str, range(action.max() + 1)))
+    truth = _truth(arrays["factors"], before, len(table)) if "factors" in arrays else None
+    return World(Transitions(table, before, action, after, names), truth)
+
+
+def _actions(path: Path, action: np.ndarray) -> np.ndarray:
+    action = action.reshape(len(action), -1)
+    if action.shape[1] > 1:
+        if not (np.isin(action, (0, 1)).all() and (action.sum(1) == 1).all()):
+            raise InputError(f"{path}: action must be integers [N] or one-hot, not {action.shape}.")
+        action = action.argmax(1)
+    action = action.ravel().astype(float)
+    if len(wrong := action[(action % 1 != 0) | (action < 0) | (action >= _MOST_ACTIONS)]):
+        raise InputError(
+            f"{path}: actions must be whole numbers from 0 to {_MOST_ACTIONS - 1}, not "
+            f"{wrong[0]:g}."
+        )
+    return action.astype(int)
+
+
+def _table(path: Path, *sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The different observations, and each side's rows in them."""
+    shape, rows = sides[0].shape[1:], dict[bytes, int]()
+    if (sides[0].dtype == np.uint8) != (sides[1].dtype == np.uint8) and images.is_image(shape):
+        raise InputError(f"{path}: only one of observation and next_observation is uint8.")
+    kind = np.result_type(*sides)
+    before, after = (
+        np.array([rows.setdefault(x.astype(kind).tobytes(), len(rows)) for x in side])
+        for side in sides
+    )
+    table = np.frombuffer(b"".join(rows), kind).reshape(len(rows), *shape)
+    if not images.is_image(shape):
+        return table.reshape(len(table), -1).astype(float), before, after
+    try:
+        unit = images.unit_of(table[None])
+    except ValueError as error:
+        print(f"{path} is read as vectors: {str(error).partition('.')[0]}.", file=sys.stderr)
+        return table.reshape(len(table), -1).astype(float), before, after
+    side = min(_MOST_SIDE, max(shape))
+    return images.to_rgb(table[None], side, unit)[0], before, after
+
+
+def _truth(factors: np.ndarray, before: np.ndarray, count: int) -> Truth | None:
+    """A factor of many values is cut into bins, and a constant one dropped."""
+    columns = {}
+    for k, x in enumerate(factors.reshape(len(factors), -1).T):
+        values, x = np.unique(x, return_inverse=True)
+        if len(values) > 1:
+            columns[f"factor {k}"] = x * min(_MOST_VALUES, len(values)) // len(values)
+    if len(columns) < 2:
+        print("The metrics need two factors that vary, so nothing is scored.", file=sys.stderr)
+        return None
+    labels = np.full((count, len(columns)), -1)
+    labels[before] = np.stack(list(columns.values()), 1)
+    return Truth(labels, tuple(columns))

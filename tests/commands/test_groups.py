@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pytest
+
+from experiments.groups import main
+from ifactor_jax.errors import InputError
+from ifactor_jax.groups import discovery, summary, worlds
+from ifactor_jax.groups.baselines import fit_baseline
+from ifactor_jax.groups.compression import Compression
+from ifactor_jax.groups.fitting import Fitter
+from ifactor_jax.runs import load_group_model
+from ifactor_jax.settings.studies import GroupsConfig
+
+SCENES = np.random.default_rng(0).normal(size=(2, 5, 6))
+DATA, TRUTH, _ = worlds.World(
+    *worlds.product(
+        [worlds.cyclic("a", 5), worlds.cyclic("b", 3)],
+        lambda a, b: np.tanh(SCENES[0, a] + SCENES[1, b]),
+    )
+)
+
+
+def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, capsys):
+    """Action 2 is never seen, and 5 moves both factors."""
+    successors = DATA.after.reshape(15, 4)
+    after = np.append(DATA.after, successors[successors[:, 0], 2])
+    before = np.append(DATA.before, range(15))
+    np.savez(
+        tmp_path / "mine.npz",
+        observation=DATA.table[before],
+        action=np.append(np.array([0, 1, 3, 4])[DATA.action], [5] * 15),
+        next_observation=DATA.table[after],
+        factors=TRUTH.labels[before],
+    )
+    flags = [f"--data={tmp_path / 'mine.npz'}", f"--logdir={tmp_path / 'run'}", "--restarts=1"]
+    main([*flags, "--steps=2000"])
+    result = json.loads((tmp_path / "run" / "result.json").read_text())
+    assert result["clusters"] == [[0, 1], [3, 4]] and result["edges"] == []
+    assert result["attempts"][result["kept_attempt"]]["stage"] == "step 3, warm"
+    assert result["metrics"]["independence"] > 0.98 and result["metrics"]["block_sap"] > 0.98
+    assert result["rollouts"]["hit_rate"][-1] == 1 and not result["reliable"]
+    said = capsys.readouterr().out
+    assert "Action 2 is never seen" in said and "action 5, which seems to move two" in said
+    assert len(list((tmp_path / "run").glob("*.png"))) == 4
+
+    model = load_group_model(tmp_path / "run")
+    predicted = model.decode(model.act(model.encode(DATA.table), 3))
+    assert np.abs(predicted - DATA.table[successors[:, 2]]).max() < 0.2
+    with pytest.raises(InputError, match="another steps"):
+        main(flags)
+
+    results = {"mine": {"gma_vae": [result]}}
+    assert summary.table(results).splitlines()[2].count("1 of 1") == 2
+    assert len(summary.by_method(results).axes[0].patches) == 2 * len(summary.METRICS)
+    assert sum(len(x.get_offsets()) for x in summary.by_error(results).axes[0].collections) == 3
+
+
+def test_a_poor_warm_start_gives_way_to_a_fresh_one(monkeypatch):
+    def blank(first, params, masked, data):
+        start = discovery_warm_start(first, params, masked, data)
+        start["params"]["encoder"] = {
+            name: {key: 0 * x for key, x in layer.items()}
+            for name, layer in start["params"]["encoder"].items()
+        }
+        return start
+
+    discovery_warm_start = discovery.warm_start
+    monkeypatch.setattr(discovery, "warm_start", blank)
+    answer = discovery.discover(GroupsConfig(steps=2000), compressed(), fitter := Fitter(0))
+    assert [fit.stage for fit in fitter.fits] == ["step 1", "step 3, warm", "step 3"]
+    assert answer.fit is fitter.fits[-1] and answer.fit.error < 0.1 and not answer.problems
+
+
+@pytest.mark.parametrize(
+    ("method", "predicted"), [("lsbd_vae", 4), ("quessard", 2), ("beta_vae", 0)]
+)
+def test_each_baseline_learns_the_scenes_and_some_actions(method, predicted):
+    config, terms = GroupsConfig(method=method, steps=500, restarts=1), []
+    answer = fit_baseline(config, compressed(), Fitter(0, terms.append), TRUTH.matrices)
+    assert terms[-1]["reconstruction"] < 0.1
+    assert (answer.fit.errors < 0.25).sum() >= predicted
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--env=coil2", "Download the processed COIL-20"),
+        ("--compare", "Download the processed COIL-20"),
+        ("--data=x.npz --method=lsbd_vae", "needs the true matrices"),
+        ("--data=x.npz --env=coil2", "--env is for the built-in worlds"),
+    ],
+)
+def test_bad_flags_leave_nothing_behind(tmp_path, flags, message):
+    with pytest.raises(InputError, match=message):
+        main([*flags.split(), f"--logdir={tmp_path / 'run'}"])
+    assert not (tmp_path / "run").exists()
+
+
+def compressed():
+    return DATA.showing(Compression.of(DATA.table).compress(DATA.table))
