@@ -104,6 +104,14 @@ def _finished(job: Job, arguments: list[str], folder: RunFolder) -> bool:
     else:
         config, _ = plan_runs(parse_training(Parser("", None), arguments, job.command), job.command)
     folder.check_resumable(config)
+    stored = folder.stored_config() if job.command != "sac" else None
+    if stored and (stored.env.videos, stored.eval.footage) != (
+        config.env.videos,
+        config.eval.footage,
+    ):
+        raise InputError(
+            f"{folder.path} has other --videos or --footage. Give the same, or another --root."
+        )
     return (folder.stored_result() or {}).get("env_steps", 0) >= config.steps
 
 

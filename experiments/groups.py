@@ -35,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if flags.compare:
         _compare(config, given, Path(flags.logdir or "runs/groups").expanduser())
         return
+    if given.keys() & {"coil", "objects"} and not config.env.startswith("coil"):
+        raise InputError("--coil and --objects need --env=coil2 or --env=coil3.")
     folder = RunFolder(flags.logdir or "runs/groups" / _place(config))
     folder.check_study(config)
 

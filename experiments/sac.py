@@ -51,7 +51,7 @@ def _frozen_settings(flags: argparse.Namespace) -> tuple[str, dict[str, Any]]:
         raise InputError(f"SAC needs a run of experiments.dmc or robodesk, not of {frozen.suite}.")
     if (result := folder.stored_result()) is None:
         raise InputError(f"{folder.path} has not finished training, so its model cannot be frozen.")
-    blocks = given_settings(flags).get("sac.blocks", (1, 2)[: frozen.blocks])
+    blocks = given_settings(flags).get("sac.blocks", (1, 2) if frozen.agent == "ifactor" else (1,))
     if max(blocks) > frozen.blocks or len(set(blocks)) < len(blocks):
         raise InputError(f"--blocks needs different blocks from 1 to {frozen.blocks}: {blocks}")
     if "env.repeat" in flags:

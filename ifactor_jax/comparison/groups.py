@@ -18,7 +18,8 @@ from ..settings.schema import Config
 
 _POINTS = 200
 _NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks")
-_ALSO_COMPARED = ("steps", "env.videos", "eval.footage")  # though they may change on a resume
+# These count, though they may change on a resume.
+_ALSO_COMPARED = ("steps", "train.replay_steps", "env.videos", "eval.footage")
 
 
 class LoggedRun(NamedTuple):

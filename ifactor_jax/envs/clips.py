@@ -14,7 +14,10 @@ from PIL import Image, ImageOps
 
 from ..errors import InputError, missing_extra
 
-VIDEO_TYPES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".3gp", ".gif")
+VIDEO_TYPES = (
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"),
+    *(".mpg", ".mpeg", ".mts", ".wmv", ".3gp", ".gif"),
+)
 _FRAME_TYPES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 _PACKAGED = ("bikes.mp4", "carphone_pristine.mp4", "bigbuckbunny.mp4")
 _MOST_RATE = 30  # frames a second; a faster clip is thinned to this
@@ -45,7 +48,7 @@ def find_clips(root: Path) -> list[Clip]:
         return [Clip(root, (root,))]
     if not root.is_dir():
         raise InputError(f"--videos names {root}, which does not exist.")
-    clips, visited = [], set()
+    clips, visited, sequences = [], set(), set()
     for parent, folders, names in os.walk(root, followlinks=True):
         folder = Path(parent)
         if folder.resolve() in visited:
@@ -58,7 +61,10 @@ def find_clips(root: Path) -> list[Clip]:
         videos = [file for file in files if file.suffix.lower() in VIDEO_TYPES]
         frames = tuple(file for file in files if file.suffix.lower() in _FRAME_TYPES)
         clips += [Clip(file, (file,)) for file in videos]
-        if len(frames) > 1 and not videos:
+        # DAVIS has each sequence in several resolutions, which must not land on both tapes.
+        sequence = folder.name if folder.resolve().parent.parent.name == "JPEGImages" else folder
+        if len(frames) > 1 and not videos and sequence not in sequences:
+            sequences.add(sequence)
             clips.append(Clip(folder, frames))
     if not clips:
         raise InputError(
@@ -91,7 +97,9 @@ def decode(clip: Clip, side: int, mode: str, most: int) -> np.ndarray:
 def _pictures(clip: Clip) -> Iterator[Image.Image]:
     for file in clip.files:
         with Image.open(file) as picture:
-            yield ImageOps.exif_transpose(picture)
+            upright = ImageOps.exif_transpose(picture)
+            deep = upright.mode.startswith("I")  # 16 bits, which `convert` would clip to white
+            yield Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8)) if deep else upright
 
 
 def _video_frames(av: Any, path: Path) -> Iterator[Image.Image]:

@@ -15,7 +15,7 @@ from .clips import Clip, UnreadableClip, decode, find_clips, packaged_clips
 _HELD_OUT = 0.3
 _MOST_HELD_OUT = 10_000  # frames
 _CLIP_FRAMES = 300  # a clip may give this many, or else an even share of the tape
-_LAYOUT = 1  # of the cache; raise it when decoding changes
+_LAYOUT = 2  # of the cache; raise it when decoding changes
 
 
 class Tapes(NamedTuple):
@@ -55,6 +55,8 @@ def prepare_tapes(videos: str, side: int, mode: str, frames: int) -> Tapes:
                 np.save(file, np.concatenate(parts)[:limit])
     except OSError as error:
         raise InputError(f"Cannot cache the footage: {error}. Set XDG_CACHE_HOME.") from error
+    counts = (f"{len(load_tape(tape)):,}" for tape in tapes)
+    print("Training gets {} frames, and {} are held out.".format(*counts), file=sys.stderr)
     return tapes
 
 

@@ -82,7 +82,7 @@ class ActionVAE(nn.Module):
             "move": count @ short / jnp.maximum(count.sum(), 1),
         }
         loss = reconstruction + self.weight * (terms["action"] + terms["move"])
-        if isinstance(self.matrices, MaskedMatrices):
+        if isinstance(self.matrices, MaskedMatrices) and self.matrices.logits.size:
             softness = jnp.clip((_MASK_END - progress) / (_MASK_END - _MASK_START), 0, 1)
             wanted = softness * math.log(max(self.matrices.factors) + 1)
             terms["mask"] = jnp.abs(self.matrices.entropies() - wanted).mean()

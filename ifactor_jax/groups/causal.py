@@ -9,6 +9,7 @@ from .linear import whitening
 from .transitions import Transitions
 
 THRESHOLD = 0.1
+ENOUGH = 50  # transitions of each action, below which edges may be missed or false
 _RIDGE, _FOLDS = 1e-2, 3
 
 

@@ -72,7 +72,7 @@ def _orbits(fit: Fit) -> Figure:
         before, after = (x[:_ARROWS] for x in plane.pairs(action))
         arrows: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.006}
         axis.quiver(*before.T, *(after - before).T, color="silver", **arrows)
-        axis.scatter(*plane.table[:_POINTS].T, s=12)
+        axis.plot(*plane.table[:_POINTS].T, ".")
         axis.set(title=f"Cluster {block}: {plane.names[action]}", xticks=[], yticks=[])
         axis.set_aspect("equal", "datalim")
     return figure

@@ -65,7 +65,7 @@ class Fitter:
         def errors(matrices: np.ndarray) -> np.ndarray:
             return np.maximum(*(relative_errors(codes.rows(x), matrices) for x in (held, ~held)))
 
-        matrices = refit(codes, factors, np.asarray(blocks))
+        matrices = refit(codes.rows(~held), factors, np.asarray(blocks))
         trained = matrices if isinstance(model, BetaVAE) else np.asarray(bound.matrices(), float)
         judged = (matrices, errors(matrices), trained, errors(trained))
         self.fits.append(Fit(stage, model, params, codes, factors, np.asarray(blocks), *judged))

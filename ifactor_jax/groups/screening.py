@@ -24,12 +24,14 @@ def screen(data: Transitions) -> Screened:
         mine = data.action == action
         before, after = data.before[mine & usual], data.after[mine & usual]
         starts, ends = len(np.unique(before)), len(np.unique(after))
-        if not mine.any():
+        if not mine.any() and action == 0:
+            notes.append("Action 0 is never seen. That is harmless if actions count from 1.")
+        elif not mine.any():
             problems.append(f"Action {name} is never seen, so nothing is known of it.")
         elif (before == after).all() and usual[mine].mean() >= 1 - _TOLERANCE:
             notes.append(f"Action {name} changes nothing, and belongs to no factor.")
         elif starts < min(_FEWEST, len(data.table)):
-            problems.append(f"Left out action {name}, which is seen in only {starts} states.")
+            problems.append(f"Left out action {name}, which is seen in too few states: {starts}.")
         elif usual[mine].mean() < 1 - _TOLERANCE:
             problems.append(
                 f"Left out action {name}: from the same observation it has different outcomes."
@@ -42,7 +44,7 @@ def screen(data: Transitions) -> Screened:
         else:
             usable.append(action)
     if not usable:
-        raise InputError("\n".join(["No action acts as a group's would.", *problems, *notes]))
+        raise InputError("\n".join(["No action can be learned from this data.", *problems, *notes]))
     if odd := (~usual & np.isin(data.action, usable)).sum():
         notes.append(f"Left out {odd} transitions that contradict more frequent ones.")
     return Screened(data.rows(usual).only(usable), usable, problems, notes)

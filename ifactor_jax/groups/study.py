@@ -53,6 +53,8 @@ def run_study(config: GroupsConfig, world: World, screened: Screened, on_scan: O
     evidence = answer.first and weigh(answer.first.codes, answer.first.trained_matrices)
     if evidence:
         result |= _structure(answer, model, world) | {"reliable": not problems}
+        result["clustered_attempt"] = [x is answer.first for x in fitter.fits].index(True)
+        result["notes"] += _doubts(fit, world)
     return Study(result, model, fit, evidence)
 
 
@@ -61,6 +63,15 @@ def _attempt(fit: Fit, truth: Truth | None) -> dict[str, Any]:
     if fit.codes.closed:
         about["hit_rate"] = scoring.hit_rates(fit.codes, fit.matrices)[-1]
     return about | ({"metrics": scoring.metrics(fit, truth)} if truth else {})
+
+
+def _doubts(fit: Fit, world: World) -> list[str]:
+    doubts, counts = [], np.bincount((world.changed or fit.codes).action)
+    if (fewest := counts[counts > 0].min()) < causal.ENOUGH:
+        doubts.append(f"The causal edges are uncertain: an action has only {fewest} transitions.")
+    if world.truth and fit.codes.closed and -1 in scoring.true_factors(fit.codes, world.truth):
+        doubts.append("By the given factors, some action in the clusters moves several, or none.")
+    return doubts
 
 
 def _structure(answer: Answer, model: GroupModel, world: World) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def by_error(results: Results) -> Figure:
     for axis, name in zip(axes, ("dci", "modularity", "independence", "block_sap"), strict=True):
         for stage in dict.fromkeys(x["stage"] for x in attempts):
             points = [(x["error"], x["metrics"][name]) for x in attempts if x["stage"] == stage]
-            axis.scatter(*np.transpose(points), s=10, label=stage)
+            axis.plot(*np.transpose(points), ".", label=stage)
         axis.axvline(GOOD_ERROR, color="grey", linestyle="--")
         axis.set(xscale="log", xlabel="label-free error", title=METRICS[name], ylim=(-0.25, 1.05))
         axis.spines[["top", "right"]].set_visible(False)
@@ -79,9 +79,7 @@ def _with_step_1(methods: Mapping[str, Sequence[Result]]) -> dict[str, list[Resu
     for method, runs in methods.items():
         kept[method] = [run["attempts"][run["kept_attempt"]] for run in runs]
         if method == "gma_vae":
-            kept["step 1"] = [
-                [x for x in run["attempts"] if x["stage"] == "step 1"][-1] for run in runs
-            ]
+            kept["step 1"] = [run["attempts"][run["clustered_attempt"]] for run in runs]
     return kept
 
 

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..recordings.images import is_image
 from .autoencoders import ActionVAE, BetaVAE, RotationAutoencoder
 from .compression import SIZE, Compression
 from .matrices import FreeMatrices
+from .user_data import as_pixels
 
 _KINDS = {"quessard": RotationAutoencoder, "beta_vae": BetaVAE}
 
@@ -20,8 +22,14 @@ class GroupModel(NamedTuple):
     blocks: np.ndarray  # [d]: each dimension's cluster
 
     def encode(self, observations: np.ndarray) -> np.ndarray:
-        """[N, ...] -> codes [N, d]. Images are uint8 RGB, of the size that `decode` gives."""
+        """Observations [N, ...], in any form that a file may hold -> codes [N, d]."""
         observations, shape = np.asarray(observations), self.compression.mean.shape
+        if len(shape) == 1:
+            observations = observations.reshape(len(observations), -1)
+        elif shape[0] == shape[1] and is_image(observations.shape[1:]):
+            observations = as_pixels(observations, shape[0])
+        elif observations.dtype != np.uint8:
+            raise ValueError(f"observations must be uint8 images of shape {shape}")
         if observations.shape[1:] != shape:
             raise ValueError(f"observations must each have shape {shape}: {observations.shape}")
         return self._apply("encode", self.compression.compress(observations))

@@ -49,8 +49,9 @@ class Transitions:
 
     @functools.cached_property
     def closed(self) -> bool:
-        """Whether a walk can go on from wherever it arrives."""
-        return bool(np.isin(self.after, self.before).all())
+        """Whether observations recur, and a walk can go on from wherever it arrives."""
+        recur = len(np.unique(self.before)) < 0.9 * len(self)
+        return recur and bool(np.isin(self.after, self.before).all())
 
     def walks(
         self, generator: np.random.Generator, length: int, count: int

@@ -13,6 +13,7 @@ from .worlds import Truth, World
 
 _KEYS = ("observation", "action", "next_observation")
 _MOST_ACTIONS, _MOST_VALUES, _MOST_SIDE = 64, 20, 64
+_RESOLUTION = 1e-4  # of each coordinate's range
 
 
 def load_transitions(path: Path, max_gib: float) -> World:
@@ -63,24 +64,38 @@ def _actions(path: Path, action: np.ndarray) -> np.ndarray:
 
 def _table(path: Path, *sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The different observations, and each side's rows in them."""
-    shape, rows = sides[0].shape[1:], dict[bytes, int]()
+    shape = sides[0].shape[1:]
     if (sides[0].dtype == np.uint8) != (sides[1].dtype == np.uint8) and images.is_image(shape):
         raise InputError(f"{path}: only one of observation and next_observation is uint8.")
-    kind = np.result_type(*sides)
-    before, after = (
-        np.array([rows.setdefault(x.astype(kind).tobytes(), len(rows)) for x in side])
-        for side in sides
-    )
-    table = np.frombuffer(b"".join(rows), kind).reshape(len(rows), *shape)
-    if not images.is_image(shape):
-        return table.reshape(len(table), -1).astype(float), before, after
+    table = np.concatenate(sides)
+    first, rows = _distinct(table)
+    table = table[first]
     try:
-        unit = images.unit_of(table[None])
+        table = as_pixels(table, min(_MOST_SIDE, max(shape))) if images.is_image(shape) else table
     except ValueError as error:
         print(f"{path} is read as vectors: {str(error).partition('.')[0]}.", file=sys.stderr)
-        return table.reshape(len(table), -1).astype(float), before, after
-    side = min(_MOST_SIDE, max(shape))
-    return images.to_rgb(table[None], side, unit)[0], before, after
+        shape = ()
+    if images.is_image(shape):
+        first, merged = _distinct(table)
+    else:
+        table = table.reshape(len(table), -1).astype(float)
+        # Copies that differ by round-off are one state. No round number lies on a cell's border.
+        cell = _RESOLUTION * np.maximum(np.ptp(table, axis=0), 1e-30)
+        first, merged = _distinct(((table - table.min(0)) / cell + 0.382).astype(np.int32))
+    before, after = np.split(merged[rows], 2)
+    return table[first], before, after
+
+
+def as_pixels(observations: np.ndarray, side: int) -> np.ndarray:
+    """Images [N, ...] of any layout and scale, as uint8 [N, side, side, 3]."""
+    return images.to_rgb(observations[None], side, images.unit_of(observations[None]))[0]
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each kind of row first comes, and each row's kind."""
+    numbers: dict[bytes, int] = {}
+    kinds = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+    return np.unique(kinds, return_index=True)[1], kinds
 
 
 def _truth(factors: np.ndarray, before: np.ndarray, count: int) -> Truth | None:
@@ -88,11 +103,13 @@ def _truth(factors: np.ndarray, before: np.ndarray, count: int) -> Truth | None:
     columns = {}
     for k, x in enumerate(factors.reshape(len(factors), -1).T):
         values, x = np.unique(x, return_inverse=True)
-        if len(values) > 1:
-            columns[f"factor {k}"] = x * min(_MOST_VALUES, len(values)) // len(values)
+        x, column = x * min(_MOST_VALUES, len(values)) // len(values), np.full(count, -1)
+        column[before] = x
+        if np.mean(column[before] != x) > 0.05:
+            print(f"Factor {k} is not scored: observations do not show it.", file=sys.stderr)
+        elif np.ptp(column[before]):
+            columns[f"factor {k}"] = column
     if len(columns) < 2:
         print("The metrics need two factors that vary, so nothing is scored.", file=sys.stderr)
         return None
-    labels = np.full((count, len(columns)), -1)
-    labels[before] = np.stack(list(columns.values()), 1)
-    return Truth(labels, tuple(columns))
+    return Truth(np.stack(list(columns.values()), 1), tuple(columns))

@@ -73,4 +73,6 @@ class OfflineConfig:
 class SACConfig:
     run: str = setting("", "the frozen run; empty for a task's true states", may_change=True)
     updates: int = setting(0, "that the frozen run had made", least=0)
-    blocks: tuple[int, ...] = setting((1, 2), "those that SAC sees", least=1, most=4, short=True)
+    blocks: tuple[int, ...] = setting(
+        (1, 2), "those that SAC sees; of a baseline, 1", least=1, most=4, short=True
+    )

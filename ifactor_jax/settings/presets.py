@@ -100,7 +100,7 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
     values = {
         **_PRESETS.get(name, {}),
         **suites.changes(suite, name),
-        **suites.distractor_changes(distractor, given.get("task", Config.task), name),
+        **suites.distractor_changes(name, given),
     }
     agent, model = given.get("agent", "ifactor"), override(Config(), values).model
     blocks = agents.block_count(agent, given.get("model.factorization", "xy"))

@@ -188,18 +188,19 @@ def changes(suite: str, preset: str) -> Mapping[str, Any]:
     return _CHANGES.get(suite, {}).get(preset, {})
 
 
-def distractor_changes(distractor: str, task: str, preset: str) -> Mapping[str, Any]:
+def distractor_changes(preset: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
     """What a distractor of the Control Suite changes."""
+    distractor, task = given.get("env.distractor", "none"), given.get("task", "")
     if distractor == "none":
         return {}
     signal = 2.0 if distractor == "video_sensor" else 1.0
     changed: dict[str, Any] = {"env.recolour": True, "model.betas": (signal, signal, 0.25, 0.25)}
     if distractor == "video_jitter" and task.startswith("reacher"):
         changed["mi.lambdas"] = (0.1, 0.1)
-    if preset != "paper" and task.startswith(_BODY_ALONE):
+    if given.get("model.foreground", preset != "paper" and task.startswith(_BODY_ALONE)):
         changed |= {
             "model.foreground": True,
-            "model.background_stride": 1 if preset == "large" else 2,
+            "model.background_stride": 1 if preset in ("large", "paper") else 2,
             "model.graph": "separate",
             # Otherwise block 2, which reads no action, may be the first to take the body.
             "model.betas": (signal, 2 * signal, 0.25, 0.25),

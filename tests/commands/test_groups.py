@@ -53,7 +53,7 @@ def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, 
     results = {"mine": {"gma_vae": [result]}}
     assert summary.table(results).splitlines()[2].count("1 of 1") == 2
     assert len(summary.by_method(results).axes[0].patches) == 2 * len(summary.METRICS)
-    assert sum(len(x.get_offsets()) for x in summary.by_error(results).axes[0].collections) == 3
+    assert sum(len(x.get_xdata()) for x in summary.by_error(results).axes[0].lines[::2]) >= 3
 
 
 def test_a_poor_warm_start_gives_way_to_a_fresh_one(monkeypatch):

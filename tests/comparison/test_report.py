@@ -78,6 +78,8 @@ def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys
     write_run(runs / "ifactor-seed1", None, seed=1)
     assert len(listed(capsys, *flags)) == 7
     assert len(listed(capsys, *flags, "--steps=200000")) == 8
+    with pytest.raises(InputError, match="has other --videos"):
+        listed(capsys, *flags, f"--videos={tmp_path}")
     started = []
 
     def fail(arguments):

@@ -45,6 +45,15 @@ def test_clips_of_any_kind_are_held_out_whole_and_a_bad_one_is_named(tmp_path, c
     assert "broken.mp4" in warning
 
 
+def test_a_davis_sequence_counts_once_in_any_resolution_or_depth(tmp_path):
+    for resolution in ("480p", "Full-Resolution"):
+        write_frames(tmp_path / "JPEGImages" / resolution / "bear", [50] * 3)
+        (dog := tmp_path / "JPEGImages" / resolution / "dog").mkdir()
+        for number in range(3):
+            Image.fromarray(np.full((9, 9), 100 * 256, np.uint16)).save(dog / f"{number}.png")
+    assert sorted(levels(tmp_path)) == [[50] * 3, [100] * 3]
+
+
 def test_one_clip_is_cut_in_time_with_its_frames_in_order(tmp_path):
     write_frames(tmp_path / "clip", range(0, 200, 10))
     assert levels(tmp_path) == [list(range(0, 140, 10)), list(range(140, 200, 10))]

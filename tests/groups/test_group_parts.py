@@ -131,7 +131,7 @@ def test_screening_names_each_action_that_is_no_groups():
     assert screened.notes == ["Action b changes nothing, and belongs to no factor."]
     causes = ("c, which cannot be undone", "d is never seen", "e: from the same observation")
     assert all(cause in text for cause, text in zip(causes, screened.problems, strict=True))
-    with pytest.raises(InputError, match="No action acts as a group's"):
+    with pytest.raises(InputError, match="No action can be learned"):
         screen(data.only([2]))
 
 

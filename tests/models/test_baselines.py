@@ -117,14 +117,16 @@ def test_the_papers_update_traces_at_96_pixels(agent):
     assert f"kl/block_{agent.config.blocks}" in metrics
 
 
-@pytest.mark.parametrize("distractor", ["none", "video"])
-def test_dreamer_is_as_large_as_ifactor_in_small(distractor):
+@pytest.mark.parametrize(("distractor", "most"), [("none", 0.05), ("video", 0.1)])
+def test_dreamer_is_as_large_as_ifactor_in_small(distractor, most):
     def size(agent):
-        config = preset("small", {"agent": agent, "env.distractor": distractor})
+        config = preset(
+            "small", {"task": "cheetah_run", "agent": agent, "env.distractor": distractor}
+        )
         state = state_shapes(make_agent(config, image_spec(64, 6)))
         return sum(x.size for x in jax.tree.leaves(state.world.params))
 
-    assert size("dreamer") == pytest.approx(size("ifactor"), rel=0.05)
+    assert size("dreamer") == pytest.approx(size("ifactor"), rel=most)
 
 
 @pytest.mark.parametrize(

@@ -44,12 +44,17 @@ def run_hosts(*flags_of_each):
             process.kill()
 
 
+def config_of(steps):
+    """With one size of replay, runs of any length share their compiled train step."""
+    return tiny_config(steps=steps, **{"train.replay_steps": 100})
+
+
 def test_two_hosts_make_the_updates_of_one_and_a_run_moves_between_them(tmp_path):
     alone, together = RunFolder(tmp_path / "alone"), RunFolder(tmp_path / "together")
-    train(Dot, tiny_config(steps=50), alone)
+    train(Dot, config_of(50), alone)
     shutil.copytree(alone.path, together.path)
     # Up to the end of the prefill the actions are the same for any number of hosts.
-    train(Dot, tiny_config(steps=100), alone)
+    train(Dot, config_of(100), alone)
     flags = [f"--logdir={together.path}", "--steps=100", "--train.overlap=on"]
     for output, status in run_hosts(flags, flags):
         assert status == 0, output
@@ -65,7 +70,7 @@ def test_two_hosts_make_the_updates_of_one_and_a_run_moves_between_them(tmp_path
     chex.assert_trees_all_close(state.actor.params, expected.actor.params, atol=1e-4)
     assert counters | {"eval_returns": 0} == expected_counters | {"eval_returns": 0}
     assert logged(together, "train/return") == logged(alone, "train/return")
-    assert train(Dot, tiny_config(steps=120), together)["updates"] == 20  # on one device again
+    assert train(Dot, config_of(120), together)["updates"] == 20  # on one device again
 
 
 def test_hosts_with_different_settings_both_stop(tmp_path):

@@ -159,7 +159,7 @@ def test_a_replay_on_the_host_gives_the_same_run(unbroken, tmp_path):
 def test_seeds_at_once_are_the_runs_that_each_seed_gives_alone(unbroken, tmp_path):
     folders = {seed: RunFolder(tmp_path / str(seed)) for seed in (7, 0)}
     # Seed 7 has a head start, so it also finishes first and leaves the other to go on alone.
-    train(Dot, tiny_config(**OFTEN | {"steps": 140, "seed": 7}), folders[7])
+    train(Dot, tiny_config(**OFTEN | {"steps": 300, "seed": 7}), folders[7])
     results = train_seeds(Dot, tiny_config(**OFTEN), folders)
     assert_same_run(folders[0], unbroken)
     assert results[7]["updates"] == results[0]["updates"] == 160
