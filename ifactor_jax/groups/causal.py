@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from .linear import whitening
 from .transitions import Transitions
 
 THRESHOLD = 0.1
@@ -20,15 +19,15 @@ def edge_scores(codes: Transitions, blocks: np.ndarray) -> np.ndarray:
     """
     count, parts = blocks.max() + 1, []
     for block in range(count):
+        # Whitening would make much of a faint direction, where a little of another factor leaks.
         z = codes.table[:, blocks == block]
-        z = z - z.mean(0)
-        parts.append(z @ whitening(z)[0].T)
+        parts.append((z - z.mean(0)) / max(np.sqrt(z.var(0).mean()), 1e-9))
     scores = np.zeros((count, count))
     for action, (cause, effect) in itertools.product(
         range(len(codes.names)), itertools.permutations(range(count), 2)
     ):
         own, after = codes.showing(parts[effect]).pairs(action)
-        if len(own) < 2 * _FOLDS or not own.size:
+        if len(own) < 2 * _FOLDS:
             continue
         other, _ = codes.showing(parts[cause]).pairs(action)
         crossed = (own[:, :, None] * other[:, None]).reshape(len(own), -1)

@@ -14,7 +14,7 @@ from .study import Study
 
 NAMES = ("distances.png", "matrices.png", "orbits.png", "rollouts.png")
 
-_COLUMNS, _ROLLOUTS, _POINTS, _ARROWS = 6, 3, 1000, 300
+_COLUMNS, _ROLLOUTS, _POINTS = 6, 3, 500
 
 
 def draw(study: Study, observations: np.ndarray) -> dict[str, Figure]:
@@ -69,13 +69,17 @@ def _orbits(fit: Fit) -> Figure:
         z = np.pad(z - z.mean(0), [(0, 0), (0, 1)])
         plane = fit.codes.showing(z @ np.linalg.eigh(z.T @ z)[1][:, :-3:-1])
         action = list(fit.factors).index(block)
-        before, after = (x[:_ARROWS] for x in plane.pairs(action))
+        before, after = map(_some, plane.pairs(action))
         arrows: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.006}
         axis.quiver(*before.T, *(after - before).T, color="silver", **arrows)
-        axis.plot(*plane.table[:_POINTS].T, ".")
+        axis.plot(*_some(plane.table).T, ".")
         axis.set(title=f"Cluster {block}: {plane.names[action]}", xticks=[], yticks=[])
         axis.set_aspect("equal", "datalim")
     return figure
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[:: 1 + len(rows) // _POINTS]
 
 
 def _rollouts(study: Study, observations: np.ndarray) -> Figure:
@@ -85,7 +89,10 @@ def _rollouts(study: Study, observations: np.ndarray) -> Figure:
         compression = study.model.compression
         deviation = np.maximum(observations.std(0), 1e-12)
         rows = {name: (x - compression.mean) / deviation for name, x in rows.items()}
-    return observation_rows(
+    figure = observation_rows(
         {f"{name} {i + 1}": x[:, i] for i in range(_ROLLOUTS) for name, x in rows.items()},
         f"after {', '.join(f'{x:,}' for x in HORIZONS)} actions in latent space",
     )
+    if observations.ndim == 4:
+        figure.set_figwidth(1.5 + 3.6 * observations.shape[2] / observations.shape[1])
+    return figure

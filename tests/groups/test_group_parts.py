@@ -118,6 +118,8 @@ def test_only_the_gated_world_has_an_edge_from_colour_to_x(perfect):
     codes, _ = perfect
     gated = worlds.flatland(gated=True).changed.showing(codes.table)
     assert edge_scores(codes, BLOCKS).max() < 1e-3
+    leaky = np.column_stack([codes.table, 0.2 * codes.table[:, 0] * codes.table[:, 4]])
+    assert edge_scores(codes.showing(leaky), np.append(BLOCKS, 2)).max() < THRESHOLD
     assert np.argwhere(edge_scores(gated, BLOCKS) > THRESHOLD).tolist() == [[2, 0]]
 
 
