@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ifactor_jax.errors import InputError
-from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
+from ifactor_jax.runtime.command_line import Parser, run_command
 from ifactor_jax.runtime.run_folder import RunFolder
-from ifactor_jax.settings.fields import override, walk
+from ifactor_jax.settings.fields import override
 from ifactor_jax.settings.studies import GROUP_METHODS, GROUP_WORLDS, GroupsConfig
 
 _SEEDS = 5
@@ -26,9 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         action="store_true",
         help=f"every method on every world, or those named, with {_SEEDS} seeds from --seed on",
     )
-    for item in walk(GroupsConfig()):
-        add_setting(parser, item)
-    given = given_settings(flags := parser.parse(argv), GroupsConfig())
+    flags, given = parser.parse_study(argv, GroupsConfig())
     config = override(GroupsConfig(), given)
     if config.data and (unused := given.keys() & {"env", "coil", "objects"}):
         raise InputError(f"--{min(unused)} is for the built-in worlds, and --data replaces those.")

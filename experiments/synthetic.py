@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ifactor_jax.errors import InputError
-from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
+from ifactor_jax.runtime.command_line import Parser, run_command
 from ifactor_jax.runtime.run_folder import RunFolder
-from ifactor_jax.settings.fields import override, walk
+from ifactor_jax.settings.fields import override
 from ifactor_jax.settings.studies import SyntheticConfig
 
 
@@ -16,9 +16,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--logdir", metavar="DIR", help="for the results [runs/synthetic/METHOD-ENCODER-seedN]"
     )
-    for item in walk(SyntheticConfig()):
-        add_setting(parser, item)
-    given = given_settings(flags := parser.parse(argv), SyntheticConfig())
+    flags, given = parser.parse_study(argv, SyntheticConfig())
     config = override(SyntheticConfig(), given)
     if config.data and (unused := given.keys() & {"episodes", "length", "burn_in"}):
         raise InputError(f"--{min(unused)} is for generated episodes, and --data replaces those.")

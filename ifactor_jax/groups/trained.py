@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..recordings.images import is_image
+from ..recordings.images import as_pixels, is_image
 from .autoencoders import ActionVAE, BetaVAE, RotationAutoencoder
 from .compression import SIZE, Compression
 from .matrices import FreeMatrices
-from .user_data import as_pixels
 
 _KINDS = {"quessard": RotationAutoencoder, "beta_vae": BetaVAE}
 

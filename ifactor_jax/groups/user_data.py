@@ -71,7 +71,11 @@ def _table(path: Path, *sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     first, rows = _distinct(table)
     table = table[first]
     try:
-        table = as_pixels(table, min(_MOST_SIDE, max(shape))) if images.is_image(shape) else table
+        table = (
+            images.as_pixels(table, min(_MOST_SIDE, max(shape)))
+            if images.is_image(shape)
+            else table
+        )
     except ValueError as error:
         print(f"{path} is read as vectors: {str(error).partition('.')[0]}.", file=sys.stderr)
         shape = ()
@@ -86,11 +90,6 @@ def _table(path: Path, *sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     return table[first], before, after
 
 
-def as_pixels(observations: np.ndarray, side: int) -> np.ndarray:
-    """Images [N, ...] of any layout and scale, as uint8 [N, side, side, 3]."""
-    return images.to_rgb(observations[None], side, images.unit_of(observations[None]))[0]
-
-
 def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each kind of row first comes, and each row's kind."""
     numbers: dict[bytes, int] = {}
@@ -100,7 +99,7 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _truth(factors: np.ndarray, before: np.ndarray, count: int) -> Truth | None:
     """A factor of many values is cut into bins, and a constant one dropped."""
-    columns = {}
+    columns = []
     for k, x in enumerate(factors.reshape(len(factors), -1).T):
         values, x = np.unique(x, return_inverse=True)
         x, column = x * min(_MOST_VALUES, len(values)) // len(values), np.full(count, -1)
@@ -108,8 +107,8 @@ def _truth(factors: np.ndarray, before: np.ndarray, count: int) -> Truth | None:
         if np.mean(column[before] != x) > 0.05:
             print(f"Factor {k} is not scored: observations do not show it.", file=sys.stderr)
         elif np.ptp(column[before]):
-            columns[f"factor {k}"] = column
+            columns.append(column)
     if len(columns) < 2:
         print("The metrics need two factors that vary, so nothing is scored.", file=sys.stderr)
         return None
-    return Truth(np.stack(list(columns.values()), 1), tuple(columns))
+    return Truth(np.stack(columns, 1))

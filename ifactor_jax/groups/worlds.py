@@ -14,7 +14,6 @@ COIL_TURNS = {"coil2": (7, 5), "coil3": (5, 5, 3)}
 
 
 class Factor(NamedTuple):
-    name: str
     moves: dict[str, np.ndarray]  # by action: the next value, for each value
     matrices: list[np.ndarray]  # by action: its smallest faithful representation
 
@@ -23,7 +22,6 @@ class Truth(NamedTuple):
     """For scoring, and for the supervised baseline."""
 
     labels: np.ndarray  # [S, K]: each factor's value in each row of the table; -1 if unknown
-    names: tuple[str, ...]  # of the factors
     matrices: np.ndarray | None = None  # [A, d, d]
 
 
@@ -71,7 +69,7 @@ def cyclic(name: str, n: int) -> Factor:
     cos, sin = np.cos(2 * np.pi / n), np.sin(2 * np.pi / n)
     turn = np.array([[cos, -sin], [sin, cos]])
     moves = {f"{name} {step:+}": (np.arange(n) + step) % n for step in (1, -1)}
-    return Factor(name, moves, [turn, turn.T])
+    return Factor(moves, [turn, turn.T])
 
 
 def symmetric(name: str, n: int) -> Factor:
@@ -81,7 +79,7 @@ def symmetric(name: str, n: int) -> Factor:
         f"{name} {''.join(map(str, a + 1))}": (values[:, None, a] == values).all(-1).argmax(1)
         for a in values[1:]
     }
-    return Factor(name, moves, [plane.T @ np.eye(n)[a] @ plane for a in values[1:]])
+    return Factor(moves, [plane.T @ np.eye(n)[a] @ plane for a in values[1:]])
 
 
 def product(
@@ -101,7 +99,7 @@ def product(
     table = np.stack([draw(*state) for state in labels])
     return (
         Transitions.of_successors(table, np.stack(list(successors.values()), 1), list(successors)),
-        Truth(labels, tuple(factor.name for factor in factors), np.stack(matrices)),
+        Truth(labels, np.stack(matrices)),
     )
 
 

@@ -36,6 +36,11 @@ def to_rgb(episodes: np.ndarray, size: int, unit: int) -> np.ndarray:
     return frames
 
 
+def as_pixels(observations: np.ndarray, side: int) -> np.ndarray:
+    """Images [N, ...] of any layout and scale, as uint8 [N, side, side, 3]."""
+    return to_rgb(observations[None], side, unit_of(observations[None]))[0]
+
+
 def unit_of(pixels: np.ndarray) -> int:
     """What brings them to 0-255. Added noise may have pushed them a little out of 0-1."""
     pixels = _colours(pixels)

@@ -26,6 +26,15 @@ class Parser(argparse.ArgumentParser):
             self.error(f"Unknown argument {name}.{suggest(name, self._option_string_actions)}")
         return flags
 
+    def parse_study(
+        self, argv: Sequence[str] | None, defaults: Any
+    ) -> tuple[argparse.Namespace, dict[str, Any]]:
+        """With a flag for each of a study's settings. Returns the flags, and the settings typed."""
+        for item in walk(defaults):
+            add_setting(self, item)
+        flags = self.parse(argv)
+        return flags, given_settings(flags, defaults)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}\nSee --help for the flags.")
 
