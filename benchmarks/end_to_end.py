@@ -67,7 +67,7 @@ def measure(make_env: MakeEnv, config: Config, repeats: int) -> list[Row]:
         (run,) = loop.runs
         training = Contender(functools.partial(_training, loop, per_update))
         memory = {"peak_memory_bytes": peak_memory()}
-        envs = stack.enter_context(VectorEnv(make_env, config.envs, config.env.workers))
+        envs = stack.enter_context(VectorEnv(make_env, config.envs, config.env))
 
         def updates_alone() -> Work:
             work = our_updates(short, envs.spec, run.replay.ring.capacity)
@@ -149,7 +149,7 @@ def _occasional_phases(loop: "Loop", config: Config) -> dict[str, float]:
     seconds = {}
     for phase, work, every in (
         ("save", run.save, config.output.save_every),
-        ("evaluate", functools.partial(run.evaluate, lambda: None), config.eval.every),
+        ("evaluate", functools.partial(run.evaluate, lambda: False), config.eval.every),
     ):
         started = time.perf_counter()
         work()

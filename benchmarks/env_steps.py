@@ -46,7 +46,9 @@ def measure(config: Config, repeats: int) -> list[Row]:
             rendering = "fast" if fast else "stock"
             for workers in counts:
                 envs = VectorEnv(
-                    task_source(dataclasses.replace(config, env=env)), config.envs, workers
+                    task_source(dataclasses.replace(config, env=env)),
+                    config.envs,
+                    dataclasses.replace(env, workers=workers),
                 )
                 name = f"{OURS}_{rendering}_workers_{workers}" if contenders else OURS
                 about = {"rendering": rendering, "workers": workers}
@@ -56,7 +58,7 @@ def measure(config: Config, repeats: int) -> list[Row]:
             contenders[name] = stack.enter_context(apart(name, work))
         if config.env.distractor != "none":
             env = dataclasses.replace(config.env, distractor="none", videos="")
-            envs = VectorEnv(task_source(dataclasses.replace(config, env=env)), config.envs, most)
+            envs = VectorEnv(task_source(dataclasses.replace(config, env=env)), config.envs, env)
             work = functools.partial(random_play, stack.enter_context(envs), {"workers": most})
             contenders[f"{OURS}_no_distractor"] = Contender(work)
         alternate(contenders, repeats)

@@ -13,8 +13,8 @@ from ifactor_jax.learner.imagination import actor_loss, choose_starts, value_los
 from ifactor_jax.learner.state import TrainState, init_state, state_shapes
 from ifactor_jax.learner.update import update
 from ifactor_jax.models.ifactor import IFactor
-from ifactor_jax.models.mi_terms import mi_gain, mi_pairs
 from ifactor_jax.nets import Latent
+from ifactor_jax.objectives.mi_terms import mi_gain, mi_pairs
 from ifactor_jax.records import Batch, EnvSpec
 from ifactor_jax.runtime import placement
 from ifactor_jax.settings.schema import Config

@@ -10,7 +10,8 @@ from tabulate import tabulate
 
 from ifactor_jax.errors import InputError, missing_extra
 from ifactor_jax.files import write_json
-from ifactor_jax.runtime.command_line import Parser, default_preset, given_settings
+from ifactor_jax.runtime.choosing import default_preset
+from ifactor_jax.runtime.command_line import Parser, given_settings
 from ifactor_jax.settings.presets import preset
 from ifactor_jax.settings.schema import Config
 

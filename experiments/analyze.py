@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ifactor_jax.errors import InputError
-from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
+from ifactor_jax.runtime.command_line import (
+    Parser,
+    add_setting,
+    add_task_flag,
+    given_settings,
+    run_command,
+)
 from ifactor_jax.runtime.run_folder import RunFolder
 from ifactor_jax.settings.fields import override, walk
 from ifactor_jax.settings.studies import AnalysisConfig
@@ -20,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         metavar="PATH",
         help="where the episodes of experiments.offline are now, if they have moved",
     )
+    add_task_flag(parser)
     for item in walk(AnalysisConfig()):
         add_setting(parser, item)
     flags = parser.parse(argv)
@@ -33,12 +40,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     if not folder.has_checkpoint():
         raise folder.no_checkpoint()
     # Workers import this file too, and have no use for JAX.
-    from ifactor_jax.runs import load_run
     from ifactor_jax.runtime.inspection import write_analysis
     from ifactor_jax.runtime.placement import enable_compilation_cache
+    from ifactor_jax.runtime.saved_run import load_run
 
     enable_compilation_cache()
-    run = load_run(folder.path, episodes=analysis.episodes, seed=analysis.seed, data=flags.data)
+    run = load_run(
+        folder.path,
+        episodes=analysis.episodes,
+        seed=analysis.seed,
+        data=flags.data,
+        make_env=flags.named_task,
+    )
     write_analysis(run, analysis, folder)
 
 

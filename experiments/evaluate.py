@@ -5,7 +5,13 @@ import statistics
 import sys
 from collections.abc import Sequence
 
-from ifactor_jax.runtime.command_line import Parser, add_setting, given_settings, run_command
+from ifactor_jax.runtime.command_line import (
+    Parser,
+    add_setting,
+    add_task_flag,
+    given_settings,
+    run_command,
+)
 from ifactor_jax.runtime.run_folder import RunFolder
 from ifactor_jax.settings.fields import override, walk
 from ifactor_jax.settings.schema import Config
@@ -29,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for item in walk(Config()):
         if item.name in ("env.videos", "eval.footage"):
             add_setting(parser, item._replace(value=""))
+    add_task_flag(parser)
     flags = parser.parse(argv)
     folder = RunFolder(flags.logdir)
     config = override(folder.required_config(), given_settings(flags))
@@ -36,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from ifactor_jax.runtime.frozen import source_of
     from ifactor_jax.runtime.playback import evaluate_run
 
-    result = evaluate_run(source_of(config), config, folder)
+    result = evaluate_run(source_of(config, flags.named_task), config, folder)
     print("Returns:", " ".join(f"{value:.0f}" for value in result["eval_returns"]))
     length = statistics.mean(result["eval_lengths"])
     print(f"Mean {result['eval_return']:.1f}, over {length:.1f} env steps.")

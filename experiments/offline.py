@@ -26,8 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     analysis = override(AnalysisConfig.of(config), given_settings(flags, AnalysisConfig()))
     if not config.offline.data:
         raise InputError("Name the episodes, such as --data=episodes.npz.")
-    data = Path(config.offline.data).expanduser().resolve()
-    config = override(config, {"offline.data": str(data)})
+    data = Path(config.offline.data)
     run = data.parent if data.name == "replay" else data
     name = f"{run.parent.name}-{run.name}" if RunFolder(run).config.exists() else data.stem
     default = Path("runs", "offline", name, config.run_name)

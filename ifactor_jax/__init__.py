@@ -1,1 +1,37 @@
-"""IFactor in JAX. The reusable Flax modules are in `ifactor_jax.nets`."""
+"""IFactor in JAX. The Flax modules are in `ifactor_jax.nets`, the losses in `.objectives`."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from .runtime.groups_run import load_group_model
+    from .runtime.policy import load_policy
+    from .runtime.saved_run import encode, load_run
+    from .runtime.training_call import train
+
+__all__ = [
+    "InputError",
+    "RunError",
+    "encode",
+    "load_group_model",
+    "load_policy",
+    "load_run",
+    "train",
+]
+
+# Each is imported on first use, since workers and `--help` must start without JAX.
+_MODULES = {
+    "encode": "saved_run",
+    "load_group_model": "groups_run",
+    "load_policy": "policy",
+    "load_run": "saved_run",
+    "train": "training_call",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".runtime.{_MODULES[name]}", __name__), name)

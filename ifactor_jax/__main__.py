@@ -11,6 +11,7 @@ _COMMANDS = {
     "dmc": ("experiments", "train on a Control Suite task"),
     "cartpole": ("experiments", "train on the modified cartpole"),
     "robodesk": ("experiments", "train on RoboDesk, with its TV and other distractors"),
+    "gym": ("experiments", "train on any Gymnasium environment"),
     "offline": ("experiments", "learn a world model from recorded episodes"),
     "synthetic": ("experiments", "run the identifiability study"),
     "groups": ("experiments", "disentangle by discovering the group of the actions"),

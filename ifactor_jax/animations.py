@@ -19,12 +19,14 @@ def encode_gif(frames: np.ndarray, milliseconds: int = 40) -> bytes:
 
 def side_by_side(videos: Mapping[str, np.ndarray]) -> np.ndarray:
     """Videos [T, H, W, 3] of one length, enlarged, each under its name."""
-    pitch, font, sheets = _SIDE + _GAP, ImageFont.load_default(14), []
+    height, width = next(iter(videos.values())).shape[1:3]
+    size, font, sheets = (_SIDE * width // height, _SIDE), ImageFont.load_default(14), []
+    pitch = size[0] + _GAP
     for frames in zip(*videos.values(), strict=True):
-        sheet = Image.new("RGB", (len(videos) * pitch + _GAP, _CAPTION + pitch), "gainsboro")
+        sheet = Image.new("RGB", (len(videos) * pitch + _GAP, _CAPTION + _SIDE + _GAP), "gainsboro")
         for place, (name, frame) in enumerate(zip(videos, frames, strict=True)):
             left = _GAP + place * pitch
-            picture = Image.fromarray(frame).resize((_SIDE, _SIDE), Image.Resampling.NEAREST)
+            picture = Image.fromarray(frame).resize(size, Image.Resampling.NEAREST)
             sheet.paste(picture, (left, _CAPTION))
             ImageDraw.Draw(sheet).text((left, 3), name, "black", font)
         sheets.append(np.asarray(sheet))

@@ -1,6 +1,7 @@
-"""The two failures that commands report as a message instead of a traceback."""
+"""The failures that commands report as a message instead of a traceback, and warnings."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 
@@ -14,6 +15,14 @@ class RunError(RuntimeError):
     """A run that started and cannot go on."""
 
     exit_status = 1
+
+
+class EnvFailure(RunError):
+    """An environment or its worker failed. What the run has learned is sound, and can be saved."""
+
+
+def warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr, flush=True)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from .errors import RunError
+
 PARTIAL = ".partial"
 
 
@@ -23,10 +25,19 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Reports a full disk, or any other failure to write there, as a `RunError`."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error}") from error
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ifactor-jax"
 
 
 def write_json(path: Path, values: Any) -> None:
-    with replacing(path) as file:
+    with writing(path), replacing(path) as file:
         file.write(json.dumps(values, indent=2).encode() + b"\n")

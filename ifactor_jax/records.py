@@ -44,12 +44,31 @@ class ArraySpec(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class EnvSpec:
-    """What an agent must know of an environment."""
+    """What an agent must know of an environment.
 
-    observation: Mapping[str, ArraySpec]  # "image" [H, W, 3] uint8, or "vector" [D] float32
+    Its observation is "image" [H, W, 3 x cameras] uint8, "vector" [D] float32, or both.
+    """
+
+    observation: Mapping[str, ArraySpec]
     action_size: int
     can_terminate: bool = False
     discrete: bool = False  # actions are one-hot
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> "EnvSpec":
+        parts = {k: ArraySpec(tuple(x[0]), x[1]) for k, x in values["observation"].items()}
+        return cls(**{**values, "observation": parts})
+
+    def describe(self) -> str:
+        seen = " and ".join(f"{k} {list(x.shape)}" for k, x in sorted(self.observation.items()))
+        actions = f"{self.action_size} {'discrete' if self.discrete else 'continuous'} actions"
+        return f"{seen}, {actions}" + ", endings" * self.can_terminate
+
+    def with_observation(self, observation: Mapping[str, ArraySpec]) -> "EnvSpec":
+        return dataclasses.replace(self, observation=observation)
+
+    def without_truth(self) -> "EnvSpec":
+        return self.with_observation(split_truth(self.observation)[0])
 
     def zeros(self, *leading: int) -> Transition:
         """An all-zero transition with the given leading axes."""
@@ -73,6 +92,13 @@ class EnvSpec:
 def image_spec(size: int, action_size: int, can_terminate: bool = False) -> EnvSpec:
     """The spec of an environment seen through one square RGB camera."""
     return EnvSpec({"image": ArraySpec((size, size, 3), "uint8")}, action_size, can_terminate)
+
+
+def tile_cameras(image: Array) -> Array:
+    """[..., H, W, 3 x cameras] -> [..., H, cameras x W, 3]."""
+    *leading, width, depth = image.shape
+    panes = image.reshape(*leading, width, depth // 3, 3).swapaxes(-3, -2)
+    return panes.reshape(*leading, width * depth // 3, 3)
 
 
 def split_truth(observation: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -17,7 +17,7 @@ _CAPACITY = 162
 
 def contents(folder):
     """The newest checkpoint's arrays and replay, and its counters apart from time and files."""
-    state, latent, progress, _ = checkpoints.load(folder, AGENT)
+    state, latent, progress, *_ = checkpoints.load(folder, AGENT)
     chunks = replay_files.read_chunks(folder.replay, progress.chunks, SPEC, 2)
     steps = jax.tree.map(lambda *xs: np.concatenate(xs, 1)[:, -_CAPACITY:], *chunks)
     counters = vars(progress) | {"seconds": 0, "chunks": 0, "logged_bytes": 0}

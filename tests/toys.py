@@ -117,3 +117,25 @@ class Poisoned(Dot):
         self.total += 1
         outcome = super().step(action)
         return outcome._replace(reward=float("nan")) if self.total > 100 else outcome
+
+
+class Faulty(Dot):
+    """At the 70th step of an instance it is `stuck` or `dies`, once for each `folder`."""
+
+    def __init__(self, fault, folder):
+        self.fault, self.mark, self.total = fault, folder / fault, 0
+
+    def step(self, action):
+        self.total += 1
+        if self.total == 70 and not self.mark.exists():
+            self.mark.touch()
+            time.sleep(600) if self.fault == "stuck" else os._exit(9)
+        return super().step(action)
+
+
+class Unrepeatable(Dot):
+    def reset(self, seed):
+        super().reset(None)
+
+    def observe(self):
+        return {"image": np.random.default_rng().integers(0, 256, (8, 8, 3), np.uint8)}

@@ -1,4 +1,4 @@
-"""What the blocks of a world model hold. `ifactor_jax.runs` gives the models and the episodes."""
+"""What the blocks of a world model hold. `ifactor_jax.load_run` gives models and episodes."""
 
 from .findings import analyze, block_r2
 from .interventions import action_effect, forecast, traverse

@@ -78,7 +78,8 @@ def forecast(model: Model, recording: Recording, clips: int = 3, seed: int = 0) 
     context = max(1, min(_CONTEXT, len(rows) - 1))
     predict = jax.jit(model.world.predict, static_argnums=2)
     _, predicted = predict(model.params, steps, context, jax.random.key(seed))
-    return Forecast(recording.observation[rows[:, columns]], np.asarray(predicted), context)
+    true = model.world.senses.shown(model.params, steps.observation)
+    return Forecast(np.asarray(true), np.asarray(predicted), context)
 
 
 def _line_up(observations: np.ndarray) -> np.ndarray:
@@ -95,7 +96,7 @@ def _line_up(observations: np.ndarray) -> np.ndarray:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _decode(world: BlockModel, params: Params, features: jax.Array) -> jax.Array:
-    return world.decode(params, features)
+    return world.senses.decode(params, features)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -29,7 +29,7 @@ class Frames(NamedTuple):
     """Single steps, [N, ...], with the model's sampled state at each."""
 
     latent: Latent
-    observation: np.ndarray
+    observation: np.ndarray  # the cameras side by side, or else the vector in the model's units
     action: np.ndarray
     factors: Mapping[str, np.ndarray]
     kl: np.ndarray  # [N, blocks]: nats per step, averaged over the frame's whole clip
@@ -75,7 +75,8 @@ def sample_frames(model: Model, recording: Recording, count: int, seed: int = 0)
         picked = recording[rows[:, columns][at]]
         kl = np.mean(kl, 0, where=valid[:, columns, None])[at[1]]
         latent = jax.tree.map(lambda x, at=at: x[at], latent)
-        parts.append(Frames(latent, picked.observation, picked.steps.action, picked.factors, kl))
+        shown = np.asarray(model.world.senses.shown(model.params, picked.steps.observation))
+        parts.append(Frames(latent, shown, picked.steps.action, picked.factors, kl))
     return Frames.join(parts)
 
 

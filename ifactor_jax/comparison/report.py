@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from tabulate import tabulate
 
 from ..analysis.figures import MI_LABELS
-from ..models.mi_terms import MI_NAMES
+from ..objectives.mi_terms import MI_NAMES
 from .groups import Group
 
 _COLUMNS = 4

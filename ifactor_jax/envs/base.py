@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..records import TRUTH, ArraySpec, EnvSpec
+from ..settings.environments import EnvConfig
 
 
 class Outcome(NamedTuple):
@@ -17,10 +18,15 @@ class Outcome(NamedTuple):
     is_last: bool = False
     is_terminal: bool = False
     diverged: bool = False  # the simulation became unstable, and the episode was cut
+    lost: bool = False  # its worker was replaced, so there was no step and the episode is gone
 
 
 class Env(Protocol):
-    """An episode must depend on its seed and actions alone: resuming a run plays it again."""
+    """It may also have a `close` method.
+
+    A resumed run plays an unfinished episode again from its seed and actions, and begins a new one
+    if that leads elsewhere.
+    """
 
     spec: EnvSpec
 
@@ -32,7 +38,7 @@ class Env(Protocol):
     def observe(self) -> Mapping[str, np.ndarray]: ...
 
 
-MakeEnv = Callable[[], Env]  # called in a worker, so it must pickle
+MakeEnv = Callable[[], Env]  # called in a worker, to which cloudpickle takes it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +53,17 @@ class Split:
 
     def for_evaluation(self) -> MakeEnv:
         return self.evaluation
+
+
+def repeated(step: Callable[[], Outcome], config: EnvConfig, taken: int) -> Outcome:
+    """One agent step, from single env steps, in an episode that has `taken` of those so far."""
+    reward, count = 0.0, 0
+    while True:
+        outcome = step()
+        reward, count = reward + outcome.reward, count + 1
+        is_last = outcome.is_last or taken + count == config.episode_steps
+        if is_last or count == config.repeat:
+            return outcome._replace(reward=reward, env_steps=count, is_last=is_last)
 
 
 def truth_of(**factors: np.ndarray) -> dict[str, np.ndarray]:

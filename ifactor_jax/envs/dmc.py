@@ -11,7 +11,7 @@ from ..errors import InputError, suggest
 from ..records import EnvSpec
 from ..settings.environments import EnvConfig
 from .backdrop import SENSED_DOMAINS, Backdrop, NoisySensor, recolour
-from .base import Outcome, shapes_of, truth_of
+from .base import Outcome, repeated, shapes_of, truth_of
 from .footage import load_tape
 from .rendering import import_suite, open_camera
 
@@ -64,22 +64,10 @@ class DMC:
         self._steps = 0
 
     def step(self, action: np.ndarray) -> Outcome:
-        from dm_control.rl.control import PhysicsError
-
-        control, reward, start = self._centre + self._reach * action, 0.0, self._steps
-        end = min(start + self._config.repeat, self._config.episode_steps)
-        while self._steps < end:
-            self._steps += 1
-            try:
-                result = self._env.step(control)
-            except PhysicsError:
-                return Outcome(reward, self._steps - start, is_last=True, diverged=True)
-            reward += float(result.reward)
-            if self._backdrop:
-                self._backdrop.advance()
-            if result.last():
-                return Outcome(reward, self._steps - start, True, result.discount == 0)
-        return Outcome(reward, end - start, is_last=end == self._config.episode_steps)
+        control = self._centre + self._reach * action
+        outcome = repeated(lambda: self._step_once(control), self._config, self._steps)
+        self._steps += outcome.env_steps
+        return outcome
 
     def observe(self) -> Mapping[str, np.ndarray]:
         if self._camera is None:
@@ -87,6 +75,17 @@ class DMC:
         scene = self._camera.render()
         image = self._backdrop.draw(scene) if self._backdrop else scene.copy()
         return {"image": image} | self._factors()
+
+    def _step_once(self, control: np.ndarray) -> Outcome:
+        from dm_control.rl.control import PhysicsError
+
+        try:
+            result = self._env.step(control)
+        except PhysicsError:
+            return Outcome(is_last=True, diverged=True)
+        if self._backdrop:
+            self._backdrop.advance()
+        return Outcome(float(result.reward), 1, result.last(), result.discount == 0)
 
     def _factors(self) -> dict[str, np.ndarray]:
         if not self._truth:

@@ -17,9 +17,11 @@ from .worker import Command, Reset
 class PureVectorEnv:
     """As in a worker, an episode depends on its seed and its actions alone."""
 
+    restarts = 0
+
     def __init__(self, env: PureEnv, count: int) -> None:
         self.count, self.spec, self._env = count, env.spec, env
-        self.latest = self.spec.finished(count)
+        self.latest, self.hurried = self.spec.finished(count), lambda: False
         self._states = blank_states(env, count)
         self._seeds, self._ages = np.zeros((2, count), np.uint32)
 
@@ -46,6 +48,24 @@ class PureVectorEnv:
 
     def __exit__(self, *_: object) -> None:
         pass
+
+
+class OnePure:
+    """A pure environment as an `Env`."""
+
+    def __init__(self, env: PureEnv) -> None:
+        self._envs, self.spec = PureVectorEnv(env, 1), env.spec
+
+    def reset(self, seed: int) -> None:
+        self._envs.advance([Reset(seed)])
+
+    def step(self, action: np.ndarray) -> Outcome:
+        (outcome,) = self._envs.advance([action])
+        assert outcome is not None
+        return outcome
+
+    def observe(self) -> dict[str, np.ndarray]:
+        return {key: x[0] for key, x in self._envs.latest.observation.items()}
 
 
 @functools.partial(jax.jit, static_argnums=0)

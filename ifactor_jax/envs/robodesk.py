@@ -10,7 +10,7 @@ from PIL import Image
 from ..records import EnvSpec
 from ..settings.environments import EnvConfig
 from . import robodesk_noise as noise
-from .base import Outcome, shapes_of, truth_of
+from .base import Outcome, repeated, shapes_of, truth_of
 from .footage import load_tape
 from .rendering import import_suite, open_camera
 from .robodesk_scene import COLOURS, TV_SIDE, build_model
@@ -58,22 +58,9 @@ class RoboDesk:
         self._picture, self._steps = self._tv.picture(self._sensors.readings[1]), 0
 
     def step(self, action: np.ndarray) -> Outcome:
-        from dm_control.rl.control import PhysicsError
-
-        reward, start = 0.0, self._steps
-        end = min(start + self._config.repeat, self._config.episode_steps)
-        while self._steps < end:
-            self._steps += 1
-            try:
-                self._move(action)
-            except PhysicsError:
-                return Outcome(reward, self._steps - start, is_last=True, diverged=True)
-            for distractor in (self._shaky, self._lights, self._tv):
-                distractor.advance()
-            self._sensors.advance(self._buttons())
-            self._picture = self._tv.picture(self._sensors.readings[1])
-            reward += self._reward()
-        return Outcome(reward, end - start, is_last=end == self._config.episode_steps)
+        outcome = repeated(lambda: self._step_once(action), self._config, self._steps)
+        self._steps += outcome.env_steps
+        return outcome
 
     def observe(self) -> Mapping[str, np.ndarray]:
         self._dress()
@@ -85,6 +72,19 @@ class RoboDesk:
         """[3]: metres from the hand to the green button."""
         data = self.physics.named.data
         return data.xpos["green_button"] - data.site_xpos["end_effector"]
+
+    def _step_once(self, action: np.ndarray) -> Outcome:
+        from dm_control.rl.control import PhysicsError
+
+        try:
+            self._move(action)
+        except PhysicsError:
+            return Outcome(is_last=True, diverged=True)
+        for distractor in (self._shaky, self._lights, self._tv):
+            distractor.advance()
+        self._sensors.advance(self._buttons())
+        self._picture = self._tv.picture(self._sensors.readings[1])
+        return Outcome(self._reward())
 
     def _move(self, action: np.ndarray) -> None:
         from dm_control.utils.inverse_kinematics import qpos_from_site_pose

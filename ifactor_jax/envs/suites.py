@@ -6,26 +6,41 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import InputError
+from ..settings.environments import EnvConfig
+from ..settings.fields import override
 from ..settings.schema import Config
 from .base import Env, MakeEnv, Split
 from .cartpole import Cartpole
 from .dmc import DMC
 from .footage import prepare_tapes
+from .from_gym import MakeGym, open_gym
 from .pure import PureEnv
-from .pure_vector import PureVectorEnv
+from .pure_vector import OnePure, PureVectorEnv
 from .robodesk import RoboDesk
 from .robodesk_noise import TAPE_SIDE
 from .robodesk_scene import desk_file
 from .vector import VectorEnv
 
 Environment = MakeEnv | PureEnv
+Task = str | MakeGym | None
 Envs = VectorEnv | PureVectorEnv
 
 _SCORING_RANGE = 1.8  # metres: the carts start across the track, so that their positions vary
 
 
-def environment(config: Config, scoring: bool = False) -> Environment:
-    """For `scoring`, it also shows its true factors, and has the footage of evaluation."""
+def environment(config: Config, scoring: bool = False, task: Task = None) -> Environment:
+    """For `scoring`, it also shows its true factors, and has the footage of evaluation.
+
+    `task` is a Gymnasium environment that the user has just named. No module is imported on the
+    word of `config` alone, since that may come from someone else's run folder.
+    """
+    if config.suite == "gym":
+        if task is None and ":" in config.task:
+            raise InputError(
+                f"This run's environment is {config.task}, and code is never imported on a stored "
+                "file's word. Name it yourself, with --task=MODULE:NAME or make_env."
+            )
+        return functools.partial(open_gym, task or config.task, config.gym, config.env, scoring)
     if config.suite == "dmc":
         make = functools.partial(DMC, config.task, config.env, truth=scoring)
         if config.env.distractor == "none":
@@ -44,6 +59,17 @@ def environment(config: Config, scoring: bool = False) -> Environment:
     raise InputError("This run learned from recordings, so it has no environment and no policy.")
 
 
+def showing_truth(config: Config) -> Env:
+    """One environment as training has it, with its true factors."""
+    if config.suite == "cartpole":
+        return OnePure(
+            Cartpole(config.cartpole, config.env.image_size, config.env.episode_steps, True)
+        )
+    make = environment(override(config, {"eval.footage": "training"}), scoring=True)
+    assert callable(make)
+    return make()
+
+
 def _with_footage(
     make: Callable[[Path], Env], config: Config, side: int, mode: str, scoring: bool
 ) -> MakeEnv:
@@ -54,7 +80,7 @@ def _with_footage(
     return Split(functools.partial(make, tapes.training), evaluation)
 
 
-def open_envs(source: Environment, count: int, workers: int) -> Envs:
+def open_envs(source: Environment, count: int, config: EnvConfig) -> Envs:
     if isinstance(source, PureEnv):
         return PureVectorEnv(source, count)
-    return VectorEnv(source, count, workers)
+    return VectorEnv(source, count, config)

@@ -1,27 +1,22 @@
-"""Many environments in spawned worker processes, stepped together."""
+"""Many environments in worker processes, stepped together."""
 
 import atexit
-import contextlib
-import multiprocessing
+import itertools
 import os
+import time
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from multiprocessing.shared_memory import SharedMemory
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from ..errors import InputError, RunError
-from ..records import EnvSpec, Transition
+from ..errors import EnvFailure, RunError, warn
+from ..records import Transition
+from ..settings.environments import EnvConfig
 from .base import MakeEnv, Outcome
-from .worker import Command, Failure, Reset, serve, shared_view
+from .handles import Hurried, Local, Remote
+from .worker import CLOSING_SECONDS, Command, Reset
 
-
-class _Worker(NamedTuple):
-    process: BaseProcess
-    pipe: Connection
-    rows: range
+MOST_DEATHS, _WITHIN_TICKS = 3, 1000  # of one worker
 
 
 def usable_cores() -> int:
@@ -29,47 +24,53 @@ def usable_cores() -> int:
 
 
 class VectorEnv:
-    """`count` environments over `workers` processes; 0 means one per core.
+    """`count` environments, over `config.workers` processes or in this one.
 
     Attributes:
         latest: each environment's current step, [count, ...]. Before its first reset an
             environment counts as finished.
+        restarts: how many workers were replaced after they failed, died or hung.
+        hurried: once it says yes, a silent worker is soon given up, and not replaced.
     """
 
-    def __init__(
-        self, make_env: MakeEnv, count: int, workers: int = 0, timeout: float = 300.0
-    ) -> None:
-        self.count, self.timeout = count, timeout
-        self._workers: list[_Worker] = []
-        self._memory: dict[str, SharedMemory] = {}
+    def __init__(self, make_env: MakeEnv, count: int, config: EnvConfig) -> None:
+        self.count, self.restarts = count, 0
+        self.hurried: Hurried = lambda: False
+        self._make_env, self._config, self._ticks = make_env, config, 0
+        workers = 1 if config.in_process else min(count, config.workers or usable_cores())
+        edges = [index * count // workers for index in range(workers + 1)]
+        self._rows = [slice(*pair) for pair in itertools.pairwise(edges)]
+        self._deaths: list[list[int]] = [[] for _ in range(workers)]  # the ticks of recent ones
+        self._workers: list[Remote | Local] = []
         atexit.register(self.close)
         try:
-            self._spawn(make_env, min(count, workers or usable_cores()))
-            self.spec: EnvSpec = [self._receive(worker) for worker in self._workers][-1]
-            self.latest = self.spec.finished(count)
-            self._share_memory()
+            self._workers.extend(map(self._start, range(workers)))
+            self.spec, self.packing = [x.greet(self.hurried) for x in self._workers][-1]
         except BaseException:
             self.close()
             raise
+        self.latest = self.spec.finished(count)
 
     def advance(self, commands: Sequence[Command]) -> list[Outcome | None]:
-        """Gives each environment its command, and makes `latest` a new record."""
+        """Gives each environment its command, and makes `latest` a new record.
+
+        Every environment of a replaced worker has a `lost` outcome, and needs a reset.
+        """
         if not all(np.isfinite(c).all() for c in commands if isinstance(c, np.ndarray)):
             raise RunError("The policy chose an action that is not finite.")
-        outcomes = [
-            outcome
-            for reply in self._exchange([[commands[i] for i in w.rows] for w in self._workers])
-            for outcome in reply
-        ]
+        self._ticks += 1
+        for worker, rows in zip(self._workers, self._rows, strict=True):
+            worker.send(commands[rows])
+        outcomes = [x for index in range(len(self._workers)) for x in self._answer(index)]
         observation = {
-            key: shared_view(self._memory[key], self.count, part).copy()
-            for key, part in self.spec.observation.items()
+            key: np.concatenate([worker.views[key] for worker in self._workers])
+            for key in self.spec.observation
         }
         step = Transition(observation, *(np.copy(field) for field in self.latest[1:]))
         for row, (command, outcome) in enumerate(zip(commands, outcomes, strict=True)):
             if outcome is not None:
                 step.is_first[row] = isinstance(command, Reset)
-                step.action[row] = 0.0 if isinstance(command, Reset) else command
+                step.action[row] = command if isinstance(command, np.ndarray) else 0.0
                 step.reward[row] = outcome.reward
                 step.is_last[row], step.is_terminal[row] = outcome.is_last, outcome.is_terminal
         self.latest = step
@@ -77,15 +78,12 @@ class VectorEnv:
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        for worker in self._workers:
-            worker.pipe.close()
-        for worker in self._workers:
-            worker.process.join(2)
-            worker.process.kill()
-            worker.process.join()
-        for memory in self._memory.values():
-            memory.close()
-        self._workers, self._memory = [], {}
+        workers, self._workers = self._workers, []
+        for worker in workers:
+            worker.dismiss()
+        deadline = time.monotonic() + CLOSING_SECONDS
+        for worker in workers:
+            worker.close(deadline)
 
     def __enter__(self) -> Self:
         return self
@@ -93,50 +91,34 @@ class VectorEnv:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _spawn(self, make_env: MakeEnv, workers: int) -> None:
-        # Forking would copy JAX's threads and any GL context in an unusable state.
-        context = multiprocessing.get_context("spawn")
-        for index in range(workers):
-            rows = range(index * self.count // workers, (index + 1) * self.count // workers)
-            ours, theirs = context.Pipe()
-            process = context.Process(
-                target=serve,
-                args=(theirs, make_env, rows, self.count),
-                name=f"Environment worker {index}",
-                daemon=True,
+    def _start(self, index: int) -> Remote | Local:
+        kind, rows = Local if self._config.in_process else Remote, self._rows[index]
+        return kind(
+            self._make_env, rows.stop - rows.start, self._config, f"Environment worker {index}"
+        )
+
+    def _answer(self, index: int) -> list[Outcome | None]:
+        try:
+            return self._workers[index].answer(self.hurried)
+        except EnvFailure as failure:
+            self._replace(index, failure)
+            return [Outcome(is_last=True, lost=True)] * self._workers[index].count
+
+    def _replace(self, index: int, failure: EnvFailure) -> None:
+        if self._config.in_process or self.hurried():
+            raise failure
+        recent = [tick for tick in self._deaths[index] if tick > self._ticks - _WITHIN_TICKS]
+        self._deaths[index] = [*recent, self._ticks]
+        if len(self._deaths[index]) >= MOST_DEATHS:
+            raise EnvFailure(
+                f"A worker was lost {MOST_DEATHS} times within {_WITHIN_TICKS:,} steps. {failure}"
             )
-            process.start()
-            theirs.close()
-            self._workers.append(_Worker(process, ours, rows))
-
-    def _share_memory(self) -> None:
+        warn(f"{failure}\nIt is being replaced, and its episodes begin anew.")
+        self._workers[index].dismiss()
+        self._workers[index].close(time.monotonic() + CLOSING_SECONDS)
+        self._workers[index] = self._start(index)
+        self.restarts += 1
         try:
-            for key, array in self.latest.observation.items():
-                self._memory[key] = SharedMemory(create=True, size=array.nbytes)
-            names = {key: memory.name for key, memory in self._memory.items()}
-            self._exchange([names] * len(self._workers))
-        finally:
-            # Once nameless, the memory goes with its last process, however that ends.
-            for memory in self._memory.values():
-                memory.unlink()
-
-    def _exchange(self, messages: Sequence[Any]) -> list[Any]:
-        for worker, message in zip(self._workers, messages, strict=True):
-            with contextlib.suppress(ConnectionError):  # `_receive` reports a dead worker
-                worker.pipe.send(message)
-        return [self._receive(worker) for worker in self._workers]
-
-    def _receive(self, worker: _Worker) -> Any:
-        process = worker.process
-        try:
-            if not worker.pipe.poll(self.timeout):
-                raise RunError(f"{process.name} gave no answer in {self.timeout:g} seconds.")
-            reply = worker.pipe.recv()
-        except (EOFError, ConnectionError):
-            process.join(2)
-            raise RunError(f"{process.name} died with exit code {process.exitcode}.") from None
-        if isinstance(reply, Failure) and reply.bad_input:
-            raise InputError(reply.message)
-        if isinstance(reply, Failure):
-            raise RunError(f"{process.name} failed:\n{reply.message}")
-        return reply
+            self._workers[index].greet(self.hurried)
+        except EnvFailure as again:
+            self._replace(index, again)

@@ -1,18 +1,28 @@
 """The process that steps a few environments and writes their observations to shared memory."""
 
 import contextlib
+import math
+import multiprocessing
+import os
+import pickle
 import signal
+import sys
+import threading
+import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
-from ..records import ArraySpec
-from .base import Env, MakeEnv, Outcome
+from ..records import ArraySpec, EnvSpec
+from ..settings.environments import EnvConfig
+from .base import Env, Outcome
+
+CLOSING_SECONDS = 3  # that environments get to close
 
 
 class Reset(NamedTuple):
@@ -24,47 +34,103 @@ class Failure(NamedTuple):
     bad_input: bool
 
 
+class Greeting(NamedTuple):
+    spec: EnvSpec
+    packing: Any  # the `Packing` of a Gymnasium environment, else None
+
+    @classmethod
+    def of(cls, env: Env) -> "Greeting":
+        return cls(env.spec, getattr(env, "packing", None))
+
+
 Command = Reset | np.ndarray | None  # begin an episode, take an action, or stay as it is
+Views = Mapping[str, np.ndarray]  # the observations of one worker, [its environments, ...]
 
 
 def shared_view(memory: SharedMemory, count: int, spec: ArraySpec) -> np.ndarray:
     return np.ndarray((count, *spec.shape), spec.dtype, memory.buf)
 
 
-def serve(pipe: Connection, make_env: MakeEnv, rows: range, count: int) -> None:
-    """Sends the spec, attaches to the memory it is given, then answers commands until EOF."""
-    # A signal to the whole process group is the parent's to handle: it still needs its workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConfig) -> None:
+    """Sends a greeting, attaches to the memory it is given, then answers commands until EOF."""
+    _settle_in(config)
+    envs: list[Env] = []
     try:
-        envs = [make_env() for _ in rows]
-        spec = envs[0].spec
-        pipe.send(spec)
-        memory = {key: SharedMemory(name) for key, name in pipe.recv().items()}
-        views = {
-            key: shared_view(memory[key], count, part) for key, part in spec.observation.items()
-        }
+        make_env = pickle.loads(pickled_make_env)
+        envs.extend(make_env() for _ in range(count))
+        pipe.send(Greeting.of(envs[0]))
+        memory = {key: SharedMemory(name) for key, name in _next(pipe).items()}
+        views = {k: shared_view(memory[k], count, x) for k, x in envs[0].spec.observation.items()}
         pipe.send(None)
         while True:
-            orders = zip(envs, pipe.recv(), rows, strict=True)
-            pipe.send([_obey(env, command, views, row) for env, command, row in orders])
-    except (EOFError, ConnectionError):
-        return
+            commands = _next(pipe)
+            # If the parent is killed while a step hangs inside C code, only the kernel can end it.
+            signal.alarm(math.ceil(2 * config.timeout) + CLOSING_SECONDS)
+            outcomes = obey(envs, commands, views)
+            signal.alarm(0)
+            pipe.send(outcomes)
+    except _Dismissed:
+        pass
     except Exception as error:
         bad_input = isinstance(error, InputError)
         with contextlib.suppress(ConnectionError):
             pipe.send(Failure(str(error) if bad_input else traceback.format_exc(), bad_input))
+    finally:
+        close_all(envs)
 
 
-def _obey(env: Env, command: Command, views: Mapping[str, np.ndarray], row: int) -> Outcome | None:
-    if command is None:
-        return None
-    if isinstance(command, Reset):
-        env.reset(command.seed)
-        outcome = Outcome()
-    else:
-        outcome = env.step(command)
-    if not outcome.diverged:  # else the last sound observation stands
-        for key, value in env.observe().items():
-            views[key][row] = value
-    return outcome
+def obey(envs: Sequence[Env], commands: Sequence[Command], views: Views) -> list[Outcome | None]:
+    outcomes: list[Outcome | None] = [None] * len(envs)
+    for row, (env, command) in enumerate(zip(envs, commands, strict=True)):
+        if command is None:
+            continue
+        if isinstance(command, Reset):
+            env.reset(command.seed)
+        outcomes[row] = outcome = Outcome() if isinstance(command, Reset) else env.step(command)
+        if not outcome.diverged:  # else the last sound observation stands
+            for key, value in env.observe().items():
+                views[key][row] = value
+    return outcomes
+
+
+def close_all(envs: Sequence[Env]) -> None:
+    for env in envs:
+        if hasattr(env, "close"):
+            env.close()
+
+
+def choose_renderer(config: EnvConfig) -> None:
+    """It must come before the first frame."""
+    if config.render_gpu >= 0:
+        os.environ["MUJOCO_EGL_DEVICE_ID"] = str(config.render_gpu)
+
+
+class _Dismissed(Exception):
+    """The parent has closed the pipe. An environment's own EOFError is a failure."""
+
+
+def _next(pipe: Connection) -> Any:
+    try:
+        return pipe.recv()
+    except (EOFError, ConnectionError):
+        raise _Dismissed from None
+
+
+def _settle_in(config: EnvConfig) -> None:
+    # A signal to the whole process group is the parent's to handle: it still needs its workers.
+    # Unlike SIG_IGN, a handler is not passed on to the programs that an environment starts.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator belongs to the learner
+    if "jax" in sys.modules:
+        sys.modules["jax"].config.update("jax_platforms", "cpu")
+    choose_renderer(config)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    time.sleep(CLOSING_SECONDS)
+    os._exit(1)

@@ -28,6 +28,7 @@ class TrainState(flax.struct.PyTreeNode):
     return_spread: jax.Array  # [] running 5-95% range of imagined returns
     seed: jax.Array  # [] uint32
     updates: jax.Array  # [] int32, skipped ones included
+    inherited: jax.Array  # [] int32: updates that the weights had before this run
     skipped: jax.Array  # [] int32: updates dropped as non-finite
     skipped_in_a_row: jax.Array  # [] int32
 
@@ -69,6 +70,7 @@ def _init(agent: Agent, seed: jax.Array) -> TrainState:
         return_spread=jnp.zeros((), jnp.float32),
         seed=seed,
         updates=jnp.zeros((), jnp.int32),
+        inherited=jnp.zeros((), jnp.int32),
         skipped=jnp.zeros((), jnp.int32),
         skipped_in_a_row=jnp.zeros((), jnp.int32),
     )

@@ -63,9 +63,10 @@ def fit_sac(
 def fit_world(
     agent: Agent, state: TrainState, batch: Batch, key: jax.Array
 ) -> tuple[TrainState, Observed, Metrics]:
-    world = state.world.replace(params=agent.world.track(state.world.params, batch, state.updates))
+    age = state.updates + state.inherited
+    world = state.world.replace(params=agent.world.track(state.world.params, batch, age))
     (loss, observed), grads = jax.value_and_grad(agent.world.loss, has_aux=True)(
-        world.params, state.side.params, batch, key, state.updates
+        world.params, state.side.params, batch, key, age
     )
     state = state.replace(world=world.step(agent.optimizer("world"), grads))
     return state, observed, observed.metrics | _summary("world", loss, grads)

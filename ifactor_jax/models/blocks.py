@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 
 from .. import nets
-from ..nets.base import to_pixels, to_unit
 from ..nets.graph import DREAMER_GRAPH, Block, rewarding_count
 from ..nets.rssm import Blocks, Latent
 from ..objectives.kl import gaussian_kl, kl_loss
@@ -18,9 +17,9 @@ from ..records import Array, Batch, EnvSpec, Transition
 from ..settings.schema import Config
 from ..sharding import over_devices
 from .base import Metrics, Observed, Params, apply, net_options
-from .foreground import Foreground
-from .observations import make_decoder, make_encoder
 from .open_loop import follow, forecast, forecast_count
+from .scales import standard_rewards
+from .senses import Senses
 from .staging import posterior_weights, staged
 
 
@@ -36,7 +35,7 @@ class BlockModel:
     """A `WorldModel`. As it stands it is Dreamer's; the other agents' models extend it.
 
     Its parameters are a dict with the Flax variables of each network, by the network's name,
-    and `mean_image` if images are centred.
+    and the statistics of its `Senses`.
     """
 
     rssm_type = nets.BlockRSSM
@@ -49,10 +48,7 @@ class BlockModel:
         model, options = config.model, net_options(config.net, dtype)
         self.config, self.spec, self.options = config, spec, options
         self.rewarding = rewarding_count(self.graph)
-        self.key = "image" if "image" in spec.observation else "vector"
-        self.foreground = Foreground(spec) if model.foreground else None
-        self.encoder = make_encoder(model, spec, options)
-        self.decoder = make_decoder(model, spec, options, self.rewarding, self.shared_mask)
+        self.senses = Senses(model, spec, options, self.rewarding, self.shared_mask)
         one_reads_both = model.foreground and len(self.graph) == 1
         self.rssm = self.rssm_type(
             model.h_sizes,
@@ -76,20 +72,11 @@ class BlockModel:
         steps = jax.tree.map(jnp.asarray, self.spec.zeros(2, 1))
         latent = jax.tree.map(lambda x: jnp.stack([x, x]), self.rssm.initial(1))
         features = self.features(latent)
-        params: dict[str, Any] = {
-            "encoder": self.encoder.init(encoder, steps.observation[self.key]),
-            "rssm": self.rssm.init(rssm, latent, method="prior"),
-            "decoder": self.decoder.init(decoder, latent.features()),
-            "reward": self.head.init(reward, features),
-        }
+        params = self.senses.init(encoder, decoder, steps, latent.features())
+        params["rssm"] = self.rssm.init(rssm, latent, method="prior")
+        params["reward"] = self.head.init(reward, features)
         if self.spec.can_terminate:
             params["continuation"] = self.head.init(continuation, features)
-        if self.config.model.centre_images and self.key == "image":
-            params["mean_image"] = jnp.zeros(self.spec.observation["image"].shape, jnp.float32)
-        if self.foreground:
-            params |= self.foreground.init(
-                jax.random.fold_in(encoder, 1), steps.observation["image"]
-            )
         params |= self.init_more(jax.random.fold_in(reward, 1), latent)
         return params, self.init_side(side, latent, Batch(steps, steps.reward, steps.is_last))
 
@@ -101,17 +88,10 @@ class BlockModel:
         return None
 
     def track(self, params: Params, batch: Batch, updates: jax.Array) -> Params:
-        # Frames of one window are much alike, so the first of each is enough.
-        frames = batch.steps.observation[self.key][0]
-        seen = self.foreground.statistics(frames) if self.foreground else {}
-        if "mean_image" in params:
-            # A ghost of the agent in the mean would hide it from the foreground in its usual pose.
-            frames = self.foreground.cut(params, frames).back if self.foreground else frames
-            seen["mean_image"] = to_unit(frames).mean(0)
-        return params | {k: params[k] + (x - params[k]) / (updates + 1) for k, x in seen.items()}
+        return self.senses.track(params, batch.steps, updates)
 
     def embed(self, params: Params, steps: Transition) -> jax.Array:
-        return apply(self.encoder, params["encoder"], *self.observation(params, steps))
+        return self.senses.embed(params, steps)
 
     def observe(
         self, params: Params, start: Latent, steps: Transition, key: jax.Array
@@ -148,6 +128,8 @@ class BlockModel:
         """Minus the objective per step, without the likelihoods' constants."""
         model, shape = self.config.model, batch.returns.shape
         observe_key, shuffle_key = jax.random.split(key)
+        if model.standardise:
+            batch = standard_rewards(params["scales"], batch)
 
         def of_windows(shared: Any, windows: Any) -> tuple[tuple[Latent, Blocks], Metrics]:
             (params, updates), (steps, noise, blind_noise, weight) = shared, windows
@@ -170,8 +152,8 @@ class BlockModel:
         total = jnp.asarray(sum(weights.get(name, 1.0) * term for name, term in terms.items()))
         metrics = {f"loss/{name}": term for name, term in terms.items()}
         metrics |= {f"kl/block_{i + 1}": block.mean() for i, block in enumerate(kl)}
-        if self.foreground:
-            metrics["foreground/share"] = self.foreground.share(params)
+        if self.senses.foreground:
+            metrics["foreground/share"] = self.senses.foreground.share(params)
         return total, Observed(latent.first(self.rewarding), added.inputs, metrics)
 
     def kl_term(self, kl: Blocks) -> jax.Array:
@@ -219,28 +201,16 @@ class BlockModel:
         noise = self.noise(imagine_key, actions.shape[:2])
         blind = follow(functools.partial(self.imagine, params), last_seen, actions, noise)
         features = jnp.concatenate([seen.features(), blind.features()])
-        frames, length = self.decode(params, features), len(steps.action)
+        frames, length = self.senses.decode(params, features), len(steps.action)
         return frames[:length], jnp.concatenate([frames[:context], frames[length:]])
-
-    def decode(self, params: Params, features: jax.Array) -> jax.Array:
-        """The observations that the features [..., F] of all blocks stand for."""
-        decoded = apply(self.decoder, params["decoder"], features)
-        return (
-            to_pixels(decoded + params.get("mean_image", 0.0)) if self.key == "image" else decoded
-        )
 
     def prediction_losses(
         self, params: Params, latent: Latent, steps: Transition, weight: jax.Array, updates: Array
     ) -> Metrics:
         """Negative log-likelihoods, summed with `weight` [T, B]: unit Gaussians and a Bernoulli."""
         drawn = staged(self.config.model, latent, updates).features()
-        inputs = (drawn, *self.observation(params, steps), weight)
-        error = apply(self.decoder, params["decoder"], *inputs, method="squared_error")
-        terms = self._outcome_losses(params, latent, steps, weight)
-        if not self.foreground:
-            return {self.key: error / 2} | terms
-        action = self.foreground.loss(params, steps, weight)
-        return {"foreground": error.front / 2, "image": error.back / 2, "action": action} | terms
+        terms = self.senses.losses(params, drawn, steps, weight)
+        return terms | self._outcome_losses(params, latent, steps, weight)
 
     def open_loop_losses(
         self, params: Params, latent: Latent, steps: Transition, noise: Blocks, weight: jax.Array
@@ -270,14 +240,6 @@ class BlockModel:
             goes_on = distrax.Bernoulli(apply(self.head, params["continuation"], features))
             terms["continuation"] = -jnp.sum(weight * goes_on.log_prob(~steps.is_terminal))
         return terms
-
-    def observation(self, params: Params, steps: Transition) -> tuple[Any, jax.Array | None]:
-        """The observation, and what the encoder and the decoder subtract from it."""
-        seen: Any = steps.observation[self.key]
-        if self.foreground:
-            seen = self.foreground.cut(params, seen)
-        # The mean is a statistic of the data, which no loss may move.
-        return seen, jax.lax.stop_gradient(params.get("mean_image"))
 
 
 def block_features(latent: Latent, index: int) -> jax.Array:

@@ -21,6 +21,8 @@ class Foreground:
     def __init__(self, spec: EnvSpec) -> None:
         if "image" not in spec.observation:
             raise InputError("model.foreground needs images, not vectors.")
+        if spec.observation["image"].shape[-1] != 3:
+            raise InputError("model.foreground needs one camera, not several.")
         self.net = ColourKey(spec.action_size)
 
     def init(self, key: jax.Array, images: jax.Array) -> dict[str, Any]:

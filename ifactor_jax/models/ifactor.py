@@ -7,10 +7,10 @@ import jax.numpy as jnp
 
 from ..nets import Block, Latent
 from ..nets.graph import GRAPHS
+from ..objectives.mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
 from ..records import Batch
 from .base import Metrics, Params, apply
 from .blocks import BlockModel, SideTerms
-from .mi_terms import MI_NAMES, MICritics, Pairs, mi_gain, mi_pairs
 
 
 class IFactor(BlockModel):

@@ -48,7 +48,7 @@ class TIA(BlockModel):
     def prediction_losses(
         self, params: Params, latent: Latent, steps: Transition, weight: jax.Array, updates: Array
     ) -> Metrics:
-        inputs = (block_features(latent, _DISTRACTOR), *self.observation(params, steps), weight)
+        inputs = (block_features(latent, _DISTRACTOR), *self.senses.target(params, steps), weight)
         error = apply(self.solo, params["solo"], *inputs, method="squared_error")
         terms = super().prediction_losses(params, latent, steps, weight, updates)
         return terms | {"solo_image": error / 2}

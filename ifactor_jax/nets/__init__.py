@@ -2,11 +2,11 @@
 
 from .actor import Actor
 from .conv_images import ConvDecoder, ConvEncoder
-from .critic import MICritic
 from .graph import IFACTOR_GRAPH, Block
 from .mlp import MLP, ScalarHead
 from .patch_images import PatchDecoder, PatchEncoder
 from .rssm import BlockRSSM, Latent
+from .vectors import VectorDecoder, VectorEncoder
 
 __all__ = [
     "IFACTOR_GRAPH",
@@ -17,8 +17,9 @@ __all__ = [
     "ConvDecoder",
     "ConvEncoder",
     "Latent",
-    "MICritic",
     "PatchDecoder",
     "PatchEncoder",
     "ScalarHead",
+    "VectorDecoder",
+    "VectorEncoder",
 ]

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import InputError
 
-_DAMAGE = (EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+DAMAGE = (EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 
 class Header(NamedTuple):
@@ -50,5 +50,5 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}") from error
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"{path} is truncated, damaged or not an .npz file: {error}") from error

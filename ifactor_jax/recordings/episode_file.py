@@ -1,7 +1,7 @@
 """One file of episodes: checking it by its headers, then reading it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,10 @@ from ..errors import InputError
 from . import images
 from .archive import Header, read_arrays
 
-_REQUIRED = ("observation", "action", "reward")
+_REQUIRED = ("action", "reward")
 _FLAGS = ("is_first", "is_last", "is_terminal")
 _KEYS = (*_REQUIRED, *_FLAGS, "latent", "block_sizes")
-_REPLAY_KEY = "observation.image"
+_OBSERVATION_KEYS = ("observation", "observation.image", "observation.vector")  # or a replay's
 
 
 class EpisodeFile:
@@ -23,16 +23,17 @@ class EpisodeFile:
         self.path, self._image_size = path, image_size
         self.pixel_unit = 0  # what `read` multiplied its pixels by
         self._names = {key: key for key in _KEYS if key in headers}
-        if _REPLAY_KEY in headers:
-            self._names.setdefault("observation", _REPLAY_KEY)
-        self._headers = {key: headers[name] for key, name in self._names.items()}
-        self.ignored = headers.keys() - self._names.values()
-        if missing := [key for key in _REQUIRED if key not in self._names]:
+        self._seen = self._observation_names(headers)
+        self._names = self._seen | self._names
+        if missing := [x for x in (*self._seen.values(), *_REQUIRED) if x not in headers]:
             held = ", ".join(headers) or "nothing"
             raise self._refuse(f"it has no {' and no '.join(missing)}. It holds: {held}.")
+        self._headers = {key: headers[name] for key, name in self._names.items()}
+        self.ignored = headers.keys() - self._names.values()
         shape = self._headers["reward"].shape
         self._leading = shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
         self._check_headers()
+        self._check_frames()
 
     @property
     def nbytes(self) -> int:
@@ -43,11 +44,14 @@ class EpisodeFile:
 
     @property
     def pixel_type(self) -> np.dtype:
-        return self._headers["observation"].dtype
+        return self._headers[min(self._seen)].dtype
 
     def describe(self) -> str:
         frame = self._trailing("observation")
         return f"observations of shape {frame}, read as {images.describe(frame)}"
+
+    def describe_actions(self, one_hot: bool) -> str:
+        return "values, made one-hot" if one_hot else "amounts, as they are no integer indices"
 
     def read(self, pixel_unit: int = 0) -> dict[str, np.ndarray]:
         """Arrays [E, T, ...]: "image" or "vector", action, reward, the flags, and true factors.
@@ -59,9 +63,19 @@ class EpisodeFile:
         sizes = arrays.pop("block_sizes", None)
         leading = (1, *self._leading)[-2:]
         arrays = {key: x.reshape(*leading, *self._trailing(key)) for key, x in arrays.items()}
-        flags = _clear_placeholders(arrays)
+        flags = _clear_placeholders(arrays, self._seen)
         for key, array in arrays.items():
             self._check_finite(key, array.reshape(self._headers[key].shape))
+        return self._convert(arrays | flags, sizes, pixel_unit) | flags
+
+    def _observation_names(self, headers: Mapping[str, Header]) -> dict[str, str]:
+        """The name in the file of each array that makes up an observation."""
+        return {"observation": next((x for x in _OBSERVATION_KEYS if x in headers), "observation")}
+
+    def _convert(
+        self, arrays: dict[str, np.ndarray], sizes: np.ndarray | None, pixel_unit: int
+    ) -> dict[str, np.ndarray]:
+        leading = arrays["reward"].shape[:2]
 
         def rows(key: str) -> np.ndarray:
             return arrays[key].reshape(*leading, -1).astype(np.float32)
@@ -79,7 +93,6 @@ class EpisodeFile:
                 raise self._refuse(str(error)) from error
         else:
             read["vector"] = rows("observation")
-        read |= flags
         return read | (self._factors(rows("latent"), sizes) if "latent" in arrays else {})
 
     def _check_headers(self) -> None:
@@ -106,6 +119,8 @@ class EpisodeFile:
                 )
             if 0 in shape:
                 raise self._refuse(f"{key} is empty: its shape is {shape}.")
+
+    def _check_frames(self) -> None:
         frame = self._trailing("observation")
         if len(frame) > 2 and not images.is_image(frame):
             raise self._refuse(
@@ -143,7 +158,9 @@ class EpisodeFile:
         return InputError(f"{self.path}: {cause}")
 
 
-def _clear_placeholders(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _clear_placeholders(
+    arrays: dict[str, np.ndarray], seen: Iterable[str]
+) -> dict[str, np.ndarray]:
     """Zeroes padding, and a NaN in an episode's first action. Returns the flags [E, T].
 
     Padding follows an ending. It is marked as an ending too, or is blank to the end of its row.
@@ -155,7 +172,7 @@ def _clear_placeholders(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     padding = ended & follows_end & ~flags["is_first"]
     for row in np.flatnonzero(follows_end.any(1)):
         start = np.flatnonzero(follows_end[row])[-1]
-        if not np.nan_to_num(arrays["observation"][row, start:]).any():
+        if not any(np.nan_to_num(arrays[key][row, start:]).any() for key in seen):
             padding[row, start:] = True
     for array in arrays.values():
         array[padding] = 0
@@ -166,4 +183,4 @@ def _clear_placeholders(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def holds_episodes(headers: Mapping[str, Header]) -> bool:
     """Whether a file was meant to. One with neither observations nor actions is someone else's."""
-    return any(key in headers for key in ("observation", "action", _REPLAY_KEY))
+    return any(key in headers for key in ("action", *_OBSERVATION_KEYS))

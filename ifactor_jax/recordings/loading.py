@@ -1,22 +1,24 @@
 """A `Recording` from an .npz file, a folder of them, or a run's replay."""
 
+import functools
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
 from ..records import Transition
-from .archive import read_headers
+from .archive import Header, read_headers
 from .episode_file import EpisodeFile, holds_episodes
 from .recording import Recording
 
 Arrays = dict[str, np.ndarray]
+OpenFile = Callable[[Path, Mapping[str, Header]], EpisodeFile]
 
 _MOST_ACTIONS = 256
-_CHUNK = re.compile(r"(\d{9})-(\d{9})\.npz")
+CHUNK = re.compile(r"(\d{9})-(\d{9})\.npz")
 
 
 def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0) -> Recording:
@@ -24,8 +26,12 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
 
     A folder's files are read in the order of their names, with numbers compared by value.
     """
+    return load_with(functools.partial(EpisodeFile, image_size=image_size), path, max_gib)
+
+
+def load_with(open_file: OpenFile, path: Path | str, max_gib: float) -> Recording:
     path = Path(path).expanduser()
-    files = _find_files(path, image_size)
+    files = _find_files(path, open_file)
     size = sum(file.nbytes for file in files)
     _check_size(path, size, max_gib)
     parts = [file.read() for file in files]
@@ -34,7 +40,7 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
         if file.pixel_unit > 1 and file.pixel_type in bright:  # a dark episode, and not one in 0-1
             parts[index] = file.read(pixel_unit=1)
         _check_alike(file.path, parts[index], files[0].path, parts[0])
-    if all(_CHUNK.fullmatch(file.path.name) for file in files):
+    if all(CHUNK.fullmatch(file.path.name) for file in files):
         parts = _join_chunks([file.path for file in files], parts)
     for part in parts:
         part["is_first"][:, 0] = True
@@ -48,11 +54,10 @@ def load_recording(path: Path | str, image_size: int = 64, max_gib: float = 4.0)
         _check_size(path, size + 4 * len(values) * len(flat["action"]), max_gib)
         flat["action"] = (flat["action"][:, None] == values).astype(np.float32)
     flat["action"][flat["is_first"]] = 0
-    key = "image" if "image" in flat else "vector"
-    steps = Transition({key: flat.pop(key)}, *map(flat.pop, Transition._fields[1:]))
+    seen: Arrays = {key: flat.pop(key) for key in ("image", "vector") if key in flat}
+    steps = Transition(seen, *map(flat.pop, Transition._fields[1:]))
     _note(f"{steps.is_first.sum():,} episodes, {len(steps.reward):,} steps, {files[0].describe()}.")
-    kind = "values, made one-hot" if len(values) else "amounts, as they are no integer indices"
-    _note(f"Actions: {steps.action.shape[1]} {kind}.")
+    _note(f"Actions: {steps.action.shape[1]} {files[0].describe_actions(len(values) > 0)}.")
     if ignored := sorted({name for file in files for name in file.ignored}):
         _note(f"Not read: {', '.join(ignored)}. Endings are read from is_terminal and is_last.")
     return Recording(steps, flat, tuple(values.tolist()))
@@ -70,18 +75,18 @@ def _check_size(path: Path, size: int, max_gib: float) -> None:
         )
 
 
-def _find_files(path: Path, image_size: int) -> list[EpisodeFile]:
+def _find_files(path: Path, open_file: OpenFile) -> list[EpisodeFile]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if not path.is_dir():
-        return [EpisodeFile(path, read_headers(path), image_size)]
+        return [open_file(path, read_headers(path))]
     if (path / "config.json").exists() and (path / "replay").is_dir():
         path = path / "replay"
     files = []
     for entry in sorted(path.glob("[!.]*.[nN][pP][zZ]"), key=_natural_order):
         headers = {} if entry.is_dir() else read_headers(entry)
         if holds_episodes(headers):
-            files.append(EpisodeFile(entry, headers, image_size))
+            files.append(open_file(entry, headers))
         else:
             _note(f"Skipping {entry}, which holds only: {', '.join(headers) or 'nothing'}.")
     if not files:

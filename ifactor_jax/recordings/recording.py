@@ -1,12 +1,12 @@
 """Episodes of any lengths, one after another."""
 
 import dataclasses
-import zlib
 from collections.abc import Mapping
 
 import jax
 import numpy as np
 
+from ..checksums import checksum
 from ..records import ArraySpec, EnvSpec, Transition
 
 
@@ -15,7 +15,7 @@ class Recording:
     """NumPy arrays of N steps. `steps.is_first` marks where each episode begins.
 
     Attributes:
-        steps: [N, ...], with one observation: "image" or "vector".
+        steps: [N, ...], with the observation "image", "vector" or both.
         factors: the true factors by name, [N, K] each, for scoring only.
         action_values: the integer that each entry stands for, if the actions were made one-hot.
     """
@@ -37,8 +37,8 @@ class Recording:
 
     @property
     def observation(self) -> np.ndarray:
-        (array,) = self.steps.observation.values()
-        return array
+        """The image, or else the vector."""
+        return self.steps.observation[min(self.steps.observation)]
 
     @property
     def spec(self) -> EnvSpec:
@@ -76,7 +76,4 @@ class Recording:
 
     def fingerprint(self) -> int:
         """A checksum of all that training reads."""
-        checksum = 0
-        for array in jax.tree.leaves(self.steps):
-            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
-        return checksum
+        return checksum(self.steps)

@@ -57,9 +57,11 @@ def sample(ring: Ring, key: jax.Array, batch: int, length: int, discount: float)
     stream, start = jax.random.randint(key, (2, batch), low, high)
     times = start + jnp.arange(length + look_ahead(discount))[:, None]
     slots = times % ring.capacity
+    # An episode that was lost with its environment has no last step.
+    cut = ring.steps.is_first[stream, (times + 1) % ring.capacity] & (times + 1 < ring.written)
     returns, known = stored_returns(
         ring.steps.reward[stream, slots],
-        ring.steps.is_last[stream, slots],
+        ring.steps.is_last[stream, slots] | cut,
         times < ring.written,
         discount,
         length,

@@ -1,15 +1,24 @@
-"""Orbax checkpoints, numbered from 1. Orbax lists only those whose save completed."""
+"""Orbax checkpoints, numbered from 1. Each gets its bare number only once it is complete."""
 
+import contextlib
 import dataclasses
+import json
 import logging
+import shutil
+import tempfile
+import textwrap
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from ..errors import InputError, RunError
+from ..checksums import checksum
+from ..errors import InputError, RunError, warn
+from ..files import writing
 from ..learner.agent import Agent
 from ..learner.state import TrainState, init_state, state_shapes
 from ..models.base import PolicyLatent
@@ -27,51 +36,72 @@ class Checkpoint(NamedTuple):
     latent: PolicyLatent  # of the training environments
     progress: Progress
     scenes: Any = None  # the states of pure environments
+    number: int = 0  # that it was read from
 
 
 def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
     """The replay's chunks that it names must have been written. Unneeded ones are deleted."""
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(checkpoint.state)):
         raise RunError("The weights are no longer finite. The last checkpoint is intact.")
-    items: dict[str, Any] = {
-        "arrays": ocp.args.StandardSave({"state": checkpoint.state, "latent": checkpoint.latent}),
-        "progress": ocp.args.JsonSave(dataclasses.asdict(checkpoint.progress)),
-    }
+    trees = {"arrays": {"state": checkpoint.state, "latent": checkpoint.latent}}
     if checkpoint.scenes is not None:
-        items["scenes"] = ocp.args.StandardSave(checkpoint.scenes._asdict())
+        trees["scenes"] = checkpoint.scenes._asdict()
+    progress = dataclasses.asdict(checkpoint.progress)
+    checksums = {name: checksum(tree) for name, tree in trees.items()}
+    items = ocp.args.Composite(
+        progress=ocp.args.JsonSave(progress),
+        checksums=ocp.args.JsonSave(checksums | {"progress": _json_checksum(progress)}),
+        **{name: ocp.args.StandardSave(tree) for name, tree in trees.items()},
+    )
     try:
-        folder.checkpoints.mkdir(exist_ok=True)
-        with _manager(folder, max_to_keep=keep, cleanup_tmp_directories=True) as manager:
-            manager.save((manager.latest_step() or 0) + 1, args=ocp.args.Composite(**items))
-            kept = [_progress(manager, number) for number in manager.all_steps()]
-        replay_files.delete_others(folder.replay, [chunk for p in kept for chunk in p.chunks])
+        _add(folder, items, keep)
+        if keep:
+            replay_files.delete_others(folder.replay, _needed_chunks(folder))
     except (OSError, ValueError) as error:
         raise RunError(f"Cannot save a checkpoint in {folder.path}: {error}") from error
 
 
-def load(folder: RunFolder, agent: Agent, scenes: Any = None) -> Checkpoint | None:
-    """The newest checkpoint, or None if there is none. Given blank `scenes`, it reads those too."""
+def load(
+    folder: RunFolder,
+    agent: Agent,
+    scenes: Any = None,
+    check: Callable[[Checkpoint], None] = lambda _: None,
+) -> Checkpoint | None:
+    """The newest sound checkpoint, or None if there is none at all.
 
-    def read(manager: ocp.CheckpointManager, number: int) -> Checkpoint:
+    Given blank `scenes`, it reads those too. If `check` raises, that one counts as damaged.
+    """
+
+    def read(number: int) -> Checkpoint:
+        path = folder.checkpoints / str(number)
         shapes = {"state": state_shapes(agent), "latent": agent.world.initial(agent.config.envs)}
-        arrays = _arrays(manager, number, "arrays", shapes)
-        stored = scenes and scenes._replace(**_arrays(manager, number, "scenes", scenes._asdict()))
-        return Checkpoint(arrays["state"], arrays["latent"], _progress(manager, number), stored)
+        progress, arrays = _progress(path), _arrays(path, "arrays", shapes)
+        stored = scenes and scenes._replace(**_arrays(path, "scenes", scenes._asdict()))
+        check(checkpoint := Checkpoint(arrays["state"], arrays["latent"], progress, stored, number))
+        return checkpoint
 
     return _read_newest(folder, read)
 
 
+def set_aside_newer(folder: RunFolder, number: int) -> None:
+    """Moves the damaged checkpoints that `load` passed over out of the way of new ones."""
+    for newer in folder.checkpoint_numbers():
+        if newer > number:
+            folder.damaged.mkdir(exist_ok=True)
+            place = tempfile.mkdtemp(prefix=f"{newer}-", dir=folder.damaged)
+            (folder.checkpoints / str(newer)).replace(place)
+            warn(f"Checkpoint {newer} is now in {place}.")
+
+
 def save_arrays(folder: RunFolder, arrays: dict[str, Any]) -> None:
     """A study's finished model, as nested dicts. It replaces any earlier one."""
-    folder.checkpoints.mkdir(exist_ok=True)
-    with _manager(folder, max_to_keep=1, cleanup_tmp_directories=True) as manager:
-        items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays))
-        manager.save((manager.latest_step() or 0) + 1, args=items)
+    with writing(folder.checkpoints):
+        _add(folder, ocp.args.Composite(arrays=ocp.args.StandardSave(arrays)), keep=1)
 
 
 def load_arrays(folder: RunFolder) -> dict[str, Any]:
-    wanted = ocp.args.Composite(arrays=ocp.args.StandardRestore())
-    arrays = _read_newest(folder, lambda manager, n: manager.restore(n, args=wanted)["arrays"])
+    wanted = ocp.args.StandardRestore()
+    arrays = _read_newest(folder, lambda n: _restore(folder.checkpoints / str(n), "arrays", wanted))
     if arrays is None:
         raise folder.no_checkpoint()
     return arrays
@@ -90,45 +120,82 @@ def require(folder: RunFolder, agent: Agent) -> Checkpoint:
     return checkpoint
 
 
-def env_steps(folder: RunFolder) -> int:
-    """Those of the newest checkpoint, or 0."""
-    progress = _read_newest(folder, _progress)
-    return progress.env_steps if progress else 0
+def _add(folder: RunFolder, items: ocp.args.Composite, keep: int) -> None:
+    """Orbax's manager is not used, since a damaged neighbour would stop it from saving."""
+    numbers = folder.checkpoint_numbers()
+    folder.checkpoints.mkdir(exist_ok=True)
+    for unfinished in folder.checkpoints.glob("[0-9]*.*"):
+        shutil.rmtree(unfinished)
+    with _checkpointer() as checkpointer:
+        checkpointer.save(folder.checkpoints / str(max(numbers, default=0) + 1), items)
+    for old in numbers[keep - 1 :] if keep else []:
+        path = folder.checkpoints / str(old)
+        shutil.rmtree(path.rename(path.with_suffix(".deleted")))  # never half a checkpoint
 
 
-def _read_newest(folder: RunFolder, read: Callable[[ocp.CheckpointManager, int], T]) -> T | None:
-    if not folder.checkpoints.is_dir():
-        return None
-    with _manager(folder, save_root_metadata=False) as manager:
-        number = manager.latest_step()
+def _needed_chunks(folder: RunFolder) -> replay_files.Chunks:
+    needed: replay_files.Chunks = []
+    for number in folder.checkpoint_numbers():
+        with contextlib.suppress(OSError, ValueError, KeyError):  # a damaged one needs none
+            needed += _progress(folder.checkpoints / str(number)).chunks
+    return needed
+
+
+def _read_newest(folder: RunFolder, read: Callable[[int], T]) -> T | None:
+    faults: list[str] = []
+    for number in folder.checkpoint_numbers():
         try:
-            return None if number is None else read(manager, number)
+            found = read(number)
         except Exception as error:  # Orbax and TensorStore raise many types, Exception included
-            raise InputError(
-                f"The checkpoint {folder.checkpoints / str(number)} cannot be read: {error}\n"
-                "If an earlier one is beside it, move this one away to use that."
-            ) from error
+            cause = textwrap.shorten(str(error), 500)
+            faults.append(
+                f"The checkpoint {folder.checkpoints / str(number)} cannot be read: {cause}"
+            )
+            continue
+        if faults:
+            warn("\n".join([*faults, f"Falling back to checkpoint {number}."]))
+        return found
+    if faults:
+        raise InputError("\n".join(faults))
+    return None
 
 
-def _manager(folder: RunFolder, **options: Any) -> ocp.CheckpointManager:
-    """A manager that waits for no other host."""
+def _checkpointer() -> ocp.Checkpointer:
+    """One that waits for no other host."""
     logging.getLogger("absl").setLevel(logging.ERROR)
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(host, {host}, f"host{host}")
-    return ocp.CheckpointManager(
-        folder.checkpoints,
-        options=ocp.CheckpointManagerOptions(
-            create=False, enable_async_checkpointing=False, multiprocessing_options=alone, **options
-        ),
-    )
+    options = ocp.CompositeOptions(multiprocessing_options=alone)
+    handler = ocp.CompositeCheckpointHandler(composite_options=options)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
-def _arrays(manager: ocp.CheckpointManager, number: int, item: str, shapes: T) -> T:
+def _restore(path: Path, item: str, args: Any) -> Any:
+    with _checkpointer() as checkpointer:
+        return checkpointer.restore(path, ocp.args.Composite(**{item: args}))[item]
+
+
+def _arrays(path: Path, item: str, shapes: T) -> T:
     template = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)
-    wanted = ocp.args.Composite(**{item: ocp.args.StandardRestore(template)})
-    return manager.restore(number, args=wanted)[item]
+    arrays = _restore(path, item, ocp.args.StandardRestore(template))
+    _verify(path, item, checksum(arrays))
+    return arrays
 
 
-def _progress(manager: ocp.CheckpointManager, number: int) -> Progress:
-    items = manager.restore(number, args=ocp.args.Composite(progress=ocp.args.JsonRestore()))
-    return Progress.from_json(items["progress"])
+def _progress(path: Path) -> Progress:
+    values = _json(path, "progress")
+    _verify(path, "progress", _json_checksum(values))
+    return Progress.from_json(values)
+
+
+def _json(path: Path, item: str) -> Any:
+    return json.loads((path / item / "metadata").read_bytes())
+
+
+def _json_checksum(values: Any) -> int:
+    return zlib.crc32(json.dumps(values, sort_keys=True).encode())
+
+
+def _verify(path: Path, item: str, found: int) -> None:
+    if _json(path, "checksums")[item] != found:
+        raise ValueError(f"{item} does not match its checksum.")

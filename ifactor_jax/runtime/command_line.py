@@ -52,7 +52,9 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
-    short = [f"--{item.name.partition('.')[2]}"] if item.rule.short else []
+    word = item.name.partition(".")[2]
+    short = dict.fromkeys([f"--{word.replace('_', '-')}", f"--{word}"] if item.rule.short else [])
+    bare: dict[str, Any] = {"nargs": "?", "const": "true"} if item.kind is bool else {}
     default = f" [{show(item.value)}]" if item.value != "" else ""
     parser.add_argument(
         *short,
@@ -61,6 +63,7 @@ def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
         default=argparse.SUPPRESS,
         metavar="|".join(item.rule.choices) or "X",
         help=item.rule.help + default,
+        **bare,
     )
 
 
@@ -89,7 +92,11 @@ def run_command(
     return 0
 
 
-def default_preset() -> str:
-    from .machine import on_cpu  # JAX is slow to import, and --help has no need of it
-
-    return "small" if on_cpu() else "large"
+def add_task_flag(parser: Parser) -> None:
+    """For commands that open a run."""
+    parser.add_argument(
+        "--task",
+        dest="named_task",
+        metavar="MODULE:NAME",
+        help="the run's Gymnasium environment, if it is code of your own",
+    )

@@ -1,15 +1,18 @@
 """Settings in files: a user's TOML, or a run's config.json."""
 
+import codecs
 import dataclasses
 import importlib.metadata
 import json
 import platform
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..files import write_json
+from ..records import EnvSpec
 from ..settings.fields import flatten, parse_all
 from ..settings.schema import Config
 from ..settings.studies import GroupsConfig, SyntheticConfig
@@ -17,18 +20,19 @@ from ..settings.studies import GroupsConfig, SyntheticConfig
 FORMAT_VERSION = 1
 _PACKAGES = (
     *("ifactor-jax", "jax", "jaxlib", "flax", "optax", "chex", "distrax", "tfp-nightly"),
-    *("orbax-checkpoint", "numpy", "mujoco", "dm-control"),
+    *("orbax-checkpoint", "numpy", "mujoco", "dm-control", "gymnasium"),
 )
 _STUDIES = (SyntheticConfig.suite, GroupsConfig.suite)
-_NOT_SETTINGS = ("format_version", "versions", "devices", "resolved")
+_NOT_SETTINGS = ("format_version", "versions", "devices", "resolved", "environment")
 
 
 def read_table(path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = _read_text(path)
         values = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from error
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read settings from {path}: {error}") from error
     if not isinstance(values, dict):
@@ -53,17 +57,27 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} belongs to experiments.{study}, which trains no agent.")
     settings = {name: value for name, value in values.items() if name not in _NOT_SETTINGS}
     try:
-        return parse_all(Config(), flatten(settings))
+        return parse_all(Config(), flatten(Config(), settings))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def write_config(path: Path, config: Any, device: str, resolved: dict[str, Any]) -> None:
+def write_config(
+    path: Path, config: Any, device: str, resolved: dict[str, Any], spec: EnvSpec | None = None
+) -> None:
     """`resolved` records what the automatic settings came to on this device."""
     versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
     head = {"format_version": FORMAT_VERSION, "suite": config.suite}
-    about = {"resolved": resolved, "devices": [device], "versions": versions}
+    about: dict[str, Any] = {"resolved": resolved, "devices": [device], "versions": versions}
+    about |= {"environment": dataclasses.asdict(spec)} if spec else {}
     write_json(path, head | dataclasses.asdict(config) | about)
+
+
+def _read_text(path: Path) -> str:
+    """Windows' editors and PowerShell write a byte-order mark, and at times UTF-16."""
+    data = path.read_bytes()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
 
 
 def _version(package: str) -> str:

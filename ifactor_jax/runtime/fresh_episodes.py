@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from ..envs.suites import Envs, environment, open_envs
+from ..envs.suites import Environment, Envs, open_envs
 from ..envs.worker import Reset
+from ..errors import EnvFailure, InputError
 from ..learner.acting import Weights, act, uniform_actions
 from ..learner.agent import Agent
 from ..recordings.recording import Recording
@@ -15,15 +16,23 @@ from ..records import Transition, split_truth
 
 # By suite: the usual episodes, the most environments, and the most steps of an episode. The
 # cartpole's distractor falls, and then stands still, after about 32 steps.
-_PLAY = {"cartpole": (2000, 250, 32), "dmc": (20, 10, 1001), "robodesk": (20, 10, 1001)}
+_PLAY = {
+    "cartpole": (2000, 250, 32),
+    "dmc": (20, 10, 1001),
+    "robodesk": (20, 10, 1001),
+    "gym": (20, 10, 1001),
+}
 
 
 class FreshEpisodes:
     """Recordings of a policy with half its actions made random. Each has a batch of episodes."""
 
-    def __init__(self, agent: Agent, weights: Weights, episodes: int, seed: int) -> None:
+    def __init__(
+        self, source: Environment, agent: Agent, weights: Weights, episodes: int, seed: int
+    ) -> None:
         usual, most_envs, self._most_steps = _PLAY[agent.config.suite]
-        self._agent, self._weights, self._seed = agent, weights, seed
+        most_envs = 1 if agent.config.env.in_process else most_envs
+        self._source, self._agent, self._weights, self._seed = source, agent, weights, seed
         self._batches = math.ceil((episodes or usual) / most_envs)
         self._envs = math.ceil((episodes or usual) / self._batches)
 
@@ -32,9 +41,15 @@ class FreshEpisodes:
 
     def __iter__(self) -> Iterator[Recording]:
         config, generator = self._agent.config, np.random.default_rng(self._seed)
-        with open_envs(environment(config, scoring=True), self._envs, config.env.workers) as envs:
+        with open_envs(self._source, self._envs, config.env) as envs:
+            if (spec := envs.spec.without_truth()) != self._agent.spec:
+                learned = self._agent.spec.describe()
+                raise InputError(f"The environment has {spec.describe()}, and the run {learned}.")
             for _ in range(self._batches):
-                yield _recording(self._play(envs, generator))
+                steps = self._play(envs, generator)
+                if envs.restarts:
+                    raise EnvFailure("A worker was lost, and with it episodes. The cause is above.")
+                yield _recording(steps)
 
     def _play(self, envs: Envs, generator: np.random.Generator) -> Transition:
         """[S, T, ...], in which an episode that has ended repeats its last step."""

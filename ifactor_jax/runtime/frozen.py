@@ -11,7 +11,7 @@ import numpy as np
 
 from ..envs.base import MakeEnv, Outcome, Split
 from ..envs.dmc import DMC
-from ..envs.suites import Environment, environment
+from ..envs.suites import Environment, Task, environment
 from ..errors import InputError
 from ..learner.agent import make_agent
 from ..learner.state import counter_key
@@ -61,10 +61,10 @@ class Encoded:
         self._tick += 1
 
 
-def source_of(config: Config) -> Environment:
+def source_of(config: Config, task: Task = None) -> Environment:
     """The environment of any online run."""
     if not config.is_sac:
-        return environment(config)
+        return environment(config, task=task)
     if not config.sac.run:
         return functools.partial(DMC, config.task, config.env, pixels=False)
     folder = RunFolder(config.sac.run)
@@ -78,7 +78,6 @@ def source_of(config: Config) -> Environment:
 
 def _load(folder: RunFolder, blocks: tuple[int, ...], spec: EnvSpec) -> Posterior:
     """The first state, and the compiled step of the posterior."""
-    jax.config.update("jax_platforms", "cpu")  # an accelerator belongs to the learner
     placement.enable_compilation_cache()
     agent = make_agent(folder.required_config(), spec)
     world, params = agent.world, checkpoints.require(folder, agent).state.world.params

@@ -13,15 +13,24 @@ from .run import Run
 class FusedLoop(Loop):
     """Its `train_step` is the fused one, so the host only logs, evaluates and saves."""
 
+    def _compile(self) -> None:
+        (run,) = self.runs
+        self.train_step.lower(run.state, self._play(run), np.int32(0)).compile()
+
+    def _play(self, run: Run) -> Play:
+        counters = (np.int32(run.progress.env_steps), np.int32(0), np.float32(0))
+        rest = placement.replicate(
+            (run.collector.latent, run.collector.scenes), self.placement.mesh
+        )
+        return Play(run.replay.ring, *rest, *counters)  # type: ignore[arg-type]
+
     def _advance(self) -> None:
         (run,) = self._active
         collector, progress = run.collector, run.progress
         assert isinstance(collector, PureCollector)
         # Updates that are still owed come first, since something may be waiting for them.
         ahead = 0 if run.updates_owed else schedule.steps_to_rest(run.config, progress.env_steps)
-        counters = (np.int32(progress.env_steps), np.int32(0), np.float32(0))
-        rest = placement.replicate((collector.latent, collector.scenes), self.placement.mesh)
-        play, until = Play(run.replay.ring, *rest, *counters), progress.env_steps + ahead
+        play, until = self._play(run), progress.env_steps + ahead
         with self._timing("learn"):
             state, play, metrics = self.train_step(run.state, play, np.int32(until))
             made = int(state.updates) - run.updates

@@ -16,7 +16,7 @@ from ..models.base import Metrics, PolicyLatent
 from ..records import Array
 from ..replay.ring import Ring, append
 from .pure_collector import Scenes, take_tick
-from .schedule import rounds_earned
+from .schedule import acts_uniformly, rounds_earned
 
 
 class Play(NamedTuple):
@@ -47,7 +47,11 @@ def play_and_learn(
         return has_window & (rounds > state.updates // config.train.round_updates)
 
     def tick(state: TrainState, play: Play) -> Play:
-        inputs = (state.seed, play.ring.written, play.env_steps < config.train.prefill)
+        inputs = (
+            state.seed,
+            play.ring.written,
+            acts_uniformly(config, play.env_steps, state.inherited),
+        )
         before = (play.latent, play.scenes)
         latent, scenes = take_tick(agent, env, rows, Weights.of(state), before, *inputs)
         step = scenes.latest

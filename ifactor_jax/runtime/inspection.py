@@ -7,8 +7,7 @@ from tabulate import tabulate
 
 from ..analysis import analyze, block_latents, write_page
 from ..analysis.findings import Findings
-from ..errors import RunError
-from ..files import write_json
+from ..files import write_json, writing
 from ..settings.studies import AnalysisConfig
 from .latent_files import latent_arrays, write_latents
 from .offline_data import OfflineData
@@ -33,11 +32,9 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
     if config.preset == "debug":
         about += ". This preset only checks the path: its scores and probes mean nothing."
     title = f"{folder.path.parent.name}/{folder.path.name}"
-    try:
+    with writing(folder.analysis):
         page = write_page(folder.analysis, findings, folder.logged(), title, about)
         write_json(folder.analysis / "result.json", {"updates": run.updates} | findings.summary())
-    except OSError as error:
-        raise RunError(f"Cannot write {folder.analysis}: {error}") from error
     _print_summary(findings)
     print(f"Open {page}")
 

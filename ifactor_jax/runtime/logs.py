@@ -2,16 +2,23 @@
 
 import json
 import math
+import os
 import time
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from tensorboardX import SummaryWriter
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
 from ..animations import encode_gif
+from ..files import writing
 from .run_folder import RunFolder
+
+_FLUSH_SECONDS = 10
 
 
 class Logs:
@@ -21,27 +28,27 @@ class Logs:
         self, folder: RunFolder, logged_bytes: int, env_steps: int, clock: str = "env_steps"
     ) -> None:
         """`clock` names the steps, for a study that counts others."""
-        self._clock = clock
-        self._lines = folder.metrics.open("ab")
-        self._lines.truncate(min(logged_bytes, self._lines.tell()))
-        self._path = folder.metrics
-        self._board = SummaryWriter(
-            str(folder.path),
-            purge_step=env_steps + 1,
-            flush_secs=10,
-            max_queue=10_000,  # a full queue would hold training back
-            filename_suffix=f".{time.time_ns()}",  # a quick restart must not overwrite the last
-        )
+        self._clock, self._folder = clock, folder
+        with writing(folder.path):
+            self._lines = folder.metrics.open("ab")
+            self._lines.truncate(min(logged_bytes, self._lines.tell()))
+            # SummaryWriter's thread would die unseen on a full disk, and leave its queue to block.
+            # The suffix keeps a quick restart from overwriting the last file.
+            self._board = EventsWriter(str(folder.path / "events"), f".{time.time_ns()}")
+        self._flushed_at = time.monotonic()
+        # At this marker TensorBoard forgets the steps that were logged after the checkpoint.
+        self._write(env_steps + 1, session_log=SessionLog(status=SessionLog.START))
 
     def scalars(self, env_steps: int, values: Mapping[str, float]) -> None:
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
-        self._lines.write(json.dumps({self._clock: env_steps} | finite).encode() + b"\n")
-        self._lines.flush()
-        for name, value in finite.items():
-            self._board.add_scalar(name, value, env_steps)
+        with writing(self._folder.metrics):
+            self._lines.write(json.dumps({self._clock: env_steps} | finite).encode() + b"\n")
+            self._lines.flush()
+        entries = [Summary.Value(tag=name, simple_value=value) for name, value in finite.items()]
+        self._write(env_steps, summary=Summary(value=entries))
 
     def image(self, env_steps: int, name: str, image: np.ndarray) -> None:
-        self._board.add_image(name, image, env_steps, dataformats="HWC")
+        self._write(env_steps, summary=summary.image(name, image, dataformats="HWC"))
 
     def video(self, env_steps: int, name: str, frames: np.ndarray) -> None:
         """TensorBoard plays a GIF given as an image. Its own `add_video` would need ffmpeg."""
@@ -54,14 +61,22 @@ class Logs:
         image = Summary.Image(
             height=height, width=width, colorspace=channels, encoded_image_string=gif
         )
-        summary = Summary(value=[Summary.Value(tag=name, image=image)])
-        self._board.file_writer.add_summary(summary, env_steps)
+        self._write(env_steps, summary=Summary(value=[Summary.Value(tag=name, image=image)]))
 
     def flush(self) -> int:
         """Returns the length of metrics.jsonl in bytes."""
-        self._board.flush()
-        return self._path.stat().st_size
+        with writing(self._folder.path):
+            self._board.flush()
+            os.fsync(self._lines.fileno())
+            self._flushed_at = time.monotonic()
+            return self._folder.metrics.stat().st_size
 
     def close(self) -> None:
-        self._lines.close()
-        self._board.close()
+        with writing(self._folder.path), self._lines:
+            self._board.close()
+
+    def _write(self, env_steps: int, **contents: Any) -> None:
+        with writing(self._folder.path):
+            self._board.write_event(Event(wall_time=time.time(), step=env_steps, **contents))
+        if time.monotonic() > self._flushed_at + _FLUSH_SECONDS:
+            self.flush()

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 from tqdm import tqdm
 
+from ..errors import EnvFailure
 from . import hosts
 from .bars import progress_bar
 from .collector import Stretch
@@ -38,16 +39,21 @@ class Loop:
         self._active = list(self.runs)
 
     def run(self) -> None:
-        """Trains to the budget. A signal saves and raises `Interrupted`."""
+        """Trains to the budget. A signal, or an environment that fails, saves before it raises."""
+        if self.runs[0].config.steps >= self.runs[0].config.train.prefill:
+            self._compile()  # now, while a signal can still end the process at no cost
         with self._signals, self._progress_bar() as bar:
             try:
                 while self._active:
                     self.turn()
                     self._show(bar)
-            except Interrupted:
+            except (Interrupted, EnvFailure) as error:
+                if isinstance(error, EnvFailure) and hosts.count() > 1:
+                    raise  # the other hosts are not at a point of rest
                 for run in self._active:
                     run.save()
                 self.writer.wait()
+                self._signals.check()  # a cluster's signal may be what ended the environment
                 raise
             self.writer.wait()  # a first signal now must not cost the last checkpoint
 
@@ -61,8 +67,13 @@ class Loop:
             raise Interrupted(number)
         self.writer.check()
         self._active = [run for run in self._active if not self._tend(run)]
-        if self._active:
+        if self._active and not self._hurried():
             self._advance()
+
+    def _compile(self) -> None:
+        first = range(0, self.placement.scan_length, self.placement.scan_length)
+        sources = tuple(next(run.replay.sources(first)) for run in self.runs)
+        self.train_step.lower([run.state for run in self.runs], sources).compile()
 
     def _advance(self) -> None:
         scans = min(map(self._scans_owed, self._active))
@@ -73,9 +84,15 @@ class Loop:
             self._learn(scans - lag)
             return
         runs = [r for r in self._active if self._scans_owed(r) == scans and not r.has_all_steps]
-        for run, stretch in zip(runs, self._collect_while_learning(runs, scans), strict=True):
+        stretches = self._collect_while_learning(runs, scans)
+        failure = next((x.failure for x in stretches if x.failure), None)
+        if failure and hosts.count() > 1:
+            raise failure
+        for run, stretch in zip(runs, stretches, strict=True):
             with self._timing("store"):
                 run.collected(stretch)
+        if failure:
+            raise failure
 
     def _collect_while_learning(self, runs: Sequence[Run], scans: int) -> list[Stretch]:
         with self._timing("store"):
@@ -84,7 +101,10 @@ class Loop:
         with ThreadPoolExecutor(1 + len(runs)) as threads:
             learning = threads.submit(self._learn, scans)
             with self._timing("collect"):
-                stretches = list(threads.map(Run.collect, runs, weights))
+                jobs = [(run, own, self._hurried) for run, own in zip(runs, weights, strict=True)]
+                others = [threads.submit(Run.collect, *job) for job in jobs[1:]]
+                # An environment in this process is stepped by the thread that made it.
+                stretches = [Run.collect(*job) for job in jobs[:1]] + [x.result() for x in others]
             learning.result()
         return stretches
 
@@ -112,8 +132,9 @@ class Loop:
                 run.log_losses()
         if run.evaluation_due():
             with self._timing("evaluate"):
-                # One host of several cannot stop alone.
-                run.evaluate(self._signals.check if hosts.count() == 1 else lambda: None)
+                run.evaluate(self._hurried)
+            if run.evaluation_due():
+                return False
         if run.save_due():
             with self._timing("save"):
                 run.save()
@@ -121,6 +142,10 @@ class Loop:
 
     def _scans_owed(self, run: Run) -> int:
         return run.updates_owed // self.placement.scan_length
+
+    def _hurried(self) -> bool:
+        """One host of several cannot stop alone."""
+        return bool(self._signals.received) and hosts.count() == 1
 
     def _signal(self) -> int:
         """The number of a signal that any host has received, or 0."""

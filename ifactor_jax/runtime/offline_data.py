@@ -2,11 +2,10 @@
 
 import dataclasses
 import json
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..files import write_json
 from ..recordings.loading import load_recording
 from ..recordings.recording import Recording
@@ -58,8 +57,7 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
             "(--held_out)."
         )
     if len(held_out) < _FEW_HELD_OUT:
-        warning = f"Warning: only {len(held_out)} steps are held out, so the scores will be rough."
-        print(warning, file=sys.stderr)
+        warn(f"Only {len(held_out)} steps are held out, so the scores will be rough.")
     fingerprint = recording.fingerprint()
     if folder.has_checkpoint():
         record = DataRecord.read(folder)

@@ -8,7 +8,7 @@ import numpy as np
 from ..learner.agent import Agent
 from ..learner.state import counter_key
 from ..models.base import Params
-from ..records import Transition
+from ..records import Transition, tile_cameras
 from ..seeds import Purpose
 
 _CONTEXT = 5  # steps that the model sees before it predicts
@@ -24,7 +24,7 @@ def prediction_strips(agent: Agent, params: Params, episode: Transition) -> dict
     def strip(frames: jax.Array) -> np.ndarray:
         return np.vstack([np.hstack(list(np.asarray(row)[:, 0])) for row in (true, frames)])
 
-    true = steps.observation["image"]
+    true = tile_cameras(steps.observation["image"])
     return {"reconstruction": strip(reconstructed), "open_loop": strip(predicted)}
 
 

@@ -10,6 +10,7 @@ from ..envs.suites import Environment
 from ..files import write_json
 from ..learner.acting import Weights
 from ..learner.agent import make_agent
+from ..records import tile_cameras
 from ..settings.schema import Config
 from . import checkpoints, placement
 from .evaluation import evaluate, evaluation_envs
@@ -21,10 +22,13 @@ def evaluate_run(source: Environment, config: Config, folder: RunFolder) -> dict
     """Plays the newest checkpoint, and writes returns, video and predictions to `evaluation/`."""
     placement.enable_compilation_cache()
     with evaluation_envs(source, config) as envs:
+        folder.check_spec(envs.spec)
         agent = make_agent(config, envs.spec)
         checkpoint = checkpoints.require(folder, agent)
         weights = placement.for_acting(Weights.of(checkpoint.state))
-        returns, lengths, episode = evaluate(agent, weights, envs)
+        played = evaluate(agent, weights, envs)
+    assert played is not None
+    returns, lengths, episode = played
     result = {
         "env_steps": checkpoint.progress.env_steps,
         "eval_returns": returns,
@@ -37,7 +41,8 @@ def evaluate_run(source: Environment, config: Config, folder: RunFolder) -> dict
     write_json(folder.evaluation / "result.json", result)
     if "image" not in episode.observation:
         return result
-    (folder.evaluation / "video.gif").write_bytes(encode_gif(episode.observation["image"][:, 0]))
+    frames = tile_cameras(episode.observation["image"][:, 0])
+    (folder.evaluation / "video.gif").write_bytes(encode_gif(frames))
     for name, image in prediction_strips(agent, weights.world, episode).items():
         Image.fromarray(image).save(folder.evaluation / f"{name}.png")
     return result

@@ -11,6 +11,11 @@ class Episode:
     index: int = -1  # -1 before the first
     actions: list[list[float]] = dataclasses.field(default_factory=list)
     reward: float = 0.0
+    checksum: int | None = 0  # of its observation at the last save; None if it cannot be replayed
+
+    def abandon(self) -> None:
+        """A resumed run will begin a new episode in its place."""
+        self.actions, self.checksum = [], None
 
 
 @dataclasses.dataclass
@@ -20,6 +25,9 @@ class Progress:
     agent_steps: int = 0
     ticks: int = 0  # a tick is one step of every environment, and one slot of every stream
     diverged: int = 0  # episodes cut by unstable physics
+    restarts: int = 0  # workers that were replaced
+    recorded_ticks: int = 0  # the first ticks, which came from `train.recordings`
+    train_returns: list[float] = dataclasses.field(default_factory=list)  # the latest few
     seconds: float = 0.0
     evaluated_at: int = 0  # env steps
     eval_returns: list[float] = dataclasses.field(default_factory=list)

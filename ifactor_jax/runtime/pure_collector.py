@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..envs.handles import Hurried
 from ..envs.pure import PureEnv, State, advance, blank_states
 from ..learner.acting import Weights, act, uniform_actions
 from ..learner.agent import Agent
@@ -64,15 +66,17 @@ class PureCollector:
     rows: range
     latent: PolicyLatent
     scenes: Scenes
-    episodes: list[Episode] = dataclasses.field(default_factory=list)
 
-    def collect(self, weights: Weights, ticks: range, uniform: bool) -> Stretch:
+    def episodes_to_save(self) -> list[Episode]:
+        return []
+
+    def collect(self, weights: Weights, ticks: range, uniform: bool, hurried: Hurried) -> Stretch:
         steps, tallies, fixed = [], [], (self.agent, self.env, self.rows, weights)
-        for tick in ticks:
+        for tick in itertools.takewhile(lambda _: not hurried(), ticks):
             inputs = ((self.latent, self.scenes), np.uint32(self.seed), tick, uniform)
             self.latent, self.scenes = jax.device_get(take_tick(*fixed, *inputs))
             _, step, rewards = self.scenes
             taken = int((~step.is_first).sum())
             steps.append(step)
             tallies.append(Tally(taken, taken, 0, rewards[step.is_last].tolist()))
-        return Stretch(jax.tree.map(lambda *xs: np.stack(xs, 1), *steps), tallies)
+        return Stretch(steps, tallies)

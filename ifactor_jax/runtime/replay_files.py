@@ -4,19 +4,20 @@ The chunk `START-STOP.npz` holds steps START to STOP - 1 of every stream: one ar
 [S, STOP - START, ...] for each field of `Transition`, with `observation.KEY` for observations.
 """
 
-import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, RunError
-from ..files import replacing
+from ..errors import InputError
+from ..files import PARTIAL, replacing, writing
+from ..recordings.archive import DAMAGE
 from ..records import EnvSpec, Transition
 from .replays import Replay
 
 Chunks = list[list[int]]
 
+_PATTERN = "[0-9]" * 9 + "-*.npz*"
 _CHUNK_BYTES = 2**27  # bounds the memory that saving and loading take
 
 
@@ -31,12 +32,10 @@ def plan_chunks(replay: Replay, saved: Chunks) -> tuple[Chunks, Chunks]:
 
 
 def write_chunk(folder: Path, chunk: list[int], steps: Transition) -> None:
-    try:
+    with writing(path := _path(folder, chunk)):
         folder.mkdir(exist_ok=True)
-        with replacing(_path(folder, chunk)) as file:
+        with replacing(path) as file:
             np.savez(file, allow_pickle=False, **_arrays(steps))
-    except OSError as error:
-        raise RunError(f"Cannot save the replay in {folder}: {error}") from error
 
 
 def read_chunks(folder: Path, chunks: Chunks, spec: EnvSpec, streams: int) -> Iterator[Transition]:
@@ -46,8 +45,15 @@ def read_chunks(folder: Path, chunks: Chunks, spec: EnvSpec, streams: int) -> It
 
 def delete_others(folder: Path, needed: Iterable[list[int]]) -> None:
     keep = {_path(folder, chunk) for chunk in needed}
-    for path in set(folder.glob("[0-9]" * 9 + "-*.npz*")) - keep:
+    for path in set(folder.glob(_PATTERN)) - keep:
         path.unlink()
+
+
+def delete_from(folder: Path, tick: int) -> None:
+    """Deletes what a crash left after the checkpoint that ends at `tick`."""
+    for path in folder.glob(_PATTERN):
+        if int(path.name[:9]) >= tick or path.suffix == PARTIAL:
+            path.unlink()
 
 
 def _path(folder: Path, chunk: list[int]) -> Path:
@@ -67,6 +73,6 @@ def _read(path: Path, into: Transition) -> Transition:
                 if (array.shape, array.dtype) != (target.shape, target.dtype):
                     raise ValueError(f"{name} is {array.dtype} {array.shape}, not {target.shape}")
                 target[...] = array
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, KeyError, *DAMAGE) as error:
         raise InputError(f"The replay file {path} is missing or damaged: {error}") from error
     return into

@@ -43,7 +43,11 @@ class Replay:
         jax.block_until_ready(self.ring)  # else pieces could pile up while a replay is loaded
 
     def read(self, start: int, stop: int) -> Transition:
-        return jax.tree.map(_own_streams, self._read(self.ring, start, stop - start))
+        pieces = [
+            jax.tree.map(_own_streams, self._read(self.ring, start + x.start, x.stop - x.start))
+            for x in _powers_of_two(stop - start, self.ring.capacity)
+        ]
+        return jax.tree.map(lambda *xs: np.concatenate(xs, 1), *pieces)
 
     def sources(self, updates: range) -> Iterator[Source]:
         """What the train step needs for each scan. `updates` lists the scans' first updates."""

@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 
 from ..errors import InputError
+from ..records import EnvSpec
 from ..settings.fields import show, walk
 from ..settings.presets import preset
 from ..settings.schema import Config
@@ -23,6 +24,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.result = self.path / "result.json"
         self.checkpoints = self.path / "checkpoints"
+        self.damaged = self.path / "damaged"
         self.replay = self.path / "replay"
         self.evaluation = self.path / "evaluation"
         self.analysis = self.path / "analysis"
@@ -55,6 +57,23 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no config.json.")
         return config
 
+    def stored_spec(self) -> EnvSpec:
+        """That of an online run's environment."""
+        try:
+            return EnvSpec.from_json(read_table(self.config)["environment"])
+        except (KeyError, TypeError, IndexError, AttributeError) as error:
+            raise InputError(
+                f"{self.config} does not describe an environment: {error!r}"
+            ) from error
+
+    def check_spec(self, spec: EnvSpec) -> None:
+        """Whether the weights saved here fit that environment."""
+        if self.has_checkpoint() and (stored := self.stored_spec()) != spec:
+            raise InputError(
+                f"{self.path} learned in an environment with {stored.describe()}, but this one "
+                f"has {spec.describe()}."
+            )
+
     def stored_result(self) -> dict[str, Any] | None:
         """None until the run has reached its budget."""
         try:
@@ -74,8 +93,13 @@ class RunFolder:
         except ValueError as error:
             raise InputError(f"{self.metrics} is damaged: {error}") from error
 
+    def checkpoint_numbers(self) -> list[int]:
+        """Newest first. An unfinished save still has a suffix on its name."""
+        names = (path.name for path in self.checkpoints.glob("[0-9]*"))
+        return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
     def has_checkpoint(self) -> bool:
-        return any(self.checkpoints.glob("[0-9]*"))
+        return bool(self.checkpoint_numbers())
 
     def no_checkpoint(self) -> InputError:
         return InputError(f"{self.path} has no checkpoint yet.")

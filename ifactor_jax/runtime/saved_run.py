@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..analysis.states import Model, block_latents
-from ..envs.suites import environment, open_envs
+from ..envs.suites import Task, environment
 from ..errors import InputError
 from ..learner.acting import Weights
 from ..learner.agent import Agent, make_agent
 from ..learner.state import TrainState, init_state
 from ..models.blocks import BlockModel
 from ..recordings.recording import Recording
-from ..records import split_truth
 from ..seeds import Purpose, derive
 from ..settings.fields import override
 from ..settings.schema import Config
@@ -36,7 +35,12 @@ class SavedRun(NamedTuple):
 
 
 def load_run(
-    logdir: Path | str, *, episodes: int = 0, seed: int = 0, data: Path | str | None = None
+    logdir: Path | str,
+    *,
+    episodes: int = 0,
+    seed: int = 0,
+    data: Path | str | None = None,
+    make_env: Task = None,
 ) -> SavedRun:
     """Opens the newest checkpoint.
 
@@ -44,19 +48,19 @@ def load_run(
         episodes, seed: of the fresh episodes on each side, for a run that has an environment.
             0 episodes is the usual number. They are played when they are asked for.
         data: where the recordings of an offline run are, if they have moved.
+        make_env: the function that a run of `train` was given, or a run's `module:NAME`.
     """
     folder = RunFolder(logdir)
     config = folder.required_config()
     if config.suite == "offline":
         config = override(config, {"offline.data": str(data or config.offline.data)})
         return with_data(config, folder, load_data(config, folder))
-    with open_envs(environment(config, scoring=True), 1, 1) as envs:
-        spec = dataclasses.replace(envs.spec, observation=split_truth(envs.spec.observation)[0])
-    agent = make_agent(config, spec)
+    source = environment(config, scoring=True, task=make_env)
+    agent = make_agent(config, folder.stored_spec())
     state = checkpoints.require(folder, agent).state
     weights = placement.for_acting(Weights.of(state))
     fit, test = (
-        FreshEpisodes(agent, weights, episodes, derive(seed, Purpose.ANALYSIS, side))
+        FreshEpisodes(source, agent, weights, episodes, derive(seed, Purpose.ANALYSIS, side))
         for side in range(2)
     )
     return SavedRun(*_models(agent, state), fit, test)

@@ -5,7 +5,7 @@ import math
 from ..records import Array
 from ..settings.schema import Config
 
-_MOST_QUIET_TICKS = 512  # bounds the steps that wait on the host, and the wait for a signal
+_MOST_QUIET_TICKS = 512  # bounds the steps that wait on the host
 _SHORT_EPISODE = 10  # agent steps; if episodes average fewer, the replay fills before the budget
 
 
@@ -16,6 +16,11 @@ def rounds_earned(config: Config, env_steps: Array) -> Array:
 
 def updates_earned(config: Config, env_steps: int) -> int:
     return max(0, rounds_earned(config, env_steps)) * config.train.round_updates
+
+
+def acts_uniformly(config: Config, env_steps: Array, inherited: Array) -> Array:
+    """In the prefill, unless the weights have `inherited` updates from another run."""
+    return (env_steps < config.train.prefill) & (inherited == 0)
 
 
 def steps_to_rest(config: Config, env_steps: int) -> int:
@@ -44,8 +49,8 @@ def crossed(every: int, before: int, now: int) -> bool:
 def replay_capacity(config: Config, env_steps: int, can_terminate: bool = False) -> int:
     """Slots per stream for `env_steps`, within the setting. An episode's first step takes one."""
     per_stream = min(env_steps, config.train.replay_steps) / config.envs
-    episode = config.env.episode_steps
-    if can_terminate:
-        episode = min(episode, _SHORT_EPISODE * config.env.repeat)
+    short = _SHORT_EPISODE * config.env.repeat
+    episode = config.env.episode_steps or short
+    episode = min(episode, short) if can_terminate else episode
     slots_per_episode = math.ceil(episode / config.env.repeat) + 1
     return max(config.train.length, math.ceil(per_stream / episode * slots_per_episode) + 2)

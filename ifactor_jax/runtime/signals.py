@@ -12,7 +12,10 @@ class Interrupted(Exception):
 
 
 class DeferredSignals:
-    """Within it, a first signal waits for `check`. A second one acts as it would without it."""
+    """Within it, a first signal waits for `check`. A second Ctrl-C acts at once.
+
+    A second SIGTERM waits too, since launchers pass on the one that their whole group received.
+    """
 
     def __init__(self) -> None:
         self.received = 0  # the signal's number
@@ -34,4 +37,4 @@ class DeferredSignals:
 
     def _receive(self, number: int, _: object) -> None:
         self.received = number
-        self.__exit__()
+        signal.signal(signal.SIGINT, self._handlers[signal.SIGINT])

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -14,9 +14,11 @@ from ..envs.vector import VectorEnv
 from ..errors import InputError
 from ..files import write_json
 from ..learner.agent import Agent, make_agent
+from ..learner.state import state_shapes
 from ..replay.ring import size_in_bytes
 from ..settings.schema import Config
-from . import checkpoints, hosts, replay_files
+from . import hosts
+from .beginnings import Beginning, find_beginning
 from .checkpoints import Checkpoint
 from .collector import Collector
 from .config_files import write_config
@@ -27,8 +29,8 @@ from .logs import Logs
 from .loop import Loop
 from .machine import GIB
 from .placement import Placement, enable_compilation_cache, place, replicate
-from .progress import Episode, Progress
-from .pure_collector import PureCollector, Scenes
+from .progress import Progress
+from .pure_collector import PureCollector
 from .replays import open_replay
 from .run import Run
 from .run_folder import RunFolder
@@ -61,34 +63,42 @@ def train_seeds(source: Environment, config: Config, folders: Folders) -> dict[i
 def open_loop(source: Environment, config: Config, folders: Folders) -> Iterator[Loop]:
     """The loop of those runs that have not reached the budget, with their workers started."""
     started = time.monotonic()
+    if config.env.in_process and len(folders) > 1:
+        raise InputError("env.in_process has one environment, so it cannot train several --seeds.")
     for seed, folder in folders.items():
         folder.check_resumable(dataclasses.replace(config, seed=seed))
     with contextlib.ExitStack() as stack:
+        # A second process must be refused before it starts an environment, which may be a robot.
+        claimed: list[RunFolder] = []
+        _claim([x for x in folders.values() if x.config.exists()], claimed, stack)
         envs = {seed: _training_envs(source, config, stack) for seed in folders}
         spec = next(iter(envs.values())).spec
-        reached = tuple(map(checkpoints.env_steps, folders.values()))
+        agent = make_agent(config, spec)  # it acts, in float32
+        found = {seed: find_beginning(x, agent, envs[seed]) for seed, x in folders.items()}
+        reached = tuple(one.progress.env_steps for one in found.values())
         _check_hosts_agree(config, reached)
         # A run that was stopped beyond a budget that is now lower keeps all its steps.
         capacity = replay_capacity(config, max(config.steps, *reached), spec.can_terminate)
+        capacity += max(one.progress.recorded_ticks for one in found.values())
         replay_bytes = size_in_bytes(spec, config.envs, capacity)
         placement = place(config, replay_bytes, len(folders), isinstance(source, PureEnv))
-        if hosts.is_leader():
-            for folder in folders.values():
-                stack.enter_context(folder.claim())
+        _claim(folders.values(), claimed, stack)
         enable_compilation_cache()
-        agent = make_agent(config, spec)  # it acts, in float32
         introduce(
             config, f"{config.method} on {config.scene} for {config.steps:,} env steps", placement
         )
-        saved = {seed: _load(source, agent, seed, folder) for seed, folder in folders.items()}
-        placement = placement.resuming(*(int(one.state.updates) for one in saved.values()))
+        if packing := getattr(next(iter(envs.values())), "packing", None):
+            say("reads", packing.observations.describe())
+        placement = placement.resuming(
+            *(int(x.saved.state.updates) for x in found.values() if x.saved)
+        )
         where = " on the host" if placement.replay_on_host else ""
-        say("parameters", f"{next(iter(saved.values())).state.parameter_count():,}")
+        say("parameters", f"{state_shapes(agent).parameter_count():,}")
         slots = f"{config.envs} x {capacity:,} agent steps"
         say("replay", f"{replay_bytes / GIB:.2f} GiB{where} for {slots}")
 
         shared = _Shared(source, agent, placement, capacity, Writer(), started, stack)
-        opened = (shared.open_run(s, f, envs[s], saved.pop(s)) for s, f in folders.items())
+        opened = (shared.open_run(s, f, envs[s], found.pop(s)) for s, f in folders.items())
         runs = [run for run in opened if run is not None]
         if config.steps < config.train.prefill:
             say("", f"Nothing will be learned: train.prefill is {config.train.prefill:,} steps.")
@@ -113,11 +123,11 @@ class _Shared:
     stack: contextlib.ExitStack
 
     def open_run(
-        self, seed: int, folder: RunFolder, envs: VectorEnv | PureEnv, saved: Checkpoint
+        self, seed: int, folder: RunFolder, envs: VectorEnv | PureEnv, found: Beginning
     ) -> Run | None:
         """None if it has reached its budget."""
-        config, progress = dataclasses.replace(self.agent.config, seed=seed), saved.progress
-        resuming = f" (resuming at {progress.env_steps:,} env steps)" if progress.ticks else ""
+        config, progress = dataclasses.replace(self.agent.config, seed=seed), found.progress
+        resuming = f" (resuming at {progress.env_steps:,} env steps)" if found.saved else ""
         say("run folder", f"{folder.path}{resuming}")
         if all(hosts.gather(progress.env_steps >= config.steps and folder.result.exists())):
             say("", "This run has reached its budget. A larger --steps extends it.")
@@ -125,13 +135,15 @@ class _Shared:
         start = progress.chunks[0][0] if progress.chunks else 0
         replay = open_replay(config, envs.spec, self.placement, self.capacity, start)
         rows = hosts.own_rows(config.envs)
-        chunks = replay_files.read_chunks(folder.replay, progress.chunks, envs.spec, config.envs)
-        for chunk in chunks:
-            replay.append(_take_rows(chunk, rows))
+        for steps in found.steps(folder, self.agent):
+            replay.append(_take_rows(steps, rows))
+        saved = found.checkpoint(self.agent, seed)
         collector = _collector(self.agent, seed, envs, rows, saved)
         logs, eval_envs = None, None
         if hosts.is_leader():
-            logs = self.stack.enter_context(_open_logs(config, folder, self.placement, progress))
+            found.clear_leftovers(folder)
+            logs = self._open_logs(config, folder, progress)
+        if hosts.is_leader() and not config.env.in_process:
             eval_envs = evaluation_envs(self.source, config)
             self.stack.push(eval_envs)
         return Run(
@@ -147,6 +159,13 @@ class _Shared:
             started=self.started - progress.seconds,
         )
 
+    def _open_logs(self, config: Config, folder: RunFolder, progress: Progress) -> Logs:
+        about = (self.placement.describe(), self.placement.resolved(), self.agent.spec)
+        write_config(folder.config, config, *about)
+        folder.result.unlink(missing_ok=True)  # it would mark an extended run as finished
+        logs = Logs(folder, progress.logged_bytes, progress.env_steps)
+        return self.stack.enter_context(contextlib.closing(logs))
+
 
 def _training_envs(
     source: Environment, config: Config, stack: contextlib.ExitStack
@@ -154,7 +173,7 @@ def _training_envs(
     count = len(hosts.own_rows(config.envs))
     if isinstance(source, PureEnv):
         return source
-    return stack.enter_context(VectorEnv(source, count, config.env.workers))
+    return stack.enter_context(VectorEnv(source, count, config.env))
 
 
 def _collector(
@@ -180,18 +199,10 @@ def _check_hosts_agree(config: Config, env_steps: tuple[int, ...]) -> None:
         raise InputError("The hosts see different checkpoints. --logdir must be a shared folder.")
 
 
-def _load(source: Environment, agent: Agent, seed: int, folder: RunFolder) -> Checkpoint:
-    """The newest checkpoint, or else the beginning."""
-    count = agent.config.envs
-    scenes = Scenes.blank(source, count) if isinstance(source, PureEnv) else None
-    progress = Progress([] if scenes else [Episode() for _ in range(count)])
-    saved = checkpoints.load(folder, agent, scenes)
-    return saved or checkpoints.beginning(agent, seed, progress, scenes)
-
-
-def _open_logs(
-    config: Config, folder: RunFolder, placement: Placement, progress: Progress
-) -> contextlib.closing[Logs]:
-    write_config(folder.config, config, placement.describe(), placement.resolved())
-    folder.result.unlink(missing_ok=True)  # it would mark an extended run as finished
-    return contextlib.closing(Logs(folder, progress.logged_bytes, progress.env_steps))
+def _claim(
+    folders: Iterable[RunFolder], claimed: list[RunFolder], stack: contextlib.ExitStack
+) -> None:
+    for folder in folders:
+        if hosts.is_leader() and folder not in claimed:
+            stack.enter_context(folder.claim())
+            claimed.append(folder)

@@ -10,10 +10,10 @@ from typing import Any
 
 from ..errors import InputError
 from ..settings.fields import parse_all, split_list
-from ..settings.presets import preset
 from ..settings.schema import Config
 from .allocator import keep_freed_memory
-from .command_line import Parser, default_preset, given_settings
+from .choosing import merged_config
+from .command_line import Parser, given_settings
 from .config_files import read_settings
 from .run_folder import RunFolder
 
@@ -25,7 +25,7 @@ def run_training(parser: Parser, argv: Sequence[str] | None, suite: str = "dmc")
         # Workers import the command's file too, and have no use for JAX.
         from ..envs.suites import environment
 
-        train_and_tell(environment(config), config, folders)
+        train_and_tell(environment(config, task=_named_task(flags, config)), config, folders)
 
 
 def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -> None:
@@ -34,8 +34,10 @@ def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -
     keep_freed_memory()
     for seed, result in train_seeds(source, config, folders).items():
         which = f", seed {seed}" if len(folders) > 1 else ""
-        reached = f"{result['eval_return']:.1f} at {result['env_steps']:,} env steps"
-        print(f"Evaluation return {reached}{which}.")
+        score = "Finished, without evaluation,"
+        if result["eval_return"] is not None:
+            score = f"Evaluation return {result['eval_return']:.1f}"
+        print(f"{score} at {result['env_steps']:,} env steps{which}.")
 
 
 def add_run_flags(parser: Parser, default_folder: str) -> None:
@@ -76,33 +78,28 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
     named = _named_folders(flags.logdir, seeds) if flags.logdir else []
     config = chosen_config(flags, suite, named)
     if not config.task:
-        raise InputError("Name a task, such as --task=cheetah_run.")
+        example = "CartPole-v1" if suite == "gym" else "cheetah_run"
+        raise InputError(f"Name a task, such as --task={example}.")
     seeds = seeds or [config.seed]
-    names = [dataclasses.replace(config, seed=seed).run_name for seed in seeds]
-    folders = named or [RunFolder(Path("runs", config.scene, name)) for name in names]
+    folders = named or [
+        RunFolder(dataclasses.replace(config, seed=x).default_folder) for x in seeds
+    ]
     return config, dict(zip(seeds, folders, strict=True))
 
 
 def chosen_config(flags: argparse.Namespace, suite: str, named: Sequence[RunFolder]) -> Config:
-    """Flags override the config file, which overrides the run in --logdir or else the preset.
-
-    Only a folder that the user `named` lends its settings: a trial in the default one must not
-    change what a later, plainer command means.
-    """
+    """Flags override the config file, which overrides the run in --logdir or else the preset."""
     given = (read_settings(flags.config) if flags.config else {}) | given_settings(flags)
     if flags.preset != "auto":
         given["preset"] = flags.preset
-    if given.get("env.videos"):  # later commands may start in another folder
-        given["env.videos"] = str(Path(given["env.videos"]).expanduser().resolve())
-    stored = next(filter(None, (folder.stored_settings() for folder in named)), {})
-    for origin, settings in ((flags.config, given), (flags.logdir, stored)):
-        if settings.get("suite", suite) != suite:
-            raise InputError(f"{origin} belongs to experiments.{settings['suite']}, not {suite}.")
-    name = given.get("preset") or stored.get("preset") or default_preset()
-    # These choose the other settings' defaults, so a stored run with other ones lends nothing.
-    choosing = ("preset", "agent", "model.factorization", "env.distractor")
-    alike = all(stored.get(x) == given[x] for x in choosing if x in given)
-    return preset(name, (stored if alike else {}) | given | {"suite": suite})
+    return merged_config(given, suite, named, str(flags.config))
+
+
+def _named_task(flags: argparse.Namespace, config: Config) -> str | None:
+    """The task if the user wrote it, in a flag or in TOML. A config.json may be anyone's."""
+    in_toml = flags.config and flags.config.suffix.lower() != ".json"
+    named = "task" in flags or (in_toml and "task" in read_settings(flags.config))
+    return config.task if named else None
 
 
 def _seeds(flags: argparse.Namespace) -> list[int]:

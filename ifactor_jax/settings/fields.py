@@ -1,7 +1,12 @@
 """Documented, checked fields for frozen dataclasses, and access to them by dotted name."""
 
+import ast
+import contextlib
 import dataclasses
+import json
 import math
+import os
+import re
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
@@ -24,6 +29,8 @@ class Rule:
     entries: int | None = None  # the length of a list; None for any but zero
     may_change: bool = False  # on resuming a run
     short: bool = False  # it also has a flag without its section's name
+    table: bool = False  # it holds keyword arguments, as JSON text
+    path: bool = False  # it names a file or a folder
 
 
 def setting(default: T, help: str, **rule: Any) -> T:
@@ -47,12 +54,12 @@ def walk(config: Any, prefix: str = "") -> Iterator[Setting]:
             yield Setting(prefix + field.name, value, field.type, field.metadata["rule"])
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested tables as one table with dotted names."""
-    flat: dict[str, Any] = {}
-    for name, value in values.items():
-        nested = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+def flatten(config: Any, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one table with dotted names, down to the settings of `config`."""
+    known, flat = {item.name for item in walk(config)}, dict[str, Any]()
+    for key, value in values.items():
+        nested = (name := f"{prefix}{key}") not in known and isinstance(value, Mapping)
+        flat |= flatten(config, value, f"{name}.") if nested else {name: value}
     return flat
 
 
@@ -71,6 +78,10 @@ def parse_all(config: Any, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def parse(item: Setting, value: Any) -> Any:
+    if item.rule.table:
+        return _parse_table(item.name, value)
+    if item.rule.path and isinstance(value, os.PathLike):
+        return os.fspath(value)
     if typing.get_origin(item.kind) is not tuple:
         return _parse_one(item, item.kind, value)
     entries = split_list(value) if isinstance(value, str) else value
@@ -92,6 +103,28 @@ def show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:g}"
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _parse_table(name: str, value: Any) -> str:
+    """From a mapping, JSON, or `a=1,b=text`. Equal tables give equal text."""
+    try:
+        table = value
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            table = _literal(value)
+        elif isinstance(value, str):
+            pairs = [x.split("=", 1) for x in re.split(r",\s*(?=\w+\s*=)", value) if x.strip()]
+            table = {key.strip(): _literal(text) for key, text in pairs}
+        return json.dumps({**table}, sort_keys=True) if table else ""
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a=1,b=text or a JSON object, not {value!r}.") from None
+
+
+def _literal(text: str) -> Any:
+    """A value in JSON's or Python's notation, or else the text itself."""
+    for read in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return read(text.strip())
+    return text.strip()
 
 
 def _parse_one(item: Setting, kind: type, value: Any) -> Any:

@@ -48,6 +48,7 @@ class ModelConfig:
         1, "the rest is seen and drawn at every nth row and column, which is quicker", least=1
     )
     centre_images: bool = setting(True, "subtract the mean training image from every image")
+    standardise: bool = setting(False, "bring vectors and rewards of any scale to a size near 1")
     embedding: int = setting(192, "width of the encoder's output and decoder's input", least=1)
     head: tuple[int, ...] = setting((128,), "hidden widths of reward and continuation", least=1)
     betas: tuple[float, ...] = setting((1.0, 1.0, 2.0, 2.0), "KL weight of each block", least=0)

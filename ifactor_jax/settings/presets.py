@@ -98,10 +98,15 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
     given = parse_all(Config(), overrides or {})
     suite, distractor = given.get("suite", "dmc"), given.get("env.distractor", "none")
     values = {
+        "suite": suite,
         **_PRESETS.get(name, {}),
         **suites.changes(suite, name),
         **suites.distractor_changes(name, given),
     }
+    if given.get("env.in_process"):
+        values["envs"] = 1
+    if given.get("train.recordings"):
+        values["train.prefill"] = 0
     agent, model = given.get("agent", "ifactor"), override(Config(), values).model
     blocks = agents.block_count(agent, given.get("model.factorization", "xy"))
     values |= agents.derived(agent, model, blocks)

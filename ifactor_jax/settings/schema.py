@@ -6,15 +6,16 @@ step is `env.repeat` env steps.
 
 import dataclasses
 import math
+import re
 
 from ..errors import InputError
 from . import agents
-from .environments import CartpoleConfig, EnvConfig, OfflineConfig, SACConfig
+from .environments import CartpoleConfig, EnvConfig, GymConfig, OfflineConfig, SACConfig
 from .fields import parse, setting, show, walk
 from .learning import MIConfig, ModelConfig, NetConfig, PolicyConfig, TIAConfig
 
 PRESET_NAMES = ("small", "large", "paper", "debug")
-SUITES = ("dmc", "cartpole", "robodesk", "offline", "sac")
+SUITES = ("dmc", "cartpole", "robodesk", "gym", "offline", "sac")
 AGENTS = ("ifactor", "dreamer", "denoised_mdp", "tia")
 MOST_SEED = 2**32 - 1
 
@@ -24,6 +25,16 @@ class TrainConfig:
     batch: int = setting(16, "windows per update", least=1)
     length: int = setting(16, "agent steps per window", least=2)
     prefill: int = setting(2000, "env steps of uniform actions before the first update", least=0)
+    recordings: str = setting(
+        "",
+        "episodes that the replay starts with: .npz files, or a run folder",
+        may_change=True,
+        short=True,
+        path=True,
+    )
+    init_from: str = setting(
+        "", "a run whose weights this one starts from", may_change=True, short=True, path=True
+    )
     round_steps: int = setting(200, "env steps per round", least=1)
     round_updates: int = setting(20, "updates after the prefill and after each round", least=1)
     scan_length: int = setting(
@@ -32,6 +43,9 @@ class TrainConfig:
     clip: float = setting(100.0, "limit on each optimiser's gradient norm", above=0)
     replay_steps: int = setting(
         1_000_000, "env steps that the replay keeps at most", least=1, may_change=True
+    )
+    salvage: bool = setting(
+        False, "resume without a damaged replay file and all older ones", may_change=True
     )
     max_skips: int = setting(
         20,
@@ -66,7 +80,7 @@ class TrainConfig:
 class OutputConfig:
     log_every: int = setting(1000, "env steps between logged losses", least=1, may_change=True)
     save_every: int = setting(10_000, "env steps between checkpoints", least=1, may_change=True)
-    keep: int = setting(2, "checkpoints to keep", least=1, may_change=True)
+    keep: int = setting(2, "checkpoints to keep; 0 for all", least=0, may_change=True, short=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +88,12 @@ class EvalConfig:
     every: int = setting(10_000, "env steps between evaluations", least=1, may_change=True)
     episodes: int = setting(10, "episodes per evaluation", least=1, may_change=True)
     seed: int = setting(1841, "seed of those episodes", least=0, most=MOST_SEED, may_change=True)
+    max_steps: int = setting(
+        10_000,
+        "agent steps at which an episode is cut, if env.episode_steps is 0",
+        least=1,
+        may_change=True,
+    )
     footage: str = setting(
         "held_out",
         "the clips that evaluation and analysis play",
@@ -86,7 +106,9 @@ class EvalConfig:
 @dataclasses.dataclass(frozen=True)
 class Config:
     suite: str = setting("dmc", "the command that trains the run", choices=SUITES)
-    task: str = setting("", "Control Suite task, as domain_task")
+    task: str = setting(
+        "", "a Control Suite domain_task; for gym an ID, module:ID or module:function"
+    )
     preset: str = setting("small", "the preset these settings start from", choices=PRESET_NAMES)
     agent: str = setting("ifactor", "the world model", choices=AGENTS)
     steps: int = setting(
@@ -100,6 +122,7 @@ class Config:
     seed: int = setting(0, "seed of weights, episodes and batches", least=0, most=MOST_SEED)
     env: EnvConfig = EnvConfig()
     cartpole: CartpoleConfig = CartpoleConfig()
+    gym: GymConfig = GymConfig()
     offline: OfflineConfig = OfflineConfig()
     sac: SACConfig = SACConfig()
     net: NetConfig = NetConfig()
@@ -127,14 +150,9 @@ class Config:
                 f"model.open_loop is {self.model.open_loop}, but must be below train.length, "
                 f"{self.train.length}."
             )
-        if self.env.distractor != "none" and not self.env.recolour:
-            raise InputError("A distractor needs env.recolour, which tells the background apart.")
-        if self.env.videos and self.suite == "dmc" and self.env.distractor == "none":
-            raise InputError("--videos needs a --distractor that plays them, such as video.")
+        self._check_environment()
         if self.is_sac and not self.policy.slow_value:
             raise InputError("SAC needs a policy.slow_value above 0, for its target networks.")
-        if self.suite == "cartpole" and self.env.repeat != 1:
-            raise InputError(f"The cartpole's env.repeat must be 1, not {self.env.repeat}.")
         window = self.envs * self.env.repeat * self.train.length
         for name, steps in (("steps", self.steps), ("train.replay_steps", self.train.replay_steps)):
             if steps < window:
@@ -151,6 +169,11 @@ class Config:
     def scene(self) -> str:
         """The task, with its distractor if it has one."""
         return self.task + ("" if self.env.distractor == "none" else f"-{self.env.distractor}")
+
+    @property
+    def default_folder(self) -> str:
+        scene = re.sub(r"[^\w.-]+", "-", self.scene)
+        return f"runs/{scene}/{self.run_name}"
 
     @property
     def method(self) -> str:
@@ -178,6 +201,19 @@ class Config:
         """Without a policy nothing is collected, and rounds end at every log and at the budget."""
         offline = math.gcd(self.offline.updates, self.offline.log_every)
         return self.train.round_updates if self.has_policy else offline
+
+    def _check_environment(self) -> None:
+        env = self.env
+        if env.distractor != "none" and not env.recolour:
+            raise InputError("A distractor needs env.recolour, which tells the background apart.")
+        if env.videos and self.suite == "dmc" and env.distractor == "none":
+            raise InputError("--videos needs a --distractor that plays them, such as video.")
+        if self.suite == "cartpole" and env.repeat != 1:
+            raise InputError(f"The cartpole's env.repeat must be 1, not {env.repeat}.")
+        if not env.episode_steps and self.suite != "gym":
+            raise InputError("env.episode_steps must be at least 1, except for a Gymnasium task.")
+        if env.in_process and self.envs != 1:
+            raise InputError(f"env.in_process has one environment, so envs cannot be {self.envs}.")
 
     def _check_blocks(self) -> None:
         model = self.model

@@ -92,6 +92,17 @@ _ROBODESK_BETAS: Mapping[str, Any] = {
     "mi.lambdas": (0.1, 0.1),
 }
 
+_GYM: Mapping[str, Any] = {"env.repeat": 1, "env.episode_steps": 0, "model.standardise": True}
+
+_GYM_RECIPE: Mapping[str, Any] = {
+    **_GYM,
+    "train.prefill": 1000,
+    "train.round_steps": 100,
+    "policy.horizon": 15,
+    "policy.entropy": 1e-3,
+    "eval.every": 5000,
+}
+
 _SAC: Mapping[str, Any] = {
     "env.repeat": 2,
     "net.activation": "relu",
@@ -156,6 +167,12 @@ _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
             "output.log_every": 40,
         },
     },
+    "gym": {
+        "small": {**_GYM_RECIPE, "steps": 20_000},
+        "large": _GYM_RECIPE,
+        "paper": _GYM,
+        "debug": _GYM,
+    },
     "sac": {"small": _SAC_SMALL, "large": _SAC_FULL, "paper": _SAC_FULL, "debug": _SAC},
     "offline": {
         "small": _OFFLINE,
@@ -168,20 +185,25 @@ _CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 # Names, and sections that end in a dot.
 _UNUSED = {
     "dmc": "cartpole. offline. model.vector_weight",
+    "gym": """cartpole. offline. env.camera env.fast_render env.distractor env.recolour env.videos
+        env.tape_frames eval.footage""",
     "sac": """agent cartpole. offline. sac.run sac.updates model. mi. tia. env.episode_steps
         env.image_size env.camera env.fast_render env.distractor env.recolour env.videos
         env.tape_frames policy.distribution policy.horizon policy.starts policy.return_lambda
-        policy.entropy policy.scale_returns train.length""",
+        policy.entropy policy.scale_returns train.length train.init_from train.recordings""",
     "robodesk": """task cartpole. offline. model.vector_weight env.camera env.distractor
         env.recolour""",
     "cartpole": """task offline. env.repeat env.camera env.fast_render env.workers env.distractor
-        env.recolour env.videos env.tape_frames eval.footage
-        model.vector_weight policy.distribution policy.min_std policy.exploration""",
+        env.recolour env.videos env.tape_frames eval.footage env.timeout env.in_process
+        env.render_gpu model.vector_weight policy.distribution policy.min_std policy.exploration""",
     "offline": """task steps envs cartpole. policy. eval. env.repeat env.episode_steps env.camera
         env.fast_render env.workers train.prefill train.round_steps train.round_updates
         train.replay_steps train.replay train.overlap train.devices output.log_every
-        output.save_every env.distractor env.recolour env.videos env.tape_frames""",
+        output.save_every env.distractor env.recolour env.videos env.tape_frames env.timeout
+        env.in_process env.render_gpu train.init_from train.recordings train.salvage
+        model.standardise""",
 }
+_ONLY = {"sac": "sac.", "gym": "gym. eval.max_steps"}
 
 
 def changes(suite: str, preset: str) -> Mapping[str, Any]:
@@ -209,5 +231,5 @@ def distractor_changes(preset: str, given: Mapping[str, Any]) -> Mapping[str, An
 
 
 def uses(suite: str, setting: str) -> bool:
-    unused = _UNUSED[suite].split() + ([] if suite == "sac" else ["sac."])
+    unused = " ".join([_UNUSED[suite], *(x for name, x in _ONLY.items() if name != suite)]).split()
     return setting not in unused and setting.partition(".")[0] + "." not in unused

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ..models.mi_terms import MICritics, Pairs, mi_pairs
 from ..nets import IFACTOR_GRAPH, Latent
+from ..objectives.mi_terms import MICritics, Pairs, mi_pairs
 from ..records import Batch, Transition
 from .windows import Windows
 

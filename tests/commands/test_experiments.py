@@ -1,14 +1,11 @@
 import io
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -94,26 +91,6 @@ def test_another_model_is_refused_and_the_run_is_untouched(trained):
     output = run(*DEBUG, f"--logdir={folder}", "--model.embedding=8", status=2)
     assert "model.embedding: stored 32, now 8" in output
     assert (folder / "config.json").read_text() == before
-
-
-def test_ctrl_c_saves_leaves_no_process_and_the_command_resumes(trained, tmp_path):
-    process = start(*DEBUG, f"--logdir={tmp_path}", "--steps=50000", "--output.save_every=50000")
-    metrics, deadline = tmp_path / "metrics.jsonl", time.monotonic() + 300
-    while not (metrics.exists() and "loss/image" in metrics.read_text()):
-        assert process.poll() is None
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    children = psutil.Process(process.pid).children()
-    os.killpg(process.pid, signal.SIGINT)  # a terminal signals the workers too
-    output, _ = process.communicate(timeout=120)
-    assert process.returncode == 130, output
-    assert "Traceback" not in output
-    _, left = psutil.wait_procs(children, timeout=5)
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
-    stopped = read(tmp_path / "checkpoints/1/progress/metadata")["env_steps"]
-    output = run("experiments.dmc", f"--logdir={tmp_path}", f"--steps={stopped + 200}")
-    assert f"resuming at {stopped:,} env steps" in output
-    assert read(tmp_path / "result.json")["env_steps"] == stopped + 200
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from experiments.groups import main
+from ifactor_jax import load_group_model
 from ifactor_jax.errors import InputError
 from ifactor_jax.groups import discovery, summary, worlds
 from ifactor_jax.groups.baselines import fit_baseline
 from ifactor_jax.groups.compression import Compression
 from ifactor_jax.groups.fitting import Fitter
-from ifactor_jax.runs import load_group_model
 from ifactor_jax.settings.studies import GroupsConfig
 
 SCENES = np.random.default_rng(0).normal(size=(2, 5, 6))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from experiments import analyze, offline
+from ifactor_jax import encode
 from ifactor_jax.errors import InputError
-from ifactor_jax.runs import encode
 
 FLAGS = ("--preset=debug", "--train.batch=16", "--train.length=8", "--model.learning_rate=3e-3")
 EPISODES, LENGTH = 120, 12

@@ -62,7 +62,9 @@ def test_unstable_physics_cuts_the_episode_and_the_next_one_works(tmp_path, monk
 def test_workers_render_after_jax_has_run_and_an_episode_depends_on_its_seed_alone():
     jnp.ones(3).sum().block_until_ready()
     action = np.full(6, 0.5, np.float32)
-    with VectorEnv(functools.partial(dmc.DMC, "walker_walk", CONFIG), 3, workers=2) as envs:
+    with VectorEnv(
+        functools.partial(dmc.DMC, "walker_walk", CONFIG), 3, EnvConfig(workers=2)
+    ) as envs:
         for commands in (
             [Reset(9), None, None],
             [action, None, None],

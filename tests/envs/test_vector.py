@@ -1,19 +1,22 @@
 import functools
 import multiprocessing
+import os
 
 import numpy as np
 import pytest
 from toys import Counter
 
+from ifactor_jax.envs.base import Outcome
 from ifactor_jax.envs.vector import VectorEnv
 from ifactor_jax.envs.worker import Reset
 from ifactor_jax.errors import RunError
+from ifactor_jax.settings.environments import EnvConfig
 
 ACTION = np.array([0.5], np.float32)
 
 
 def test_records_follow_the_time_convention_across_workers():
-    with VectorEnv(Counter, 3, workers=2) as envs:
+    with VectorEnv(Counter, 3, EnvConfig(workers=2)) as envs:
         envs.advance([Reset(0)] * 3)
         envs.advance([ACTION, ACTION, None])
         earlier = envs.latest
@@ -36,10 +39,25 @@ def test_records_follow_the_time_convention_across_workers():
     ("fault", "message"),
     [("raise", "a fault in the environment"), ("die", "exit code 7"), ("hang", "no answer")],
 )
-def test_a_failed_worker_is_named_and_none_is_left(fault, message):
-    with VectorEnv(functools.partial(Counter, fault), 2, workers=2) as envs:
-        envs.advance([Reset(0)] * 2)
-        envs.timeout = 0.2 if fault == "hang" else 60
-        with pytest.raises(RunError, match=f"(?s)worker 1 .*{message}"):
+def test_a_failed_worker_is_replaced_twice_and_then_named(fault, message):
+    config = EnvConfig(workers=2, timeout=1 if fault == "hang" else 60)
+    with VectorEnv(functools.partial(Counter, fault), 2, config) as envs:
+        for restarts in (1, 2):
+            envs.advance([None, Reset(0)])
+            assert envs.advance([Reset(0), ACTION]) == [Outcome(), Outcome(is_last=True, lost=True)]
+            assert envs.restarts == restarts
+        envs.advance([None, Reset(0)])
+        with pytest.raises(RunError, match=f"(?s)3 times.*worker 1 .*{message}"):
             envs.advance([None, ACTION])
     assert not multiprocessing.active_children()
+
+
+def test_a_worker_takes_a_closure_and_is_told_its_renderer(tmp_path):
+    def make_env():
+        chosen = [os.environ[name] for name in ("MUJOCO_EGL_DEVICE_ID", "JAX_PLATFORMS")]
+        env = Counter()
+        env.close = lambda: (tmp_path / "closed").write_text(" ".join(chosen))
+        return env
+
+    VectorEnv(make_env, 1, EnvConfig(render_gpu=3)).close()
+    assert (tmp_path / "closed").read_text() == "3 cpu"

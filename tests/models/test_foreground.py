@@ -66,7 +66,7 @@ def test_the_rewarding_blocks_neither_see_the_background_nor_learn_from_it():
     settings = {"env.image_size": 8, "model.foreground": True, "model.graph": "separate"}
     coarse = {"model.patches": "2", "model.background_stride": 2}
     world = IFactor(preset("debug", settings | coarse | {"mi.lambdas": "0,0"}), SPEC)
-    world.foreground.colours = lambda _: jnp.arange(4096) == colour_index(np.uint8(RED))
+    world.senses.foreground.colours = lambda _: jnp.arange(4096) == colour_index(np.uint8(RED))
     generator = np.random.default_rng(0)
     params, side = jax.tree.map(
         lambda x: generator.normal(0, 0.3, x.shape).astype("f"), jax.eval_shape(world.init, KEY)

@@ -4,7 +4,7 @@ import numpy as np
 import optax
 import pytest
 
-from ifactor_jax.nets import MICritic
+from ifactor_jax.objectives import MIEstimator
 from ifactor_jax.objectives.information import dv_bound, partners, standardise
 
 
@@ -38,7 +38,7 @@ def test_standardising_uses_valid_rows_only():
     np.testing.assert_allclose(got, [-1, 1, 0])
 
 
-CRITIC, ADAM = MICritic((32, 32), norm=False), optax.adam(3e-3)
+CRITIC, ADAM = MIEstimator((32, 32)), optax.adam(3e-3)
 
 
 @jax.jit
@@ -46,8 +46,7 @@ def estimate(correlation):
     def bound(params, key, rows):
         x, other = jax.random.normal(key, (2, rows, 2))
         y = correlation * x + jnp.sqrt(1 - correlation**2) * other
-        scores = CRITIC.apply(params, jnp.stack([x, jnp.roll(x, 1, 0)]), y)
-        return dv_bound(*scores, jnp.ones(rows, bool))
+        return CRITIC.apply(params, x, y, jax.random.fold_in(key, 1))
 
     def step(carry, key):
         params, state = carry
@@ -55,7 +54,7 @@ def estimate(correlation):
         return (optax.apply_updates(params, updates), state), None
 
     keys = jax.random.split(jax.random.key(0), 802)
-    params = CRITIC.init(keys[0], jnp.ones((1, 2)), jnp.ones((1, 2)))
+    params = CRITIC.init(keys[0], jnp.ones((1, 2)), jnp.ones((1, 2)), keys[0])
     (params, _), _ = jax.lax.scan(step, (params, ADAM.init(params)), keys[2:])
     return bound(params, keys[1], 50_000)
 

@@ -35,6 +35,12 @@ def test_returns_do_not_read_past_the_newest_step():
     np.testing.assert_array_equal(batch.returns_known, reward % 100 <= 21)
 
 
+def test_a_return_ends_where_an_episode_was_lost():
+    ring = filled(capacity=10, count=9)
+    batch = sample(ring._replace(steps=ring.steps._replace(is_first=ring.steps.reward == 4)))
+    assert set(np.asarray(batch.returns[batch.steps.reward == 2])) == {2 + 3 / 2}
+
+
 def test_a_batch_does_not_depend_on_spare_capacity():
     chex.assert_trees_all_equal(sample(filled(10, 9)), sample(filled(50, 9)))
 

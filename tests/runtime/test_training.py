@@ -9,7 +9,7 @@ import chex
 import numpy as np
 import pytest
 from runs import AGENT, OFTEN, assert_same_run, contents, logged
-from toys import Counter, Dot, Poisoned, tiny_config
+from toys import Counter, Dot, Faulty, Poisoned, Unrepeatable, tiny_config
 
 from ifactor_jax.errors import InputError, RunError
 from ifactor_jax.learner import train_step
@@ -89,20 +89,78 @@ def test_a_missing_empty_or_truncated_replay_file_is_named(copied, kept_bytes):
         contents(copied)
 
 
-def test_a_damaged_checkpoint_is_named(copied):
-    shutil.rmtree(copied.checkpoints / "4" / "arrays")
-    with pytest.raises(InputError, match="checkpoints/4 cannot be read"):
-        checkpoints.load(copied, AGENT)
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
 
 
-def test_a_failed_save_stops_the_run_and_leaves_the_last_checkpoint(unbroken, copied, monkeypatch):
-    def full_disk(*args, **kwargs):
-        raise OSError("No space left on device")
+def largest_file(folder):
+    return max((x for x in folder.rglob("*") if x.is_file()), key=lambda x: x.stat().st_size)
 
-    monkeypatch.setattr(np, "savez", full_disk)
-    with pytest.raises(RunError, match="No space left"):
-        train(Dot, tiny_config(**OFTEN | {"steps": 420}), copied)
+
+DAMAGE = {
+    "arrays gone": lambda run: shutil.rmtree(run.checkpoints / "4/arrays"),
+    "weights": lambda run: flip_a_bit(largest_file(run.checkpoints / "4/arrays")),
+    "counters": lambda run: flip_a_bit(run.checkpoints / "4/progress/metadata"),
+    "metadata": lambda run: (run.checkpoints / "4/_CHECKPOINT_METADATA").write_text("{"),
+    "its chunk": lambda run: flip_a_bit(max(run.replay.iterdir())),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_newest_checkpoint_falls_back_and_says_so(damage, unbroken, copied, capsys):
+    DAMAGE[damage](copied)
+    copied.result.unlink()
+    train(Dot, tiny_config(**OFTEN), copied)
+    said = capsys.readouterr()
+    assert "checkpoints/4 cannot be read" in said.err
+    assert "resuming at 300" in said.out
+    assert len(list(copied.damaged.iterdir())) == 1
     chex.assert_trees_all_equal(contents(copied)[0], contents(unbroken)[0])
+    assert logged(copied, "loss/image") == logged(unbroken, "loss/image")
+
+
+def test_a_damaged_older_chunk_stops_a_resume_until_it_may_be_dropped(copied, capsys):
+    flip_a_bit(chunk := sorted(copied.replay.iterdir())[1])
+    with pytest.raises(InputError, match=rf"{chunk.name}.*--train\.salvage"):
+        train(Dot, tiny_config(**OFTEN | {"steps": 420}), copied)
+    assert copied.checkpoint_numbers() == [4, 3]
+    train(Dot, tiny_config(**OFTEN | {"steps": 420, "train.salvage": True}), copied)
+    assert chunk.name in capsys.readouterr().err
+    assert checkpoints.load(copied, AGENT).progress.chunks[0][0] == int(chunk.stem[-9:])
+
+
+def test_a_save_writes_only_the_new_steps_and_every_checkpoint_can_be_kept(copied):
+    before = {path: path.stat().st_mtime_ns for path in copied.replay.iterdir()}
+    train(Dot, tiny_config(**OFTEN | {"steps": 420, "output.keep": 0}), copied)
+    (new,) = set(copied.replay.iterdir()) - set(before)
+    assert (~np.load(new)["is_first"]).sum() == 20
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    assert copied.checkpoint_numbers() == [5, 4, 3]
+
+
+def test_a_dead_worker_is_replaced_and_counted(copied, tmp_path):
+    settings = OFTEN | {"steps": 600, "eval.every": 1000, "env.workers": 2}
+    result = train(functools.partial(Faulty, "dies", tmp_path), tiny_config(**settings), copied)
+    assert result["worker_restarts"] == logged(copied, "worker_restarts")[-1][1] >= 1
+    steps = contents(copied)[0][2]
+    assert (steps.is_first[:, 1:] & ~steps.is_last[:, :-1]).sum() == result["worker_restarts"]
+    assert not (steps.is_first & steps.is_last).any()
+
+
+def test_repeated_deaths_save_and_stop_with_the_workers_error(copied):
+    finished = tiny_config(**OFTEN | {"steps": 420})  # its episodes end, and need no replaying
+    train(Dot, finished, copied)
+    with pytest.raises(RunError, match=r"(?s)lost 3 times.*a fault in the environment"):
+        train(functools.partial(Counter, "raise"), tiny_config(**OFTEN | {"steps": 500}), copied)
+    assert checkpoints.load(copied, AGENT).progress.restarts >= 2
+
+
+def test_an_episode_that_does_not_repeat_is_cut_on_resuming(unbroken, copied):
+    ticks = checkpoints.load(unbroken, AGENT).progress.ticks
+    train(Unrepeatable, tiny_config(**OFTEN | {"steps": 410}), copied)
+    assert np.load(next(copied.replay.glob(f"{ticks:09d}-*")))["is_first"][:, 0].all()
 
 
 def test_repeated_non_finite_updates_stop_the_run_and_leave_the_checkpoint(unbroken, copied):
@@ -144,11 +202,6 @@ def test_a_resumed_run_traces_its_train_step_once(copied, monkeypatch):
     assert len(traces) == 1
 
 
-def test_a_folder_in_use_is_refused(copied):
-    with copied.claim(), pytest.raises(InputError, match="Another process"):
-        train(Dot, tiny_config(), copied)
-
-
 def test_a_replay_on_the_host_gives_the_same_run(unbroken, tmp_path):
     folder = RunFolder(tmp_path)
     train(Dot, tiny_config(**OFTEN | {"train.replay": "host"}), folder)
@@ -171,7 +224,7 @@ def test_overlap_collects_during_scans_with_a_policy_one_round_old(tmp_path, mon
     collect, learned, collecting, seen = Run.collect, Run.learned, threading.Event(), []
     scanned = threading.Event()
 
-    def collect_during_a_scan(run, weights):
+    def collect_during_a_scan(run, weights, hurried):
         earned = updates_earned(run.config, run.progress.env_steps)
         seen.append(earned - run._weights[0])
         assert weights is run._weights[1]
@@ -179,7 +232,7 @@ def test_overlap_collects_during_scans_with_a_policy_one_round_old(tmp_path, mon
             collecting.set()
             assert scanned.wait(60)
             scanned.clear()
-        return collect(run, weights)
+        return collect(run, weights, hurried)
 
     def learn_during_collection(run, *args):
         if not run.has_all_steps and run.updates % 10 == 0:
@@ -218,5 +271,5 @@ def test_training_goes_on_while_a_checkpoint_is_written(unbroken, tmp_path, monk
     train(Dot, tiny_config(**OFTEN), folder)
     chex.assert_trees_all_equal(contents(folder)[0], contents(unbroken)[0])
     shutil.rmtree(folder.checkpoints / "4")  # the one before was written long after its time
-    state, _, progress, _ = checkpoints.load(folder, AGENT)
+    state, _, progress, *_ = checkpoints.load(folder, AGENT)
     assert (state.updates, progress.env_steps) == (110, 300)

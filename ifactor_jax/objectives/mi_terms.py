@@ -12,14 +12,15 @@ construction, which would make I3 large without any learning.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ..nets import Block, Latent, MICritic
+from ..nets import IFACTOR_GRAPH, Block, Latent
 from ..nets.graph import rewarding_count
-from ..objectives.information import dv_bound, partners, standardise
-from ..records import Batch
+from ..records import Batch, Transition
+from .information import bound_of_critic, partners, standardise
 
 MI_NAMES = ("reward_relevant", "reward_irrelevant", "action_controllable", "action_uncontrollable")
 
@@ -75,12 +76,46 @@ class MICritics(nn.Module):
 
     @nn.compact
     def __call__(self, all_pairs: Sequence[Pairs]) -> jax.Array:
-        bounds = []
-        for name, pairs in zip(MI_NAMES, all_pairs, strict=True):
-            critic = MICritic(self.hidden, activation=nn.relu, norm=False, name=name)
-            paired, shuffled = critic(pairs.x, pairs.y)
-            bounds.append(dv_bound(paired, shuffled, pairs.valid))
-        return jnp.stack(bounds)
+        named = zip(MI_NAMES, all_pairs, strict=True)
+        return jnp.stack([bound_of_critic(self.hidden, name, *pairs) for name, pairs in named])
+
+
+class MITerms(nn.Module):
+    """A batch of sequences -> lower bounds [4] on I1 .. I4, in nats.
+
+    Train its parameters to raise all four, and the world model to raise `mi_gain` of them.
+
+    Attributes:
+        hidden: widths of each critic's hidden layers.
+        graph: that of the RSSM.
+    """
+
+    hidden: Sequence[int] = (128, 128, 128)
+    graph: Sequence[Block] = IFACTOR_GRAPH
+
+    @nn.compact
+    def __call__(
+        self,
+        latent: Latent,
+        action: jax.Array,
+        returns: jax.Array,
+        is_first: jax.Array,
+        key: jax.Array,
+    ) -> jax.Array:
+        """The gradient reaches `latent` through z alone.
+
+        Args:
+            latent: [T, B, ...], of all blocks.
+            action: [T, B, A], the action that led to each step.
+            returns: [T, B], of the rewards from each step on.
+            is_first: [T, B] bool; no pair reaches across it.
+            key: shuffles the pairs.
+        """
+        chex.assert_equal_shape_prefix([action, returns, is_first, *latent.z], 2)
+        is_last = jnp.roll(is_first, -1, 0)
+        steps = Transition({}, action, returns, is_first, is_last, is_last)
+        batch = Batch(steps, returns, jnp.ones_like(is_first))
+        return MICritics(self.hidden, name="critics")(mi_pairs(self.graph, latent, batch, key))
 
 
 def mi_gain(bounds: jax.Array, lambdas: Sequence[float]) -> jax.Array:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from toys import random_batch
 
-from ifactor_jax.models.mi_terms import mi_gain, mi_pairs
 from ifactor_jax.nets import IFACTOR_GRAPH, Latent
+from ifactor_jax.objectives.mi_terms import mi_gain, mi_pairs
 
 TIME = jnp.arange(5.0).reshape(5, 1, 1)
 # At step t, block i has h = 100 i + t and z = 10 i + t; the action is t / 10.

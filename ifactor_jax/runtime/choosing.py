@@ -1,0 +1,40 @@
+"""One config from a preset, a stored run and what the user gave."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..settings.fields import walk
+from ..settings.presets import preset
+from ..settings.schema import Config
+from .run_folder import RunFolder
+
+# These choose the other settings' defaults, so a stored run with other ones lends nothing.
+_CHOOSING = ("preset", "agent", "model.factorization", "env.distractor")
+
+
+def merged_config(
+    given: Mapping[str, Any], suite: str, named: Sequence[RunFolder], origin: str
+) -> Config:
+    """`given`, which came from `origin`, over the settings of a stored run or else the preset's.
+
+    Only a folder that the user `named` lends its settings: a trial in the default one must not
+    change what a later, plainer command means.
+    """
+    paths = {x.name for x in walk(Config()) if x.rule.path and given.get(x.name)}
+    # Later commands may start in another folder.
+    given = {**given, **{x: str(Path(given[x]).expanduser().resolve()) for x in paths}}
+    stored = next(filter(None, (folder.stored_settings() for folder in named)), {})
+    for source, settings in ((origin, given), (named[0].path if named else "", stored)):
+        if settings.get("suite", suite) != suite:
+            raise InputError(f"{source} belongs to experiments.{settings['suite']}, not {suite}.")
+    name = given.get("preset") or stored.get("preset") or default_preset()
+    alike = all(stored.get(x) == given[x] for x in _CHOOSING if x in given)
+    return preset(name, {**(stored if alike else {}), **given, "suite": suite})
+
+
+def default_preset() -> str:
+    from .machine import on_cpu  # JAX is slow to import, and --help has no need of it
+
+    return "small" if on_cpu() else "large"

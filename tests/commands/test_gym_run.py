@@ -1,0 +1,166 @@
+import functools
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import chex
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from arm import SETTINGS, Unplugged, record
+
+import ifactor_jax
+from examples.gym_wrapper import RewardRelevantBlocks
+from examples.robot import Arm
+from experiments import analyze, evaluate, gym
+from ifactor_jax import InputError, RunError, load_policy
+from ifactor_jax.runtime.run_folder import RunFolder
+
+FORMAT_1 = Path(__file__).parents[1] / "data" / "format_1"
+# These runs end inside the prefill, and so compile no update.
+BRIEF = SETTINGS | {"steps": 40, "train.prefill": 400}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    result = ifactor_jax.train(Arm, SETTINGS, tmp_path_factory.mktemp("gym") / "робот 腕")
+    return RunFolder(result["logdir"])
+
+
+def replay(logdir, name):
+    chunks = sorted(Path(logdir, "replay").iterdir())
+    return np.concatenate([np.load(chunk)[name] for chunk in chunks], 1)
+
+
+def test_a_task_that_needs_a_camera_and_a_raw_sensor_is_learned(trained):
+    # Standing still scores about -5,000, and perfect play about -500.
+    assert trained.stored_result()["eval_return"] > -2000
+
+
+def test_the_loaded_policy_plays_as_well_under_jit_and_vmap(trained):
+    policy = load_policy(trained.path)
+    envs = gymnasium.vector.SyncVectorEnv([lambda: policy.wrap(Arm(10))] * 20)
+    act = jax.jit(jax.vmap(type(policy).act, (None, 0, 0)))
+    state, total = jax.vmap(policy.initial, axis_size=20)(), 0
+    observation, _ = envs.reset(seed=0)
+    for _ in range(10):
+        state, action = act(policy, state, observation)
+        observation, reward, *_ = envs.step(np.asarray(action))
+        total += reward.mean()
+    assert total > -2000
+    assert policy.features(state, [3, 4]).shape == (20, 4 + 2 + 4 + 2)
+    with pytest.raises(InputError, match="vmap takes a batch"):
+        policy.act(policy.initial(), observation)
+    with pytest.raises(InputError, match=r"has vector \[4\], 2 discrete"):
+        policy.wrap(gymnasium.make("CartPole-v1"))
+
+
+def test_the_example_wrapper_hands_on_features_that_hold_the_reward(trained):
+    env, generator = RewardRelevantBlocks(Arm(10), trained.path), np.random.default_rng(0)
+    rows, gaps = [], []
+    for seed in range(40):
+        env.reset(seed=seed)
+        for _ in range(10):
+            features, *_, info = env.step(generator.uniform(-1, 1, 1).astype(np.float32))
+            rows.append([1, *features])
+            gaps.append(info["factors"]["slide"] - info["factors"]["target"])
+    assert features.shape == env.observation_space.shape == (24 + 4 + 8 + 2,)
+    weights = np.linalg.lstsq(rows[:300], gaps[:300])[0]
+    assert np.corrcoef(rows[300:] @ weights, gaps[300:])[0, 1] > 0.9
+
+
+def test_the_factors_in_info_reach_the_analysis(trained):
+    sizes = ["--episodes=40", "--frames=200", "--probe_steps=2"]
+    analyze.main([f"--logdir={trained.path}", "--task=examples.robot:Arm", *sizes])
+    r2 = json.loads((trained.analysis / "result.json").read_text())["r2"]
+    assert set(r2) == {"slide", "target", "lamp"}
+    assert r2["slide"]["1,2"] > 0.6
+
+
+def test_a_stored_task_is_never_imported(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("planted.py").write_text("open('executed', 'w')")
+    config = shutil.copytree(trained.path, Path("run")) / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"task": "planted:Arm"}))
+    for command in (evaluate, analyze, gym):
+        with pytest.raises(InputError, match="never imported"):
+            command.main(["--logdir=run"])
+    with pytest.raises(InputError, match="never imported"):
+        gym.main([f"--config={config}"])
+    load_policy("run")
+    assert "planted" not in sys.modules
+    assert not Path("executed").exists()
+
+
+def test_another_environment_cannot_resume_a_run(trained):
+    with pytest.raises(InputError, match=r"learned in an environment with image \[8, 8, 6\]"):
+        ifactor_jax.train(lambda length: gymnasium.make("CartPole-v1"), {}, trained.path)
+
+
+def test_init_from_starts_with_that_runs_policy_and_a_replay_can_be_handed_on(trained, tmp_path):
+    given = {"train.init_from": trained.path, "train.recordings": trained.path}
+    result = ifactor_jax.train(Arm, BRIEF | given, tmp_path / "next")
+    chex.assert_trees_all_equal(
+        *(load_policy(x).weights for x in (tmp_path / "next", trained.path))
+    )
+    assert (result["updates"], result["env_steps"]) == (0, 40)
+    assert result["eval_returns"] == trained.stored_result()["eval_returns"]
+    theirs, ours = (replay(x, "observation.image") for x in (trained.path, tmp_path / "next"))
+    np.testing.assert_array_equal(ours[:, :-22], theirs)
+    with pytest.raises(InputError, match=r"model\.embedding: there 32, here 8"):
+        ifactor_jax.train(Arm, BRIEF | given | {"model.embedding": 8}, tmp_path / "other")
+    assert not (tmp_path / "other").exists()
+
+
+def test_a_replay_is_prefilled_from_the_robots_own_logs_and_learned_from_at_once(tmp_path):
+    for seed in range(4):
+        record(tmp_path / f"episode {seed}.npz", seed)
+    given = {"train.recordings": tmp_path, "steps": 360, "train.replay_steps": 360}
+    result = ifactor_jax.train(Arm, SETTINGS | given, tmp_path / "run")
+    assert result["updates"] == 10 + 360 // 20 * 10
+    assert replay(tmp_path / "run", "action")[0, :22, 0].tolist() == 2 * [0, *[0.5] * 10]
+    counts = replay(tmp_path / "run", "observation.vector")[1, :3, 0]
+    np.testing.assert_allclose(counts, [40_000, 40_600, 41_200])
+    np.savez(tmp_path / "episode 9.npz", action=np.ones((3, 1)), reward=np.ones(3))
+    with pytest.raises(InputError, match=r"episode 9\.npz: it has no observation\.encoder"):
+        ifactor_jax.train(Arm, SETTINGS | given, tmp_path / "other")
+
+
+def test_a_robot_is_made_once_never_restarted_and_never_made_to_repeat_itself(tmp_path):
+    calls, settings = [], BRIEF | {"env.in_process": True}
+    robot = functools.partial(Unplugged, calls)
+    with pytest.raises(RunError, match="the cable came out"):
+        ifactor_jax.train(robot, settings, tmp_path)
+    episode = ["reset", *["step"] * 10]
+    assert calls == ["make", *episode, *episode, *episode[:7], "close"]
+    stopped = len(calls)
+    result = ifactor_jax.train(robot, settings, tmp_path)
+    assert calls[stopped:] == ["make", *episode, *episode[:6], "close"]
+    assert (result["env_steps"], result["eval_return"], len(result["train_returns"])) == (
+        40,
+        None,
+        3,
+    )
+    assert np.flatnonzero(replay(tmp_path, "is_first")).tolist() == [0, 11, 22, 28, 39]
+
+
+def test_a_run_of_format_1_resumes_whole_and_a_newer_format_is_refused(tmp_path):
+    folder = RunFolder(shutil.copytree(FORMAT_1, tmp_path / "run"))
+    stored, logged = folder.stored_result(), folder.logged()
+    pixels = replay(folder.path, "observation.image")
+    evaluate.main([f"--logdir={folder.path}", "--task=examples.robot:Arm"])
+    again = json.loads((folder.evaluation / "result.json").read_text())
+    assert again["eval_return"] == pytest.approx(stored["eval_return"], rel=0.02)
+    gym.main([f"--logdir={folder.path}", "--task=examples.robot:Arm", "--steps=545"])
+    assert folder.stored_result()["updates"] == stored["updates"] + 20
+    assert folder.logged()[: len(logged)] == logged
+    kept = replay(folder.path, "observation.image")
+    np.testing.assert_array_equal(kept[:, : pixels.shape[1]], pixels)
+    assert not replay(folder.path, "is_first")[:, pixels.shape[1]].any()  # the episodes went on
+
+    config = json.loads(folder.config.read_text())
+    folder.config.write_text(json.dumps(config | {"format_version": 99}))
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
+        load_policy(folder.path)
