@@ -21,10 +21,13 @@ OURS = "ifactor_jax"  # the name of the default path's row
 _CHART_TYPES = (".png", ".svg", ".pdf")
 
 
-def parse(parser: Parser, argv: Sequence[str] | None) -> argparse.Namespace:
-    parser.add_argument("--repeats", type=int, default=5, metavar="N", help="timings of each [5]")
+def parse(parser: Parser, argv: Sequence[str] | None, timed: bool = True) -> argparse.Namespace:
+    """A benchmark that is not `timed` has no repeats and no chart."""
+    parser.set_defaults(repeats=5, chart=None)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows there")
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw them: .png, .svg or .pdf")
+    if timed:
+        parser.add_argument("--repeats", type=int, metavar="N", help="timings of each [5]")
+        parser.add_argument("--chart", type=Path, metavar="FILE", help="as .png, .svg or .pdf")
     parser.add_settings()
     flags = parser.parse(argv)
     if flags.repeats < 1:

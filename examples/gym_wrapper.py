@@ -36,6 +36,6 @@ class RewardRelevantBlocks(gymnasium.Wrapper):
 
 if __name__ == "__main__":
     env = RewardRelevantBlocks(gymnasium.make(sys.argv[2]), sys.argv[1])
-    features, _ = env.reset(seed=0)
+    env.reset(seed=0)
     features, reward, *_ = env.step(env.action_space.sample())  # your agent goes here
     print(f"Your agent sees {len(features)} features, and its first reward is {reward:.2f}.")

@@ -46,13 +46,13 @@ def losses(world: Any, critics: Any, key: jax.Array) -> tuple[jax.Array, jax.Arr
     batch = make_batch(batch_key)
     loss, latent = WorldModel().apply(world, batch, noise_key)
     inputs = (latent, batch["action"], batch["reward"], batch["first"], shuffle_key)
-    bounds = CRITICS.apply(critics, *inputs)
+    bounds: Any = CRITICS.apply(critics, *inputs)
     return loss - mi_gain(bounds, (0.1, 0.1)), bounds
 
 
 def update(carry: Any, key: jax.Array) -> tuple[Any, Any]:
     params, adam = carry
-    (loss, bounds), pull_back = jax.vjp(lambda *both: losses(*both, key), *params)
+    (loss, bounds), pull_back = jax.vjp(lambda x, y: losses(x, y, key), *params)
     # The model lowers its loss. The critics raise every bound, also those that the model lowers.
     grads = pull_back((1.0, jnp.zeros(4)))[0], pull_back((0.0, -jnp.ones(4)))[1]
     changes, adam = ADAM.update(grads, adam)

@@ -39,7 +39,7 @@ class Arm(gymnasium.Env):
         lamp, (front, wrist) = self.np_random.random(), np.zeros((2, 16, 16, 3), np.uint8)
         front[..., 1] = 255 * np.exp(-np.square(np.linspace(-1, 1, 16) - self.target) / 0.1)
         wrist[:4] = 255 * lamp
-        counts = np.float32([40_000 + 5000 * self.slide])
+        counts = np.array([40_000 + 5000 * self.slide], np.float32)
         factors = {"slide": self.slide, "target": self.target, "lamp": lamp}
         return {"front": front, "wrist": wrist, "encoder": counts}, {"factors": factors}
 

@@ -23,6 +23,7 @@ _COMMANDS = {
     "train_step": ("benchmarks", "measure updates per second"),
     "env_steps": ("benchmarks", "measure env steps per second"),
     "end_to_end": ("benchmarks", "measure real training, by phase"),
+    "long_run": ("benchmarks", "measure memory and saving over a long run"),
     "device_check": ("benchmarks", "check and time everything on an accelerator"),
 }
 _USAGE = "usage: ifactor COMMAND [flags]\n\n" + "\n".join(

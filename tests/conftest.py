@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 import threadpoolctl
 
 jax.config.update("jax_num_cpu_devices", 2)  # training takes only the first unless told otherwise
+gc.set_threshold(100_000, 50, 100)  # tracing makes so many objects that collecting them dominates
 
 
 @pytest.fixture(scope="session", autouse=True)

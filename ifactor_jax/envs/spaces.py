@@ -62,7 +62,8 @@ class Observations:
     def describe(self) -> str:
         def form(part: Part) -> str:
             panes = self._panes[part.name]
-            return f"{panes} picture(s)" if panes else f"{spaces.flatdim(part.space)} number(s)"
+            count, unit = (panes, "picture") if panes else (spaces.flatdim(part.space), "number")
+            return f"{count} {unit}" + "s" * (count != 1)
 
         return "; ".join(f"{part.name} as {form(part)}" for part in self.parts)
 

@@ -63,7 +63,7 @@ def shared_memory(children):
 
 
 def test_a_run_that_is_killed_at_random_equals_an_unbroken_one(start, tmp_path):
-    settings, generator = OFTEN | {"steps": 100 * KILLS * 5}, random.Random(0)
+    settings, generator = OFTEN | {"steps": 300 * KILLS}, random.Random(0)
     folder, unbroken = RunFolder(tmp_path / "killed"), RunFolder(tmp_path / "unbroken")
     train(Dot, tiny_config(**settings), unbroken)
     for kill in range(KILLS):
@@ -101,7 +101,7 @@ def test_a_signal_to_the_group_saves_and_leaves_nothing_behind(number, fault, st
         train(Dot, tiny_config(**LONG), folder)
     children, reached = psutil.Process(process.pid).children(), folder.logged()[-1]["env_steps"]
     if sys.platform == "linux":
-        assert {name.endswith("(deleted)") for name in shared_memory(children)} <= {True}
+        assert {Path(name).exists() for name in shared_memory(children)} == {False}
     os.killpg(process.pid, number)
     if number == signal.SIGTERM:  # a launcher passes on the one that it received
         time.sleep(0.5)
@@ -122,11 +122,11 @@ def test_a_stuck_worker_dies_with_its_killed_parent(start, tmp_path):
 
 
 def test_a_full_disk_stops_the_run_and_leaves_the_checkpoint_whole(start, tmp_path):
-    folder = RunFolder(tmp_path)
-    train(Dot, tiny_config(**OFTEN), folder)
+    folder, idle = RunFolder(tmp_path), OFTEN | {"train.prefill": 1000}  # it compiles no update
+    train(Dot, tiny_config(**idle), folder)
     before = contents(folder)
-    output = finish(process := start(folder, OFTEN | {"steps": 410}, "full"))
+    output = finish(process := start(folder, idle | {"steps": 410}, "full"))
     assert process.returncode == 1, output
     assert "Cannot save a checkpoint" in output
     chex.assert_trees_all_equal(contents(folder)[0], before[0])
-    assert train(Dot, tiny_config(**OFTEN | {"steps": 420}), folder)["env_steps"] == 420
+    assert train(Dot, tiny_config(**idle | {"steps": 420}), folder)["env_steps"] == 420

@@ -19,7 +19,7 @@ from ifactor_jax.runtime.command_line import Parser, run_command
 from ifactor_jax.runtime.training_command import run_training
 from toys import Dot
 
-suites.environment = lambda config: Dot
+suites.environment = lambda config, task: Dot
 sys.exit(run_command(lambda argv: run_training(Parser("dot", ""), argv)))
 """
 

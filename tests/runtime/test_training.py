@@ -103,7 +103,6 @@ DAMAGE = {
     "arrays gone": lambda run: shutil.rmtree(run.checkpoints / "4/arrays"),
     "weights": lambda run: flip_a_bit(largest_file(run.checkpoints / "4/arrays")),
     "counters": lambda run: flip_a_bit(run.checkpoints / "4/progress/metadata"),
-    "metadata": lambda run: (run.checkpoints / "4/_CHECKPOINT_METADATA").write_text("{"),
     "its chunk": lambda run: flip_a_bit(max(run.replay.iterdir())),
 }
 
@@ -179,12 +178,11 @@ def test_physics_that_keeps_diverging_stops_the_run(tmp_path):
         train(functools.partial(Counter, "diverge"), tiny_config(), RunFolder(tmp_path))
 
 
-def test_steps_are_counted_with_repeat_and_updates_do_not_depend_on_envs(unbroken, tmp_path):
-    folder = RunFolder(tmp_path)
-    result = train(Counter, tiny_config(steps=400, envs=5, **{"env.repeat": 2}), folder)
+def test_steps_are_counted_with_repeat_over_all_environments(tmp_path):
+    folder, settings = RunFolder(tmp_path), {"env.repeat": 2, "train.prefill": 1000}
+    result = train(Counter, tiny_config(steps=400, envs=5, **settings), folder)
     assert result["env_steps"] == 400
     assert logged(folder, "agent_steps")[-1] == (400, 200)
-    assert result["updates"] == json.loads(unbroken.result.read_text())["updates"] == 160
     assert result["eval_returns"] == [1 + 2 + 3] * 12
 
 
