@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -32,6 +33,11 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error}") from error
+
+
+def natural_order(name: str) -> list[int | str]:
+    """A key that sorts frame2 before Frame10."""
+    return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", name.lower()))]
 
 
 def cache_folder() -> Path:

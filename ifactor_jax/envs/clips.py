@@ -4,7 +4,6 @@ import importlib.metadata
 import itertools
 import math
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..errors import InputError, missing_extra
+from ..files import natural_order
 
 VIDEO_TYPES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"),
@@ -57,7 +57,7 @@ def find_clips(root: Path) -> list[Clip]:
         visited.add(folder.resolve())
         # DAVIS keeps its segmentation masks, which are no footage, in Annotations.
         folders[:] = sorted(x for x in folders if not x.startswith((".", "__", "Annotations")))
-        files = [folder / name for name in sorted(names, key=_by_number) if name[0] != "."]
+        files = [folder / name for name in sorted(names, key=natural_order) if name[0] != "."]
         videos = [file for file in files if file.suffix.lower() in VIDEO_TYPES]
         frames = tuple(file for file in files if file.suffix.lower() in _FRAME_TYPES)
         clips += [Clip(file, (file,)) for file in videos]
@@ -111,8 +111,3 @@ def _video_frames(av: Any, path: Path) -> Iterator[Image.Image]:
             if slot > last or frame.time is None:
                 last = slot
                 yield frame.to_image().rotate(frame.rotation, expand=True)
-
-
-def _by_number(name: str) -> list[str]:
-    """Sorts frame2 before frame10."""
-    return [x.zfill(20) if x.isdigit() else x for x in re.split(r"(\d+)", name.lower())]

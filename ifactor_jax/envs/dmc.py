@@ -1,5 +1,6 @@
 """DeepMind Control Suite tasks, from pixels."""
 
+import os
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -98,6 +99,13 @@ class DMC:
         for name, x in self._env.task.get_observation(self._env.physics).items():
             parts.setdefault("speeds" if "vel" in name else "agent", []).append(np.ravel(x))
         return {name: np.concatenate(x) for name, x in parts.items()}
+
+
+def from_states(task: str, config: EnvConfig) -> DMC:
+    """For a process that renders nothing, and so needs no OpenGL library."""
+    if not config.in_process:
+        os.environ.setdefault("MUJOCO_GL", "off")
+    return DMC(task, config, pixels=False)
 
 
 def locate(task: str, config: EnvConfig, suite: ModuleType) -> tuple[str, str, int]:

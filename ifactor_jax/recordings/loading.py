@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..files import natural_order
 from ..records import Transition
 from .archive import Header, read_headers
 from .episode_file import EpisodeFile, holds_episodes
@@ -83,7 +84,7 @@ def _find_files(path: Path, open_file: OpenFile) -> list[EpisodeFile]:
     if (path / "config.json").exists() and (path / "replay").is_dir():
         path = path / "replay"
     files = []
-    for entry in sorted(path.glob("[!.]*.[nN][pP][zZ]"), key=_natural_order):
+    for entry in sorted(path.glob("[!.]*.[nN][pP][zZ]"), key=lambda x: natural_order(x.name)):
         headers = {} if entry.is_dir() else read_headers(entry)
         if holds_episodes(headers):
             files.append(open_file(entry, headers))
@@ -92,10 +93,6 @@ def _find_files(path: Path, open_file: OpenFile) -> list[EpisodeFile]:
     if not files:
         raise InputError(f"{path} holds no .npz file with observation, action and reward.")
     return files
-
-
-def _natural_order(path: Path) -> list[int | str]:
-    return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", path.name))]
 
 
 def _check_alike(path: Path, part: Arrays, first_path: Path, first: Arrays) -> None:

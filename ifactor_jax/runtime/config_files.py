@@ -1,11 +1,9 @@
 """Settings in files: a user's TOML, or a run's config.json."""
 
-import codecs
 import dataclasses
 import importlib.metadata
 import json
 import platform
-import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -28,7 +26,7 @@ _NOT_SETTINGS = ("format_version", "versions", "devices", "resolved", "environme
 
 def read_table(path: Path) -> dict[str, Any]:
     try:
-        text = _read_text(path)
+        text = path.read_text(encoding="utf-8-sig")
         values = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
@@ -71,13 +69,6 @@ def write_config(
     about: dict[str, Any] = {"resolved": resolved, "devices": [device], "versions": versions}
     about |= {"environment": dataclasses.asdict(spec)} if spec else {}
     write_json(path, head | dataclasses.asdict(config) | about)
-
-
-def _read_text(path: Path) -> str:
-    """Windows' editors and PowerShell write a byte-order mark, and at times UTF-16."""
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
 
 
 def _version(package: str) -> str:

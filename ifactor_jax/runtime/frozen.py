@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..envs.base import MakeEnv, Outcome, Split
-from ..envs.dmc import DMC
+from ..envs.dmc import from_states
 from ..envs.suites import Environment, Task, environment
 from ..errors import InputError
 from ..learner.agent import make_agent
@@ -66,7 +66,7 @@ def source_of(config: Config, task: Task = None) -> Environment:
     if not config.is_sac:
         return environment(config, task=task)
     if not config.sac.run:
-        return functools.partial(DMC, config.task, config.env, pixels=False)
+        return functools.partial(from_states, config.task, config.env)
     folder = RunFolder(config.sac.run)
     if (folder.stored_result() or {}).get("updates") != config.sac.updates:
         raise InputError(f"{folder.path} has been trained further since SAC began on its blocks.")

@@ -77,6 +77,16 @@ def test_workers_render_after_jax_has_run_and_an_episode_depends_on_its_seed_alo
     assert np.abs(used - fresh).mean() < 0.1 < 1 < np.abs(used - other).mean()
 
 
+def test_states_need_no_opengl(monkeypatch):
+    monkeypatch.setenv("__EGL_VENDOR_LIBRARY_FILENAMES", "missing.json")
+    monkeypatch.delenv("MUJOCO_GL", raising=False)
+    with VectorEnv(
+        functools.partial(dmc.from_states, "cartpole_balance", CONFIG), 1, CONFIG
+    ) as envs:
+        envs.advance([Reset(0)])
+        assert envs.latest.observation["vector"][0, 1] == pytest.approx(1, abs=0.01)  # upright
+
+
 def test_a_camera_that_does_not_exist_is_named():
     with pytest.raises(InputError, match="cameras 0 to 1"):
         dmc.DMC("cheetah_run", EnvConfig(camera=5))

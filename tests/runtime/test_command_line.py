@@ -30,9 +30,7 @@ def test_auto_follows_the_device(on_cpu, name, tmp_path, monkeypatch):
     assert folder.path == tmp_path / "runs" / "a_b" / f"{name}-seed3"
 
 
-@pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")]
-)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_flags_beat_the_file_which_beats_the_preset(encoding, newline, tmp_path):
     text = 'preset = "paper"\ntask = "a_b"\nseed = 1\n[model]\nbetas = [2, 2, 0.25, 0.25]\n'
     (tmp_path / "my.toml").write_text(text, encoding, newline=newline)
@@ -74,6 +72,7 @@ def test_a_stored_run_supplies_its_settings(tmp_path):
         ("a.toml", b"seed = 1\nsteps 5", "line 2"),
         ("a.toml", b"seed = 1.5", "seed must be a whole number"),
         ("a.toml", "seed = 1\n# é".encode("latin-1"), "line 2, is not UTF-8"),
+        ("a.toml", "seed = 1".encode("utf-16"), "line 1, is not UTF-8"),
         ("a.json", b"[1]", "table of settings"),
         ("a.json", b'{"format_version": 2}', "format version 2"),
     ],
