@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import nnx
 
@@ -51,14 +52,20 @@ def update(world: WorldModel, critics: nnx.Module, optimizers: tuple, key: jax.A
     return loss, bounds
 
 
-def train(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+@nnx.jit
+def make_models(key: jax.Array) -> tuple:
     rngs, (_, action, reward) = nnx.Rngs(key), make_batch(key)
     states = jax.tree.map(lambda x: jnp.stack([x] * T), RSSM.initial(B))
     world, critics = WorldModel(rngs), nnx.bridge.ToNNX(MITerms(hidden=(16,)), rngs=rngs)
     critics.lazy_init(states, action, reward, IS_FIRST, key)
     optimizers = tuple(nnx.Optimizer(x, optax.adam(1e-2), wrt=nnx.Param) for x in (world, critics))
+    return world, critics, optimizers
+
+
+def train(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    world, critics, optimizers = make_models(key)
     results = [update(world, critics, optimizers, key) for key in jax.random.split(key, 150)]
-    return jax.tree.map(lambda *xs: jnp.stack(xs), *jax.device_get(results))
+    return jax.tree.map(lambda *xs: np.stack(xs), *results)
 
 
 if __name__ == "__main__":

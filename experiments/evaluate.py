@@ -35,6 +35,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     for item in walk(Config()):
         if item.name in ("env.videos", "eval.footage"):
             add_setting(parser, item._replace(value=""))
+    parser.add_argument(
+        "--checkpoint", type=int, metavar="N", help="one that was kept [the newest]"
+    )
     add_task_flag(parser)
     flags = parser.parse(argv)
     folder = RunFolder(flags.logdir)
@@ -43,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from ifactor_jax.runtime.frozen import source_of
     from ifactor_jax.runtime.playback import evaluate_run
 
-    result = evaluate_run(source_of(config, flags.named_task), config, folder)
+    result = evaluate_run(source_of(config, flags.named_task), config, folder, flags.checkpoint)
     print("Returns:", " ".join(f"{value:.0f}" for value in result["eval_returns"]))
     length = statistics.mean(result["eval_lengths"])
     print(f"Mean {result['eval_return']:.1f}, over {length:.1f} env steps.")

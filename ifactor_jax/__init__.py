@@ -7,14 +7,16 @@ from .errors import InputError, RunError
 
 if TYPE_CHECKING:
     from .runtime.groups_run import load_group_model
-    from .runtime.policy import load_policy
-    from .runtime.saved_run import encode, load_run
+    from .runtime.policy import Policy, PolicyState, load_policy
+    from .runtime.saved_run import encode_recordings, load_run
     from .runtime.training_call import train
 
 __all__ = [
     "InputError",
+    "Policy",
+    "PolicyState",
     "RunError",
-    "encode",
+    "encode_recordings",
     "load_group_model",
     "load_policy",
     "load_run",
@@ -23,7 +25,9 @@ __all__ = [
 
 # Each is imported on first use, since workers and `--help` must start without JAX.
 _MODULES = {
-    "encode": "saved_run",
+    "Policy": "policy",
+    "PolicyState": "policy",
+    "encode_recordings": "saved_run",
     "load_group_model": "groups_run",
     "load_policy": "policy",
     "load_run": "saved_run",

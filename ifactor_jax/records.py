@@ -53,16 +53,18 @@ class EnvSpec:
     action_size: int
     can_terminate: bool = False
     discrete: bool = False  # actions are one-hot
+    parts: tuple[str, ...] = ()  # what a Gymnasium environment's arrays and actions mean
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "EnvSpec":
-        parts = {k: ArraySpec(tuple(x[0]), x[1]) for k, x in values["observation"].items()}
-        return cls(**{**values, "observation": parts})
+        shapes = {k: ArraySpec(tuple(x[0]), x[1]) for k, x in values["observation"].items()}
+        return cls(**{**values, "observation": shapes, "parts": tuple(values["parts"])})
 
     def describe(self) -> str:
         seen = " and ".join(f"{k} {list(x.shape)}" for k, x in sorted(self.observation.items()))
         actions = f"{self.action_size} {'discrete' if self.discrete else 'continuous'} actions"
-        return f"{seen}, {actions}" + ", endings" * self.can_terminate
+        details = f" ({'; '.join(self.parts)})" if self.parts else ""
+        return f"{seen}, {actions}" + ", endings" * self.can_terminate + details
 
     def with_observation(self, observation: Mapping[str, ArraySpec]) -> "EnvSpec":
         return dataclasses.replace(self, observation=observation)

@@ -70,11 +70,11 @@ def find_runs(paths: Iterable[Path]) -> list[LoggedRun]:
     runs = []
     for folder in (RunFolder(file.parent) for file in sorted(files)):
         config = None if study_of(read_table(folder.config)) else folder.required_config()
-        if config and config.has_policy:
+        if config and config.has_policy and not config.env.in_process:
             final = (folder.stored_result() or {}).get("eval_return")
             runs.append(LoggedRun(folder.path, config, folder.logged(), final))
         else:
-            print(f"Leaving out {folder.path}, which has no returns.", file=sys.stderr)
+            print(f"Leaving out {folder.path}, which has no evaluations.", file=sys.stderr)
     if not runs:
         raise InputError("None of these runs has an environment, so there are no returns.")
     return runs

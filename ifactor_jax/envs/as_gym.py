@@ -1,18 +1,21 @@
 """An `Env` behind Gymnasium's interface."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 
 from ..records import split_truth, tile_cameras
-from .base import Env
+from ..settings.environments import EnvConfig
+from .base import Env, Outcome
+from .from_gym import FromGym
 from .spaces import spaces_of
 from .worker import close_all
 
 
 class AsGym(gymnasium.Env):
-    """The true factors, if the environment shows any, are in `info["factors"]`."""
+    """One of our own environments. Its true factors are in `info["factors"]`."""
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 25}  # type: ignore[misc]
 
@@ -26,16 +29,12 @@ class AsGym(gymnasium.Env):
         return self._observe()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        spec = self._env.spec
-        action = np.eye(spec.action_size)[int(action)] if spec.discrete else np.clip(action, -1, 1)
-        outcome = self._env.step(np.asarray(action, np.float32))
+        outcome = _step(self._env, action)
         observation, info = self._observe(fresh=not outcome.diverged)
-        terminated = bool(outcome.is_terminal)
-        return observation, outcome.reward, terminated, outcome.is_last and not terminated, info
+        return observation, *_reward_and_endings(outcome), info
 
     def render(self) -> Any:
-        image = self._latest.get("image")
-        return tile_cameras(image) if self.render_mode and image is not None else None
+        return tile_cameras(self._latest["image"]) if self.render_mode else None
 
     def close(self) -> None:
         close_all([self._env])
@@ -44,5 +43,35 @@ class AsGym(gymnasium.Env):
         if fresh:
             self._latest = self._env.observe()
         seen, factors = split_truth({key: np.array(x) for key, x in self._latest.items()})
-        info = getattr(self._env, "info", {}) | ({"factors": factors} if factors else {})
-        return seen if len(seen) > 1 else next(iter(seen.values())), info
+        return _bare(seen), {"factors": factors}
+
+
+class Packed(gymnasium.Wrapper):
+    """A Gymnasium environment with an agent's spaces, action repeat and time limit."""
+
+    def __init__(self, env: gymnasium.Env, config: EnvConfig) -> None:
+        super().__init__(env)
+        self.inner = FromGym(env, config)
+        self.observation_space, self.action_space = spaces_of(self.inner.spec)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self.inner.reset(seed, options)
+        return _bare(self.inner.observe()), self.inner.info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        outcome = _step(self.inner, action)
+        return _bare(self.inner.observe()), *_reward_and_endings(outcome), self.inner.info
+
+
+def _step(env: Env, action: Any) -> Outcome:
+    spec = env.spec
+    action = np.eye(spec.action_size)[int(action)] if spec.discrete else np.clip(action, -1, 1)
+    return env.step(np.asarray(action, np.float32))
+
+
+def _reward_and_endings(outcome: Outcome) -> tuple[float, bool, bool]:
+    return outcome.reward, bool(outcome.is_terminal), outcome.is_last and not outcome.is_terminal
+
+
+def _bare(observation: Mapping[str, np.ndarray]) -> Any:
+    return dict(observation) if len(observation) > 1 else next(iter(observation.values()))

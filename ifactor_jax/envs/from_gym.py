@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, suggest
 from ..settings.environments import EnvConfig, GymConfig
 from .base import Outcome, repeated, shapes_of, truth_of
 from .spaces import Packing
@@ -35,9 +35,9 @@ class FromGym:
                 self.step(np.zeros(self.spec.action_size, np.float32))
             self.spec = self.spec.with_observation(shapes_of(self.observe()))
 
-    def reset(self, seed: int) -> None:
-        self._steps = 0
-        self._take_in(*self._env.reset(seed=seed))
+    def reset(self, seed: int | None, options: Any = None) -> None:
+        self._steps, more = 0, {"options": options} if options else {}
+        self._take_in(*self._env.reset(seed=seed, **more))
 
     def step(self, action: np.ndarray) -> Outcome:
         native = self.packing.actions.unpack(action)
@@ -92,6 +92,11 @@ def _make(task: str, kwargs: dict[str, Any]) -> Any:
             make = getattr(importlib.import_module(module), name, None)
             if callable(make) and name not in gymnasium.registry:
                 return make(**kwargs)
+            if not any(known.startswith(name) for known in gymnasium.registry):
+                near = suggest(name, [*vars(sys.modules[module]), *gymnasium.registry])
+                raise InputError(f"{module} neither defines nor registers {name}.{near}")
         return gymnasium.make(name, **kwargs)
     except (gymnasium.error.Error, ImportError, TypeError) as error:
+        if isinstance(error, TypeError) and "argument" not in str(error):
+            raise  # a fault in the environment's own code, which needs its traceback
         raise InputError(f"Cannot make {task}: {error}") from error

@@ -30,6 +30,7 @@ class Remote:
         self.count, self.name, self._timeout = count, name, config.timeout
         self.views: dict[str, np.ndarray] = {}
         self._memory: dict[str, SharedMemory] = {}
+        self._stuck = False
         try:
             pickled = cloudpickle.dumps(make_env)
         except Exception as error:  # an object's own __reduce__ may raise anything
@@ -73,8 +74,10 @@ class Remote:
 
     def close(self, deadline: float) -> None:
         """After `dismiss`. At the deadline, on the monotonic clock, the process is killed."""
-        self._process.join(max(0, deadline - time.monotonic()))
-        self._process.kill()
+        self._process.join(0 if self._stuck else max(0, deadline - time.monotonic()))
+        assert self._process.pid
+        worker.end_group(self._process.pid)
+        self._process.kill()  # it may not have its own group yet
         self._process.join()
         self.views = {}
         for memory in self._memory.values():
@@ -89,6 +92,7 @@ class Remote:
                 if not self._process.is_alive():  # its children may hold the pipe open
                     raise EOFError
                 if waited >= (min(patience, _WHEN_HURRIED) if hurried() else patience):
+                    self._stuck = True
                     raise EnvFailure(f"{self.name} gave no answer in {waited:g} seconds.")
             reply = self._pipe.recv()
         except (EOFError, OSError):

@@ -59,13 +59,15 @@ class Observations:
                 pieces["vector"].append(np.asarray(spaces.flatten(space, value), np.float32))
         return {key: np.concatenate(arrays, -1) for key, arrays in pieces.items()}
 
-    def describe(self) -> str:
+    def forms(self) -> list[str]:
+        """How each part is read. Run folders store these words, and compare them."""
+
         def form(part: Part) -> str:
             panes = self._panes[part.name]
             count, unit = (panes, "picture") if panes else (spaces.flatdim(part.space), "number")
-            return f"{count} {unit}" + "s" * (count != 1)
+            return f"{part.name} as {count} {unit}" + "s" * (count != 1)
 
-        return "; ".join(f"{part.name} as {form(part)}" for part in self.parts)
+        return list(map(form, self.parts))
 
     def _square(self, pane: np.ndarray) -> np.ndarray:
         picture = Image.fromarray(pane).resize((self._side,) * 2, Image.Resampling.BILINEAR)
@@ -98,6 +100,12 @@ class Actions:
         flat: Any = spaces.flatten_space(space)
         self._low, self._high = flat.low.astype(float), flat.high.astype(float)
         self.size = len(self._low)
+
+    def form(self) -> str:
+        """Run folders store these words, and compare them."""
+        if self.discrete:
+            return f"choices of {self._counts} from {np.ravel(self._start).tolist()}"
+        return "actions in " + ", ".join(map("[{:g}, {:g}]".format, self._low, self._high))
 
     def unpack(self, action: np.ndarray) -> Any:
         """The environment's form of one of the agent's actions."""
@@ -140,7 +148,10 @@ class Packing(NamedTuple):
 
     @property
     def spec(self) -> EnvSpec:
-        return EnvSpec(self.observations.shapes, self.actions.size, True, self.actions.discrete)
+        seen, actions = self
+        return EnvSpec(
+            seen.shapes, actions.size, True, actions.discrete, (*seen.forms(), actions.form())
+        )
 
 
 def spaces_of(spec: EnvSpec) -> tuple[spaces.Space, spaces.Space]:
@@ -187,21 +198,22 @@ def _checked(name: str, space: Any, value: Any) -> np.ndarray:
 
 
 def _pane_count(space: Any) -> int:
-    """0 unless it is an image: a bounded Box with sides of 8 or more, or 32 for a bare matrix."""
+    """0 unless it is an image: a bounded Box with sides of 8 or more, or 32 if not uint8."""
     if not isinstance(space, spaces.Box) or not 2 <= len(space.shape) <= 4 or 0 in space.shape:
         return 0
     if not (np.abs([space.low, space.high], dtype=float) < _UNBOUNDED).all():
         return 0
     panes = _panes(np.empty(space.shape, np.uint8))
-    least = 32 if len(space.shape) == 2 and space.dtype != np.uint8 else 8
+    least = 8 if space.dtype == np.uint8 else 32
     return len(panes) if min(panes[0].shape[:2]) >= least and len(panes) <= _MOST_PANES else 0
 
 
 def _pixels(space: spaces.Box, value: np.ndarray) -> np.ndarray:
-    low, high = float(space.low.min()), float(space.high.max())
-    if value.dtype == np.uint8 and (low, high) == (0, 255):
+    """Each entry by its own limits, since colour and depth may share an array."""
+    if value.dtype == np.uint8 and not space.low.any() and space.high.min() == 255:
         return value
-    return np.rint(255 * np.clip((value - low) / (high - low or 1), 0, 1)).astype(np.uint8)
+    low, span = space.low.astype(np.float32), space.high.astype(np.float32) - space.low
+    return np.rint(255 * np.clip((value - low) / np.where(span, span, 1), 0, 1)).astype(np.uint8)
 
 
 def _panes(image: np.ndarray) -> list[np.ndarray]:

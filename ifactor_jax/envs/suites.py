@@ -41,6 +41,8 @@ def environment(config: Config, scoring: bool = False, task: Task = None) -> Env
                 "file's word. Name it yourself, with --task=MODULE:NAME or make_env."
             )
         return functools.partial(open_gym, task or config.task, config.gym, config.env, scoring)
+    if task:
+        raise InputError(f"Only a Gymnasium run takes an environment, and this is {config.suite}.")
     if config.suite == "dmc":
         make = functools.partial(DMC, config.task, config.env, truth=scoring)
         if config.env.distractor == "none":

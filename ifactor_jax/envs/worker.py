@@ -22,7 +22,7 @@ from ..records import ArraySpec, EnvSpec
 from ..settings.environments import EnvConfig
 from .base import Env, Outcome
 
-CLOSING_SECONDS = 3  # that environments get to close
+CLOSING_SECONDS = 10  # that environments get to close
 
 
 class Reset(NamedTuple):
@@ -53,6 +53,7 @@ def shared_view(memory: SharedMemory, count: int, spec: ArraySpec) -> np.ndarray
 
 def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConfig) -> None:
     """Sends a greeting, attaches to the memory it is given, then answers commands until EOF."""
+    parent = os.getppid()
     _settle_in(config)
     envs: list[Env] = []
     try:
@@ -77,6 +78,8 @@ def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConf
             pipe.send(Failure(str(error) if bad_input else traceback.format_exc(), bad_input))
     finally:
         close_all(envs)
+        if os.getppid() != parent:
+            end_group(os.getpid())
 
 
 def obey(envs: Sequence[Env], commands: Sequence[Command], views: Views) -> list[Outcome | None]:
@@ -99,6 +102,12 @@ def close_all(envs: Sequence[Env]) -> None:
             env.close()
 
 
+def end_group(worker: int) -> None:
+    """Kills that process, and all that it has started."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker, signal.SIGKILL)
+
+
 def choose_renderer(config: EnvConfig) -> None:
     """It must come before the first frame."""
     if config.render_gpu >= 0:
@@ -117,7 +126,8 @@ def _next(pipe: Connection) -> Any:
 
 
 def _settle_in(config: EnvConfig) -> None:
-    # A signal to the whole process group is the parent's to handle: it still needs its workers.
+    os.setpgid(0, 0)  # so that the processes of its simulators can be ended with it
+    # A signal to the whole job is the parent's to handle: it still needs its workers.
     # Unlike SIG_IGN, a handler is not passed on to the programs that an environment starts.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
@@ -133,4 +143,4 @@ def _die_with_parent() -> None:
     assert parent is not None
     parent.join()
     time.sleep(CLOSING_SECONDS)
-    os._exit(1)
+    end_group(os.getpid())

@@ -56,7 +56,9 @@ def mi_pairs(
     order = jax.random.permutation(key, len(action))
 
     def pairs(x: jax.Array, ys: list[jax.Array], valid: jax.Array) -> Pairs:
-        return Pairs(jnp.stack([x, x[partners(order, valid)]]), jnp.concatenate(ys, -1), valid)
+        return Pairs(
+            jnp.stack([x, jnp.asarray(x)[partners(order, valid)]]), jnp.concatenate(ys, -1), valid
+        )
 
     context = [action, next_action, before.first(rewarding_count(graph)).features()]
     return (

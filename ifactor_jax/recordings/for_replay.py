@@ -45,7 +45,7 @@ class _EnvFile(EpisodeFile):
         return math.prod(self._leading) * slot
 
     def describe(self) -> str:
-        return "from a replay" if self._packed else self._packing.observations.describe()
+        return "from a replay" if self._packed else "; ".join(self._packing.observations.forms())
 
     def describe_actions(self, one_hot: bool) -> str:
         return f"from {self._packing.actions.space}"

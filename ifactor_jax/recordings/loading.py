@@ -71,8 +71,8 @@ def _note(text: str) -> None:
 def _check_size(path: Path, size: int, max_gib: float) -> None:
     if size > max_gib * 2**30:
         raise InputError(
-            f"{path} holds {size / 2**30:.3g} GiB of episodes, and the limit is {max_gib:g}. Raise "
-            "--max_gib if the machine has four times that much memory, or give it fewer."
+            f"{path} holds {size / 2**30:.3g} GiB of episodes, and the limit is {max_gib:g}. Give "
+            "fewer. With four times that much memory, experiments.offline takes --max_gib."
         )
 
 

@@ -11,7 +11,6 @@ from ..envs.pure import PureEnv
 from ..envs.spaces import Packing, spaces_of
 from ..envs.vector import VectorEnv
 from ..errors import InputError, warn
-from ..files import PARTIAL, writing
 from ..learner.agent import Agent, make_agent
 from ..learner.state import TrainState
 from ..recordings.for_replay import load_for_replay
@@ -24,7 +23,7 @@ from .pure_collector import Scenes
 from .run_folder import RunFolder
 
 # The settings that decide what a weight means. The others only weigh losses, or size batches.
-_ARCHITECTURE = """agent net.activation net.norm model.h_sizes model.z_sizes model.graph
+_ARCHITECTURE = """agent env.repeat net.activation net.norm model.h_sizes model.z_sizes model.graph
     model.factorization model.images model.channels model.patches model.decoder model.two_encoders
     model.foreground model.background_stride model.centre_images model.standardise model.embedding
     model.head mi.hidden policy.actor policy.value policy.distribution policy.value_unit"""
@@ -52,15 +51,6 @@ class Beginning(NamedTuple):
         chunks = self.progress.chunks
         yield from replay_files.read_chunks(folder.replay, chunks, agent.spec, agent.config.envs)
 
-    def clear_leftovers(self, folder: RunFolder) -> None:
-        """Removes what a crash left beyond this point. It needs the folder's lock."""
-        with writing(folder.path):
-            if self.saved:
-                checkpoints.set_aside_newer(folder, self.saved.number)
-            replay_files.delete_from(folder.replay, self.progress.ticks if self.saved else 0)
-            for path in folder.path.glob(f"*.json.*{PARTIAL}"):
-                path.unlink()
-
 
 def find_beginning(folder: RunFolder, agent: Agent, envs: VectorEnv | PureEnv) -> Beginning:
     config = agent.config
@@ -69,8 +59,15 @@ def find_beginning(folder: RunFolder, agent: Agent, envs: VectorEnv | PureEnv) -
     saved = checkpoints.load(folder, agent, scenes, functools.partial(_check_replay, folder, agent))
     if saved:
         return Beginning(saved.progress, saved)
+    if folder.result.exists():
+        raise InputError(
+            f"{folder.path} holds a finished run, but its checkpoints are missing. Restore them, "
+            "or choose another --logdir."
+        )
     progress, recorded = Progress([] if scenes else [Episode() for _ in range(config.envs)]), None
     if config.train.recordings:
+        if (recorder := RunFolder(config.train.recordings)).checkpoints.is_dir():
+            recorder.check_spec(agent.spec)
         packing = getattr(envs, "packing", None)
         packing = packing or Packing.of(*spaces_of(agent.spec), config.env.image_size)
         recorded = load_for_replay(config.train.recordings, packing, config.envs)

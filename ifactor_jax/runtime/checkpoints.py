@@ -2,10 +2,10 @@
 
 import contextlib
 import dataclasses
+import errno
 import json
 import logging
 import shutil
-import tempfile
 import textwrap
 import zlib
 from collections.abc import Callable
@@ -18,7 +18,7 @@ import orbax.checkpoint as ocp
 
 from ..checksums import checksum
 from ..errors import InputError, RunError, warn
-from ..files import writing
+from ..files import PARTIAL, writing
 from ..learner.agent import Agent
 from ..learner.state import TrainState, init_state, state_shapes
 from ..models.base import PolicyLatent
@@ -66,6 +66,7 @@ def load(
     agent: Agent,
     scenes: Any = None,
     check: Callable[[Checkpoint], None] = lambda _: None,
+    only: int | None = None,
 ) -> Checkpoint | None:
     """The newest sound checkpoint, or None if there is none at all.
 
@@ -80,17 +81,25 @@ def load(
         check(checkpoint := Checkpoint(arrays["state"], arrays["latent"], progress, stored, number))
         return checkpoint
 
-    return _read_newest(folder, read)
+    return _read_newest(folder, read, only)
 
 
-def set_aside_newer(folder: RunFolder, number: int) -> None:
-    """Moves the damaged checkpoints that `load` passed over out of the way of new ones."""
-    for newer in folder.checkpoint_numbers():
-        if newer > number:
-            folder.damaged.mkdir(exist_ok=True)
-            place = tempfile.mkdtemp(prefix=f"{newer}-", dir=folder.damaged)
-            (folder.checkpoints / str(newer)).replace(place)
-            warn(f"Checkpoint {newer} is now in {place}.")
+def clear_beyond(folder: RunFolder, number: int, ticks: int) -> None:
+    """Makes way for a run that goes on from that checkpoint, or from nothing for 0."""
+    newer = [folder.checkpoints / str(n) for n in folder.checkpoint_numbers() if n > number]
+    with writing(folder.path):
+        for path in (
+            *folder.path.glob(f"*.json.*{PARTIAL}"),
+            *folder.replay.glob(f"*.npz.*{PARTIAL}"),
+        ):
+            path.unlink()
+        chunks = replay_files.files_from(folder.replay, ticks)
+        if newer or (chunks and not number):  # someone may be able to mend these
+            place = folder.set_aside([*newer, *chunks])
+            warn(f"What was saved beyond the last sound checkpoint is now in {place}.")
+            return
+        for path in chunks:  # of a save that a crash cut short
+            path.unlink()
 
 
 def save_arrays(folder: RunFolder, arrays: dict[str, Any]) -> None:
@@ -113,8 +122,11 @@ def beginning(agent: Agent, seed: int, progress: Progress, scenes: Any = None) -
     return Checkpoint(init_state(agent, seed), latent, progress, scenes)
 
 
-def require(folder: RunFolder, agent: Agent) -> Checkpoint:
-    checkpoint = load(folder, agent)
+def require(folder: RunFolder, agent: Agent, number: int | None = None) -> Checkpoint:
+    """That checkpoint, or else the newest sound one."""
+    if number is not None and number not in (kept := folder.checkpoint_numbers()):
+        raise InputError(f"{folder.path} has the checkpoints {sorted(kept)}, not {number!r}.")
+    checkpoint = load(folder, agent, only=number)
     if checkpoint is None:
         raise folder.no_checkpoint()
     return checkpoint
@@ -141,16 +153,18 @@ def _needed_chunks(folder: RunFolder) -> replay_files.Chunks:
     return needed
 
 
-def _read_newest(folder: RunFolder, read: Callable[[int], T]) -> T | None:
+def _read_newest(folder: RunFolder, read: Callable[[int], T], only: int | None = None) -> T | None:
     faults: list[str] = []
-    for number in folder.checkpoint_numbers():
+    for number in [only] if only else folder.checkpoint_numbers():
         try:
             found = read(number)
         except Exception as error:  # Orbax and TensorStore raise many types, Exception included
-            cause = textwrap.shorten(str(error), 500)
+            cause = textwrap.shorten(str(error) or repr(error), 500)
             faults.append(
                 f"The checkpoint {folder.checkpoints / str(number)} cannot be read: {cause}"
             )
+            if _may_pass(error):
+                break
             continue
         if faults:
             warn("\n".join([*faults, f"Falling back to checkpoint {number}."]))
@@ -158,6 +172,14 @@ def _read_newest(folder: RunFolder, read: Callable[[int], T]) -> T | None:
     if faults:
         raise InputError("\n".join(faults))
     return None
+
+
+def _may_pass(error: BaseException | None) -> bool:
+    """Whether the machine is at fault and not the file, so that falling back would waste work."""
+    if error is None:
+        return False
+    passing = isinstance(error, OSError) and error.errno not in (None, errno.ENOENT, errno.EINVAL)
+    return passing or isinstance(error, MemoryError) or _may_pass(error.__cause__)
 
 
 def _checkpointer() -> ocp.Checkpointer:

@@ -10,6 +10,8 @@ from ..settings.presets import preset
 from ..settings.schema import Config
 from .run_folder import RunFolder
 
+FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
+
 # These choose the other settings' defaults, so a stored run with other ones lends nothing.
 _CHOOSING = ("preset", "agent", "model.factorization", "env.distractor")
 
@@ -29,6 +31,8 @@ def merged_config(
     for source, settings in ((origin, given), (named[0].path if named else "", stored)):
         if settings.get("suite", suite) != suite:
             raise InputError(f"{source} belongs to experiments.{settings['suite']}, not {suite}.")
+    if stored.get("task", "").startswith(FUNCTION):  # a label, which any named task stands for
+        given["task"] = stored["task"]
     name = given.get("preset") or stored.get("preset") or default_preset()
     alike = all(stored.get(x) == given[x] for x in _CHOOSING if x in given)
     return preset(name, {**(stored if alike else {}), **given, "suite": suite})

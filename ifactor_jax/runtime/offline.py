@@ -43,7 +43,7 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
     )
     done, progress = int(saved.state.updates), saved.progress
     placement = placement.resuming(done)
-    checkpoints.set_aside_newer(folder, saved.number)
+    checkpoints.clear_beyond(folder, saved.number, 0)
     if (scale := data.record.units.reward_scale) != 1:
         say("rewards", f"divided by {scale:g}, the largest in size")
     say("parameters", f"{sum(x.size for x in jax.tree.leaves(saved.state.world.params)):,}")

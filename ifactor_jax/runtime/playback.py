@@ -18,13 +18,15 @@ from .pictures import prediction_strips
 from .run_folder import RunFolder
 
 
-def evaluate_run(source: Environment, config: Config, folder: RunFolder) -> dict[str, Any]:
-    """Plays the newest checkpoint, and writes returns, video and predictions to `evaluation/`."""
+def evaluate_run(
+    source: Environment, config: Config, folder: RunFolder, number: int | None = None
+) -> dict[str, Any]:
+    """Plays that checkpoint or the newest, and writes returns and pictures to `evaluation/`."""
     placement.enable_compilation_cache()
     with evaluation_envs(source, config) as envs:
         folder.check_spec(envs.spec)
         agent = make_agent(config, envs.spec)
-        checkpoint = checkpoints.require(folder, agent)
+        checkpoint = checkpoints.require(folder, agent, number)
         weights = placement.for_acting(Weights.of(checkpoint.state))
         played = evaluate(agent, weights, envs)
     assert played is not None

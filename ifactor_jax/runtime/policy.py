@@ -9,8 +9,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 
-from ..envs.as_gym import AsGym
-from ..envs.from_gym import FromGym
+from ..envs.as_gym import Packed
 from ..errors import InputError
 from ..learner.acting import Weights
 from ..learner.agent import Agent, make_agent
@@ -38,13 +37,13 @@ class Policy(flax.struct.PyTreeNode):
     With a `key`, states and actions are sampled. Without one they are the same every time.
     """
 
-    weights: Weights
-    agent: Agent = flax.struct.field(pytree_node=False)
+    _weights: Weights
+    _agent: Agent = flax.struct.field(pytree_node=False)
 
     def initial(self) -> PolicyState:
         """The state before an episode's first observation."""
         latent = jax.tree.map(lambda x: x[0], self._world.rssm.initial(1))
-        return PolicyState(latent, jnp.zeros(self.agent.spec.action_size))
+        return PolicyState(latent, jnp.zeros(self._agent.spec.action_size))
 
     def act(
         self, state: PolicyState, observation: Observation, key: jax.Array | None = None
@@ -52,12 +51,12 @@ class Policy(flax.struct.PyTreeNode):
         """Takes in an observation, and chooses the next action."""
         keys = (None, None) if key is None else jax.random.split(key)
         latent = self.encode(state, observation, key=keys[0]).latent
-        choices = self.agent.policy(self.weights.actor, self._world.features(latent))
+        choices = self._agent.policy(self._weights.actor, self._world.features(latent))
         if keys[1] is None:
             action = choices.best(jax.random.key(0))
         else:
             action = choices.sample(jax.random.normal(keys[1], state.action.shape))
-        return PolicyState(latent, action), action.argmax() if self.agent.spec.discrete else action
+        return PolicyState(latent, action), action.argmax() if self._agent.spec.discrete else action
 
     def encode(
         self,
@@ -67,7 +66,7 @@ class Policy(flax.struct.PyTreeNode):
         key: jax.Array | None = None,
     ) -> PolicyState:
         """Takes in an observation, and the `action` that led to it if `act` did not choose that."""
-        world, params, spec = self._world, self.weights.world, self.agent.spec
+        world, params, spec = self._world, self._weights.world, self._agent.spec
         if action is None:
             action = state.action
         elif spec.discrete:
@@ -97,32 +96,30 @@ class Policy(flax.struct.PyTreeNode):
 
         The environments of `ifactor_jax.gym` have all that already, and need no wrapping.
         """
-        config = self.agent.config
+        config = self._agent.config
         if config.suite != "gym":
             return env
         if config.gym.pixels:
             env = gymnasium.wrappers.AddRenderObservation(env, render_only=True)
-        packed = FromGym(env, config.env)
-        if packed.spec != self.agent.spec:
-            learned = self.agent.spec.describe()
-            raise InputError(
-                f"This environment has {packed.spec.describe()}, and the run {learned}."
-            )
-        return AsGym(packed)
+        packed = Packed(env, config.env)
+        if (spec := packed.inner.spec) != self._agent.spec:
+            learned = self._agent.spec.describe()
+            raise InputError(f"This environment has {spec.describe()}, and the run {learned}.")
+        return packed
 
     @property
     def _world(self) -> BlockModel:
-        assert isinstance(self.agent.world, BlockModel)
-        return self.agent.world
+        assert isinstance(self._agent.world, BlockModel)
+        return self._agent.world
 
     def _checked(self, observation: Observation) -> dict[str, jax.Array]:
-        wanted = self.agent.spec.observation
+        wanted = self._agent.spec.observation
         given = observation if isinstance(observation, Mapping) else {min(wanted): observation}
         arrays = {key: jnp.asarray(x) for key, x in given.items()}
         shapes = {key: x.shape for key, x in arrays.items()}
         if shapes != {key: x.shape for key, x in wanted.items()}:
             raise InputError(
-                f"This policy takes {self.agent.spec.describe()}, not {shapes}. `wrap` converts an "
+                f"This policy takes {self._agent.spec.describe()}, not {shapes}. `wrap` converts an "
                 "environment, and vmap takes a batch."
             )
         if "image" in arrays and arrays["image"].dtype != jnp.uint8:
@@ -130,12 +127,12 @@ class Policy(flax.struct.PyTreeNode):
         return {key: x.astype(wanted[key].dtype) for key, x in arrays.items()}
 
 
-def load_policy(logdir: Path | str) -> Policy:
-    """The newest checkpoint of an online run. It starts no environment, and suits any devices."""
+def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
+    """A run's newest checkpoint, or that one. It starts no environment."""
     folder = RunFolder(logdir)
     config = folder.required_config()
     if not config.has_policy or config.is_sac:
         raise InputError(f"load_policy needs a run with a model and a policy, not {config.suite}.")
     agent = make_agent(config, folder.stored_spec())
-    weights = Weights.of(checkpoints.require(folder, agent).state)
+    weights = Weights.of(checkpoints.require(folder, agent, checkpoint).state)
     return Policy(jax.tree.map(jnp.asarray, weights), agent)

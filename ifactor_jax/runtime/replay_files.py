@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..files import PARTIAL, replacing, writing
+from ..files import replacing, writing
 from ..recordings.archive import DAMAGE
 from ..records import EnvSpec, Transition
 from .replays import Replay
@@ -49,11 +49,8 @@ def delete_others(folder: Path, needed: Iterable[list[int]]) -> None:
         path.unlink()
 
 
-def delete_from(folder: Path, tick: int) -> None:
-    """Deletes what a crash left after the checkpoint that ends at `tick`."""
-    for path in folder.glob(_PATTERN):
-        if int(path.name[:9]) >= tick or path.suffix == PARTIAL:
-            path.unlink()
+def files_from(folder: Path, tick: int) -> list[Path]:
+    return [path for path in folder.glob(_PATTERN) if int(path.name[:9]) >= tick]
 
 
 def _path(folder: Path, chunk: list[int]) -> Path:

@@ -3,7 +3,10 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +103,17 @@ class RunFolder:
 
     def has_checkpoint(self) -> bool:
         return bool(self.checkpoint_numbers())
+
+    def set_aside(self, paths: Iterable[Path]) -> Path:
+        """Moves them, with a copy of the log, to a new folder in `damaged`, and returns that."""
+        self.damaged.mkdir(exist_ok=True)
+        place = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-"), dir=self.damaged))
+        if self.metrics.exists():
+            shutil.copy(self.metrics, place)
+        for path in paths:
+            (place / path.parent.name).mkdir(exist_ok=True)
+            path.rename(place / path.parent.name / path.name)
+        return place
 
     def no_checkpoint(self) -> InputError:
         return InputError(f"{self.path} has no checkpoint yet.")

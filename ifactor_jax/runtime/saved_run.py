@@ -73,12 +73,14 @@ def with_data(config: Config, folder: RunFolder, data: OfflineData) -> SavedRun:
     return SavedRun(*models, [data.training], [data.held_out])
 
 
-def encode(logdir: Path | str, data: Path | str) -> dict[str, np.ndarray]:
+def encode_recordings(logdir: Path | str, data: Path | str) -> dict[str, np.ndarray]:
     """The latents of new recordings under an offline run's model, named as in its latents.npz."""
     folder = RunFolder(logdir)
     config = folder.required_config()
     if config.suite != "offline":
-        raise InputError(f"encode needs a run of experiments.offline, not {config.suite}.")
+        raise InputError(
+            f"encode_recordings needs a run of experiments.offline, not {config.suite}."
+        )
     record = DataRecord.read(folder)
     recording = record.units.apply(read_episodes(config, data), str(data))
     spec = dataclasses.replace(recording.spec, can_terminate=record.can_terminate)

@@ -17,7 +17,7 @@ from ..learner.agent import Agent, make_agent
 from ..learner.state import state_shapes
 from ..replay.ring import size_in_bytes
 from ..settings.schema import Config
-from . import hosts
+from . import checkpoints, hosts
 from .beginnings import Beginning, find_beginning
 from .checkpoints import Checkpoint
 from .collector import Collector
@@ -87,8 +87,8 @@ def open_loop(source: Environment, config: Config, folders: Folders) -> Iterator
         introduce(
             config, f"{config.method} on {config.scene} for {config.steps:,} env steps", placement
         )
-        if packing := getattr(next(iter(envs.values())), "packing", None):
-            say("reads", packing.observations.describe())
+        if spec.parts:
+            say("reads", "; ".join(spec.parts))
         placement = placement.resuming(
             *(int(x.saved.state.updates) for x in found.values() if x.saved)
         )
@@ -141,7 +141,7 @@ class _Shared:
         collector = _collector(self.agent, seed, envs, rows, saved)
         logs, eval_envs = None, None
         if hosts.is_leader():
-            found.clear_leftovers(folder)
+            checkpoints.clear_beyond(folder, saved.number, progress.ticks if found.saved else 0)
             logs = self._open_logs(config, folder, progress)
         if hosts.is_leader() and not config.env.in_process:
             eval_envs = evaluation_envs(self.source, config)

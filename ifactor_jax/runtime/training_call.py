@@ -11,7 +11,7 @@ from ..envs.from_gym import MakeGym
 from ..errors import InputError
 from ..settings.fields import flatten, parse_all
 from ..settings.schema import Config
-from .choosing import merged_config
+from .choosing import FUNCTION, merged_config
 from .config_files import read_settings
 from .run_folder import RunFolder
 from .signals import Interrupted
@@ -44,7 +44,7 @@ def train(
     # The task is only a label here. Its colon keeps later commands from taking it for an ID.
     stored = named[0].stored_settings().get("task") if named else None
     label = given.get("task") or stored or getattr(make_env, "__name__", "env").strip("<>")
-    given["task"] = label if ":" in label or label == stored else f"python:{label}"
+    given["task"] = label if ":" in label or label == stored else FUNCTION + label
     chosen = merged_config(given, "gym", named, "The config")
     now = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
     folder = named[0] if named else RunFolder(f"{chosen.default_folder}-{now}")

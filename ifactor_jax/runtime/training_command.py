@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..settings.fields import parse_all, split_list
+from ..settings.fields import override, parse_all, split_list
+from ..settings.presets import implied
 from ..settings.schema import Config
 from .allocator import keep_freed_memory
 from .choosing import merged_config
@@ -25,7 +26,8 @@ def run_training(parser: Parser, argv: Sequence[str] | None, suite: str = "dmc")
         # Workers import the command's file too, and have no use for JAX.
         from ..envs.suites import environment
 
-        train_and_tell(environment(config, task=_named_task(flags, config)), config, folders)
+        task = _named_task(flags) if suite == "gym" else None
+        train_and_tell(environment(config, task=task), config, folders)
 
 
 def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -> None:
@@ -84,22 +86,33 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
     folders = named or [
         RunFolder(dataclasses.replace(config, seed=x).default_folder) for x in seeds
     ]
+    stored = next(filter(None, (folder.stored_config() for folder in folders)), None)
+    if stored and "output.keep" not in flags and config.output.keep == Config().output.keep:
+        # Forgetting the flag must not delete the checkpoints that a run was told to keep.
+        config = override(config, {"output.keep": stored.output.keep})
     return config, dict(zip(seeds, folders, strict=True))
 
 
 def chosen_config(flags: argparse.Namespace, suite: str, named: Sequence[RunFolder]) -> Config:
     """Flags override the config file, which overrides the run in --logdir or else the preset."""
-    given = (read_settings(flags.config) if flags.config else {}) | given_settings(flags)
+    given, typed = read_settings(flags.config) if flags.config else {}, given_settings(flags)
+    # A config.json holds every setting, also those that nobody chose.
+    given |= (implied(typed) if flags.config and not _is_toml(flags.config) else {}) | typed
     if flags.preset != "auto":
         given["preset"] = flags.preset
     return merged_config(given, suite, named, str(flags.config))
 
 
-def _named_task(flags: argparse.Namespace, config: Config) -> str | None:
+def _named_task(flags: argparse.Namespace) -> str | None:
     """The task if the user wrote it, in a flag or in TOML. A config.json may be anyone's."""
-    in_toml = flags.config and flags.config.suffix.lower() != ".json"
-    named = "task" in flags or (in_toml and "task" in read_settings(flags.config))
-    return config.task if named else None
+    if "task" in flags:
+        return flags.task
+    in_toml = flags.config and _is_toml(flags.config)
+    return read_settings(flags.config).get("task") if in_toml else None
+
+
+def _is_toml(path: Path) -> bool:
+    return path.suffix.lower() != ".json"
 
 
 def _seeds(flags: argparse.Namespace) -> list[int]:

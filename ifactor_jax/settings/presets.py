@@ -93,6 +93,12 @@ _PRESETS: Mapping[str, Mapping[str, Any]] = {
 }
 
 
+def implied(given: Mapping[str, Any]) -> dict[str, Any]:
+    """What follows from those settings, unless it is given too."""
+    values = {"envs": 1} if given.get("env.in_process") else {}
+    return values | ({"train.prefill": 0} if given.get("train.recordings") else {})
+
+
 def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """The named preset for the suite, distractor and agent in `overrides`, then those."""
     given = parse_all(Config(), overrides or {})
@@ -102,11 +108,8 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
         **_PRESETS.get(name, {}),
         **suites.changes(suite, name),
         **suites.distractor_changes(name, given),
+        **implied(given),
     }
-    if given.get("env.in_process"):
-        values["envs"] = 1
-    if given.get("train.recordings"):
-        values["train.prefill"] = 0
     agent, model = given.get("agent", "ifactor"), override(Config(), values).model
     blocks = agents.block_count(agent, given.get("model.factorization", "xy"))
     values |= agents.derived(agent, model, blocks)

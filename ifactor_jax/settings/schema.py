@@ -28,13 +28,10 @@ class TrainConfig:
     recordings: str = setting(
         "",
         "episodes that the replay starts with: .npz files, or a run folder",
-        may_change=True,
         short=True,
         path=True,
     )
-    init_from: str = setting(
-        "", "a run whose weights this one starts from", may_change=True, short=True, path=True
-    )
+    init_from: str = setting("", "a run whose weights this one starts from", short=True, path=True)
     round_steps: int = setting(200, "env steps per round", least=1)
     round_updates: int = setting(20, "updates after the prefill and after each round", least=1)
     scan_length: int = setting(

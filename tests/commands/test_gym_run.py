@@ -55,6 +55,11 @@ def test_the_loaded_policy_plays_as_well_under_jit_and_vmap(trained):
         policy.act(policy.initial(), observation)
     with pytest.raises(InputError, match=r"has vector \[4\], 2 discrete"):
         policy.wrap(gymnasium.make("CartPole-v1"))
+    arm = Arm()
+    assert policy.wrap(arm).unwrapped is arm
+    arm.action_space = gymnasium.spaces.Box(0, 240, (1,))
+    with pytest.raises(InputError, match=r"actions in \[0, 240\].*actions in \[0, 24\]"):
+        policy.wrap(arm)
 
 
 def test_the_example_wrapper_hands_on_features_that_hold_the_reward(trained):
@@ -94,6 +99,18 @@ def test_a_stored_task_is_never_imported(trained, tmp_path, monkeypatch):
     assert not Path("executed").exists()
 
 
+def test_the_command_takes_over_a_functions_run_and_older_checkpoints_open(tmp_path):
+    ifactor_jax.train(Arm, BRIEF | {"output.keep": 0, "output.save_every": 20}, tmp_path)
+    flags = [f"--logdir={tmp_path}", "--task=examples.robot:Arm"]
+    gym.main([*flags, "--steps=60"])
+    evaluate.main([*flags, "--checkpoint=1"])
+    assert json.loads((tmp_path / "evaluation/result.json").read_text())["env_steps"] == 20
+    with pytest.raises(InputError, match=r"checkpoints \[1, 2, 3\], not 4"):
+        load_policy(tmp_path, 4)
+    with pytest.raises(InputError, match=r"train\.init_from: stored"):
+        gym.main([*flags, "--init-from=elsewhere"])
+
+
 def test_another_environment_cannot_resume_a_run(trained):
     with pytest.raises(InputError, match=r"learned in an environment with image \[8, 8, 6\]"):
         ifactor_jax.train(lambda length: gymnasium.make("CartPole-v1"), {}, trained.path)
@@ -103,7 +120,7 @@ def test_init_from_starts_with_that_runs_policy_and_a_replay_can_be_handed_on(tr
     given = {"train.init_from": trained.path, "train.recordings": trained.path}
     result = ifactor_jax.train(Arm, BRIEF | given, tmp_path / "next")
     chex.assert_trees_all_equal(
-        *(load_policy(x).weights for x in (tmp_path / "next", trained.path))
+        *(jax.tree.leaves(load_policy(x)) for x in (tmp_path / "next", trained.path))
     )
     assert (result["updates"], result["env_steps"]) == (0, 40)
     assert result["eval_returns"] == trained.stored_result()["eval_returns"]

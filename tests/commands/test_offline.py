@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from experiments import analyze, offline
-from ifactor_jax import encode
+from ifactor_jax import encode_recordings
 from ifactor_jax.errors import InputError
 
 FLAGS = ("--preset=debug", "--train.batch=16", "--train.length=8", "--model.learning_rate=3e-3")
@@ -86,7 +86,7 @@ def test_new_recordings_are_encoded_in_the_units_of_the_old(run, tmp_path):
     episode = np.flatnonzero(old["action"][:, 1:4].all(1))[0]
     new = {key: old[key][episode, :4] for key in ("observation", "action", "reward")}
     np.savez(path, **new)
-    encoded, latents = encode(run, path), np.load(run / "latents.npz")
+    encoded, latents = encode_recordings(run, path), np.load(run / "latents.npz")
     for key in ("block_1", "block_2", "block_3", "block_4", "step"):
         np.testing.assert_allclose(encoded[key], latents[key][episode * LENGTH :][:4], atol=1e-5)
     for change, message in [
@@ -96,7 +96,7 @@ def test_new_recordings_are_encoded_in_the_units_of_the_old(run, tmp_path):
     ]:
         np.savez(path, **new | change)
         with pytest.raises(InputError, match=message):
-            encode(run, path)
+            encode_recordings(run, path)
 
 
 def test_other_data_is_refused(run, tmp_path):

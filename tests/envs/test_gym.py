@@ -21,10 +21,10 @@ def camera(*shape):
 
 def test_nested_observations_are_packed_in_the_order_of_their_keys():
     state = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Box(-9, 9, (2,))])
-    depth = spaces.Box(0, 2, (1, 16, 32))
+    depth = spaces.Box(0, 2, (1, 32, 48))
     parts = {"z": camera(24, 24, 3), "state": state, "depth": depth, "m": spaces.MultiBinary(2)}
     red = np.broadcast_to(np.uint8([200, 0, 0]), (24, 24, 3))
-    seen = {"z": red, "state": (1, [4.0, 5.0]), "depth": np.full((1, 16, 32), 0.4), "m": [1, 0]}
+    seen = {"z": red, "state": (1, [4.0, 5.0]), "depth": np.full((1, 32, 48), 0.4), "m": [1, 0]}
     packed = Observations(spaces.Dict(list(parts.items())), 8).pack(seen)
     assert packed["vector"].tolist() == [1, 0, 0, 0, 1, 4, 5]
     assert packed["image"].shape == (8, 8, 6)
@@ -67,6 +67,12 @@ def test_actions_by_hand_in_both_directions(space, ours, theirs):
     assert actions.pack(np.array([theirs])).tolist() == [ours]
     with pytest.raises(ValueError, match="is not in"):
         actions.pack(np.array([theirs]) + 20)
+
+
+def test_colour_and_depth_in_one_array_each_have_their_own_scale():
+    high = np.broadcast_to(np.float32([1, 1, 1, 5000]), (32, 32, 4))
+    image = Observations(spaces.Box(0 * high, high), 8).pack(high * [1, 0, 0.2, 0.4])["image"]
+    assert image[0, 0].tolist() == [255, 0, 51, 102, 102, 102]
 
 
 def test_a_dict_of_boxes_is_one_action():

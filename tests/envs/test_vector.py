@@ -1,8 +1,10 @@
 import functools
 import multiprocessing
 import os
+import subprocess
 
 import numpy as np
+import psutil
 import pytest
 from toys import Counter
 
@@ -50,6 +52,20 @@ def test_a_failed_worker_is_replaced_twice_and_then_named(fault, message):
         with pytest.raises(RunError, match=f"(?s)3 times.*worker 1 .*{message}"):
             envs.advance([None, ACTION])
     assert not multiprocessing.active_children()
+
+
+def test_a_simulators_own_process_ends_with_its_worker():
+    def make_env():
+        env = Counter()
+        env.simulator = subprocess.Popen(["sleep", "60"])
+        return env
+
+    with VectorEnv(make_env, 1, EnvConfig()):
+        (worker,) = multiprocessing.active_children()
+        started = psutil.Process(worker.pid).children()
+    _, left = psutil.wait_procs(started, timeout=5)
+    assert len(started) == 1
+    assert all(x.status() == psutil.STATUS_ZOMBIE for x in left)
 
 
 def test_a_worker_takes_a_closure_and_is_told_its_renderer(tmp_path):

@@ -52,6 +52,20 @@ def test_a_trial_in_the_default_folder_does_not_change_the_plain_command():
     assert (config.steps, same_folder.path) == (100_000, folder.path)
 
 
+def test_a_forgotten_keep_deletes_no_checkpoints():
+    stored, folder = parse("--task=a_b", "--preset=small", "--keep=0")
+    folder.path.mkdir(parents=True)
+    write_config(folder.config, stored, "cpu", {})
+    assert parse("--task=a_b", "--preset=small")[0].output.keep == 0
+    assert parse("--task=a_b", "--preset=small", "--keep=2")[0].output.keep == 2
+
+
+def test_flags_for_a_robot_override_what_they_imply_in_another_runs_config(tmp_path):
+    write_config(tmp_path / "sim.json", preset("debug", {"task": "a_b"}), "cpu", {})
+    config, _ = parse("--config=sim.json", "--in-process", "--recordings=logs")
+    assert (config.envs, config.train.prefill) == (1, 0)
+
+
 def test_a_stored_run_supplies_its_settings(tmp_path):
     stored = preset("debug", {"task": "a_b", "model.free_nats": 1 / 3})
     write_config(tmp_path / "config.json", stored, "cpu", {})

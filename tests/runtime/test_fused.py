@@ -1,6 +1,7 @@
 """Training on a pure environment with discrete actions and episodes that terminate."""
 
 import dataclasses
+import json
 
 import chex
 import jax
@@ -54,6 +55,7 @@ def unbroken(tmp_path_factory):
 
 def test_the_fused_scan_takes_the_steps_and_updates_of_the_hosts_loop(unbroken, tmp_path):
     result, state, steps = run(tmp_path, **{"train.replay": "host"})
+    assert json.loads((tmp_path / "config.json").read_text())["resolved"]["replay"] == "host"
     assert unbroken[0]["updates"] == result["updates"] == 110
     assert unbroken[0]["env_steps"] == result["env_steps"]
     chex.assert_trees_all_equal(unbroken[2], steps)

@@ -1,5 +1,5 @@
+import errno
 import functools
-import json
 import os
 import shutil
 import signal
@@ -115,9 +115,25 @@ def test_a_damaged_newest_checkpoint_falls_back_and_says_so(damage, unbroken, co
     said = capsys.readouterr()
     assert "checkpoints/4 cannot be read" in said.err
     assert "resuming at 300" in said.out
-    assert len(list(copied.damaged.iterdir())) == 1
+    assert {"4", max(unbroken.replay.iterdir()).name} <= {
+        x.name for x in copied.damaged.glob("*/*/*")
+    }
     chex.assert_trees_all_equal(contents(copied)[0], contents(unbroken)[0])
     assert logged(copied, "loss/image") == logged(unbroken, "loss/image")
+
+
+def test_a_failing_machine_or_missing_checkpoints_change_nothing(copied, monkeypatch):
+    def unreachable(*args, **kwargs):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Input/output") as caught:
+        patch.setattr(np, "load", unreachable)
+        train(Dot, tiny_config(**OFTEN), copied)
+    assert "checkpoints/3" not in str(caught.value)
+    shutil.rmtree(copied.checkpoints)
+    with pytest.raises(InputError, match="checkpoints are missing"):
+        train(Dot, tiny_config(**OFTEN), copied)
+    assert len(list(copied.replay.iterdir())) == 4
 
 
 def test_a_damaged_older_chunk_stops_a_resume_until_it_may_be_dropped(copied, capsys):
@@ -198,13 +214,6 @@ def test_a_resumed_run_traces_its_train_step_once(copied, monkeypatch):
     train_step._bind.cache_clear()
     assert train(Dot, tiny_config(steps=460), copied)["updates"] == 190
     assert len(traces) == 1
-
-
-def test_a_replay_on_the_host_gives_the_same_run(unbroken, tmp_path):
-    folder = RunFolder(tmp_path)
-    train(Dot, tiny_config(**OFTEN | {"train.replay": "host"}), folder)
-    assert json.loads(folder.config.read_text())["resolved"]["replay"] == "host"
-    assert_same_run(folder, unbroken)
 
 
 def test_seeds_at_once_are_the_runs_that_each_seed_gives_alone(unbroken, tmp_path):
