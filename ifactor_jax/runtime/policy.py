@@ -119,8 +119,8 @@ class Policy(flax.struct.PyTreeNode):
         shapes = {key: x.shape for key, x in arrays.items()}
         if shapes != {key: x.shape for key, x in wanted.items()}:
             raise InputError(
-                f"This policy takes {self._agent.spec.describe()}, not {shapes}. `wrap` converts an "
-                "environment, and vmap takes a batch."
+                f"This policy takes {self._agent.spec.describe()}, not {shapes}. `wrap` converts "
+                "an environment, and vmap takes a batch."
             )
         if "image" in arrays and arrays["image"].dtype != jnp.uint8:
             raise InputError(f"The image must be uint8, not {arrays['image'].dtype}.")
