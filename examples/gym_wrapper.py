@@ -3,7 +3,7 @@
 python examples/gym_wrapper.py runs/Pendulum-v1/small-seed0 Pendulum-v1
 """
 
-import sys
+import argparse
 from typing import Any
 
 import gymnasium
@@ -35,7 +35,11 @@ class RewardRelevantBlocks(gymnasium.Wrapper):
 
 
 if __name__ == "__main__":
-    env = RewardRelevantBlocks(gymnasium.make(sys.argv[2]), sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logdir", help="the folder of a trained run")
+    parser.add_argument("task", help="the Gymnasium ID that it was trained on")
+    args = parser.parse_args()
+    env = RewardRelevantBlocks(gymnasium.make(args.task), args.logdir)
     env.reset(seed=0)
     features, reward, *_ = env.step(env.action_space.sample())  # your agent goes here
     print(f"Your agent sees {len(features)} features, and its first reward is {reward:.2f}.")
