@@ -12,7 +12,7 @@ from pathlib import Path
 import chex
 import psutil
 import pytest
-from runs import AGENT, OFTEN, contents, logged
+from run_checks import AGENT, OFTEN, contents, logged
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toys import Dot, tiny_config
 

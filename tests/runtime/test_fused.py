@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from runs import logged
+from run_checks import logged
 from toys import SPEC, tiny_config
 
 from ifactor_jax.envs.pure import PureEnv, PureOutcome

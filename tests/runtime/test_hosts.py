@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import chex
-from runs import contents, logged
+from run_checks import contents, logged
 from toys import Dot, tiny_config
 
 from ifactor_jax.runtime.run_folder import RunFolder

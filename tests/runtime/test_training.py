@@ -8,7 +8,7 @@ import threading
 import chex
 import numpy as np
 import pytest
-from runs import AGENT, OFTEN, assert_same_run, contents, logged
+from run_checks import AGENT, OFTEN, assert_same_run, contents, logged
 from toys import Counter, Dot, Faulty, Poisoned, Unrepeatable, tiny_config
 
 from ifactor_jax.errors import InputError, RunError
