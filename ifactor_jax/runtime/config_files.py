@@ -24,10 +24,14 @@ _STUDIES = (SyntheticConfig.suite, GroupsConfig.suite)
 _NOT_SETTINGS = ("format_version", "versions", "devices", "resolved", "environment")
 
 
+def is_toml(path: Path) -> bool:
+    return path.suffix.lower() != ".json"
+
+
 def read_table(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        values = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
+        values = tomllib.loads(text) if is_toml(path) else json.loads(text)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from error

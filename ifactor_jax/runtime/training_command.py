@@ -15,7 +15,7 @@ from ..settings.schema import Config
 from .allocator import keep_freed_memory
 from .choosing import merged_config
 from .command_line import Parser, given_settings
-from .config_files import read_settings
+from .config_files import is_toml, read_settings
 from .run_folder import RunFolder
 
 
@@ -96,8 +96,9 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
 def chosen_config(flags: argparse.Namespace, suite: str, named: Sequence[RunFolder]) -> Config:
     """Flags override the config file, which overrides the run in --logdir or else the preset."""
     given, typed = read_settings(flags.config) if flags.config else {}, given_settings(flags)
-    # A config.json holds every setting, also those that nobody chose.
-    given |= (implied(typed) if flags.config and not _is_toml(flags.config) else {}) | typed
+    if flags.config and not is_toml(flags.config):
+        given |= implied(typed)  # a config.json holds every setting, also those that nobody chose
+    given |= typed
     if flags.preset != "auto":
         given["preset"] = flags.preset
     return merged_config(given, suite, named, str(flags.config))
@@ -107,12 +108,8 @@ def _named_task(flags: argparse.Namespace) -> str | None:
     """The task if the user wrote it, in a flag or in TOML. A config.json may be anyone's."""
     if "task" in flags:
         return flags.task
-    in_toml = flags.config and _is_toml(flags.config)
+    in_toml = flags.config and is_toml(flags.config)
     return read_settings(flags.config).get("task") if in_toml else None
-
-
-def _is_toml(path: Path) -> bool:
-    return path.suffix.lower() != ".json"
 
 
 def _seeds(flags: argparse.Namespace) -> list[int]:
