@@ -1,5 +1,6 @@
 import errno
 import functools
+import json
 import os
 import shutil
 import signal
@@ -214,6 +215,13 @@ def test_a_resumed_run_traces_its_train_step_once(copied, monkeypatch):
     train_step._bind.cache_clear()
     assert train(Dot, tiny_config(steps=460), copied)["updates"] == 190
     assert len(traces) == 1
+
+
+def test_a_replay_on_the_host_gives_the_same_run(unbroken, tmp_path):
+    folder = RunFolder(tmp_path)
+    train(Dot, tiny_config(**OFTEN | {"train.replay": "host"}), folder)
+    assert json.loads(folder.config.read_text())["resolved"]["replay"] == "host"
+    assert_same_run(folder, unbroken)
 
 
 def test_seeds_at_once_are_the_runs_that_each_seed_gives_alone(unbroken, tmp_path):
