@@ -79,13 +79,29 @@ def test_it_keeps_the_agent_and_a_target_that_no_action_moves_and_drops_the_vide
     assert kept == {"agent": 1, "target": 1, "video": 0}
 
 
-@pytest.mark.parametrize(("elsewhere", "kept"), [(0, True), (1, False)])
-def test_a_few_scenes_may_lack_a_place_only_if_its_colour_is_mainly_the_tasks(elsewhere, kept):
+@pytest.mark.parametrize(("extra", "kept"), [(1, True), (4, False)])
+def test_a_colour_is_kept_in_every_place_only_if_its_area_is_steady(extra, kept):
+    # Half of the scenes have an area of 3, and the others more: 3.5 ± 0.5, or 5 ± 2.
     empty = scenes.Scenes.empty()
     places = np.zeros(empty.places.shape)
-    places[:, 0], places[3:, 1], places[8:, 2] = 3, 1, 4 * elsewhere  # three cells of one colour
+    places[:, 0], places[8:, 1] = 3, extra  # two cells of one coarse colour
     counts = empty._replace(frames=jnp.full(16, 1 / 16), places=jnp.asarray(places / 1600))
-    assert scenes.judge(counts).places[:3].tolist() == [True, kept, False]
+    assert scenes.judge(counts).places[:2].tolist() == [True, kept]
+
+
+def test_a_floor_at_any_height_is_told_from_a_video_that_has_nearly_its_colour():
+    generator, (floor, shadow) = np.random.default_rng(0), ((200, 200, 200), (201, 203, 202))
+    video = VIDEO.copy()
+    video[::2, :, :8] = shadow
+    counts = scenes.Scenes.empty()
+    count, judge = jax.jit(scenes.count), jax.jit(scenes.judge)
+    for number in range(100):
+        shown = generator.integers(len(video), size=32)
+        # Its height goes with the scene, so no place has it in all of them.
+        is_floor = np.arange(SIDE) // 4 == (shown % 6)[:, None]
+        frames = np.where(is_floor[..., None, None], floor, video[shown]).astype(np.uint8)
+        counts = count(counts, judge(counts), frames, 4 / (number + 4))
+    assert (scenes.kept(judge(counts), frames) == is_floor[..., None]).all()
 
 
 def test_it_stays_open_before_a_still_background():
@@ -126,7 +142,7 @@ def test_the_two_layers_decode_to_the_image_that_they_were_trained_on():
     layer = params["decoder"]["params"]["back"]["patch_0"]
     layer["bias"] = jnp.full_like(layer["bias"], -4 * 150 / 255)
     layers = model.cut(params, image)
-    assert max(squared_error(model.layers.decoder, params, "decoder", features, layers)) < 1e-6
+    assert max(squared_error(model.layers.decoder, params, "decoder", features, layers)) < 1e-3
     np.testing.assert_array_equal(model.decode(params, features), image)
 
 

@@ -19,19 +19,20 @@ _SCENES = 16
 _RARE_SCENE = 0.25 / _SCENES  # a scene with less than this share of the frames is not counted
 
 _COLOUR_BITS, _COARSE_BITS = 5, 2  # kept of each channel
+_SHADE_BITS = 4  # a *shade* is the lowest bits of each channel, which tell like colours apart
 _PLACE_CELLS = 16  # a *place* is a coarse colour in one cell of a square grid
-_COLOURS, _COARSE_COLOURS = 8**_COLOUR_BITS, 8**_COARSE_BITS
+_COLOURS, _COARSE_COLOURS, _SHADES = 8**_COLOUR_BITS, 8**_COARSE_BITS, 8**_SHADE_BITS
 _PLACES = _COARSE_COLOURS * _PLACE_CELLS**2
 
 # Limits on a colour's common share: its count in the scene with least of it, over its mean count.
 _ALWAYS, _MOSTLY, _PARTLY = 0.85, 0.5, 0.2
-_WIDESPREAD = 1e-3  # the share of all pixels from which a background's colour is judged by place
+_WIDESPREAD = 1e-3  # the share of all pixels from which a background's colour counts as shared
 
-# Scenes before one background come to differ in where the task's objects are. So where a coarse
-# colour's common share shows it to be mainly the task's, some share of the scenes may lack a place.
-_MAINLY, _MAY_LACK = 0.6, 0.25
+# Scenes before one background come to differ in where the task's objects are. So a coarse colour is
+# kept in every place if its area has less than this standard deviation over the scenes, for its mean.
+_STEADY = 0.25
 
-DROPPED, BY_PLACE, KEPT = 0, 1, 2
+DROPPED, SHARED, KEPT = 0, 1, 2
 
 # [colours, 3]: a pixel of each colour.
 PALETTE = np.indices((2**_COLOUR_BITS,) * 3, np.uint8).reshape(3, -1).T << (8 - _COLOUR_BITS)
@@ -43,20 +44,22 @@ class Scenes(NamedTuple):
     frames: jax.Array  # [scenes]: the share of frames
     histograms: jax.Array  # [scenes, coarse colours]: the share of a frame's pixels
     colours: jax.Array  # [scenes, colours]: the same
-    places: jax.Array  # [scenes, places]: the same, without the colours that are dropped
+    shades: jax.Array  # [scenes, shades]: the same, of the shared colours alone
+    places: jax.Array  # [scenes, places]: the same, without the colours and shades that are dropped
 
     @classmethod
     def empty(cls) -> Self:
         """The counts before any frame."""
-        widths = (_COARSE_COLOURS, _COLOURS, _PLACES)
+        widths = (_COARSE_COLOURS, _COLOURS, _SHADES, _PLACES)
         return cls(jnp.zeros(_SCENES), *(jnp.zeros((_SCENES, width)) for width in widths))
 
 
 class Verdicts(NamedTuple):
     """Which pixels belong to the task."""
 
-    colours: jax.Array  # [colours] int8: DROPPED, BY_PLACE or KEPT
-    places: jax.Array  # [places] bool: whether a colour that is judged by place is kept there
+    colours: jax.Array  # [colours] int8: DROPPED, SHARED or KEPT
+    shades: jax.Array  # [shades] bool: a shared colour is kept only in these shades
+    places: jax.Array  # [places] bool: and only in these places
 
 
 def count(scenes: Scenes, verdicts: Verdicts, frames: jax.Array, rate: Array) -> Scenes:
@@ -67,6 +70,9 @@ def count(scenes: Scenes, verdicts: Verdicts, frames: jax.Array, rate: Array) ->
     histograms = histograms.at[np.arange(number)[:, None, None], coarse].add(1 / (height * width))
     scene = _nearest_scene(scenes, histograms)
 
+    verdict, shade = verdicts.colours[colour], _shade_index(frames)
+    may_be_kept = verdict + verdicts.shades[shade] >= KEPT
+
     old = jax.tree.map(lambda x: (1 - rate) * x, scenes)
     per_frame = rate / number
     per_pixel = per_frame / (height * width)
@@ -75,9 +81,8 @@ def count(scenes: Scenes, verdicts: Verdicts, frames: jax.Array, rate: Array) ->
         old.frames.at[scene].add(per_frame),
         old.histograms.at[scene].add(per_frame * histograms),
         old.colours.at[row, colour].add(per_pixel),
-        old.places.at[row, _place_index(frames)].add(
-            per_pixel * (verdicts.colours[colour] != DROPPED)
-        ),
+        old.shades.at[row, shade].add(per_pixel * (verdict == SHARED)),
+        old.places.at[row, _place_index(frames)].add(per_pixel * may_be_kept),
     )
 
 
@@ -85,44 +90,56 @@ def judge(scenes: Scenes) -> Verdicts:
     """Keeps the colours that are mostly common to all scenes.
 
     A background may have much of a colour that the task has too, such as the grey of a floor. Such
-    a colour is kept only in the places where it is common.
+    a colour is kept only in the shades, and then in the places, in which it is common.
     """
     common, mean = _common_share(scenes.colours, scenes.frames)
     shared = ((1 - common) * mean > _WIDESPREAD) & (common > _PARTLY) & (common < _ALWAYS)
-    colours = jnp.where(shared, BY_PLACE, jnp.where(common > _MOSTLY, KEPT, DROPPED))
-    return Verdicts(colours.astype(jnp.int8), _common_places(scenes))
+    colours = jnp.where(shared, SHARED, jnp.where(common > _MOSTLY, KEPT, DROPPED))
+    shades = _common_share(scenes.shades, scenes.frames)[0] > _PARTLY
+    return Verdicts(colours.astype(jnp.int8), shades, _common_places(scenes))
 
 
 def kept(verdicts: Verdicts, images: jax.Array) -> jax.Array:
     """uint8 images [..., H, W, 3] -> [..., H, W] bool: the pixels that belong to the task."""
     colour = verdicts.colours.at[colour_index(images, _COLOUR_BITS)].get(mode="promise_in_bounds")
     place = verdicts.places.at[_place_index(images)].get(mode="promise_in_bounds")
-    return colour + place >= KEPT
+    shade = verdicts.shades.at[_shade_index(images)].get(mode="promise_in_bounds")
+    return colour + (shade & place) >= KEPT
 
 
 def _nearest_scene(scenes: Scenes, histograms: jax.Array) -> jax.Array:
     """[N]. A scene that is dying out draws frames from further away, which revives it."""
-    centres = scenes.histograms / jnp.maximum(scenes.frames, 1e-12)[:, None]
+    centres = _per_frame(scenes.histograms, scenes.frames)
     distance = jnp.square(histograms[:, None] - centres).sum(-1)
     nearest = jnp.argmin(distance * jnp.minimum(scenes.frames / _RARE_SCENE, 1), -1)
     return jnp.where(scenes.frames.any(), nearest, jnp.arange(len(histograms)) % _SCENES)
 
 
 def _common_places(scenes: Scenes) -> jax.Array:
-    """[places] bool: those of which all scenes, or nearly all, have over half the mean count."""
-    counted = (scenes.frames >= _RARE_SCENE)[:, None]
-    lacks = scenes.places <= _MOSTLY * scenes.frames[:, None] * scenes.places.sum(0)
-    anywhere = scenes.places.reshape(_SCENES, _COARSE_COLOURS, -1).sum(-1)
-    mainly = _common_share(anywhere, scenes.frames)[0].repeat(_PLACE_CELLS**2) > _MAINLY
-    return jnp.sum(lacks & counted, 0) <= mainly * _MAY_LACK * counted.sum()
+    """[places] bool: those that are mostly common, and all places of a steady coarse colour."""
+    areas = scenes.places.reshape(_SCENES, _COARSE_COLOURS, -1).sum(-1)
+    mean = areas.sum(0)
+    variance = scenes.frames @ jnp.square(_per_frame(areas, scenes.frames) - mean)
+    steady = variance < jnp.square(_STEADY * mean)
+    common = _common_share(scenes.places, scenes.frames)[0] > _MOSTLY
+    return common | steady.repeat(_PLACE_CELLS**2)
 
 
 def _common_share(counts: jax.Array, frames: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Counts [scenes, C] -> each one's least rate over its mean rate [C], and that mean [C]."""
     counted = (frames >= _RARE_SCENE)[:, None]
-    least = jnp.min(counts / jnp.maximum(frames, 1e-12)[:, None], 0, where=counted, initial=1.0)
+    least = jnp.min(_per_frame(counts, frames), 0, where=counted, initial=1.0)
     mean = counts.sum(0)
     return jnp.where(mean > 0, least / jnp.maximum(mean, 1e-12), 0.0), mean
+
+
+def _per_frame(counts: jax.Array, frames: jax.Array) -> jax.Array:
+    """Counts [scenes, C] -> their rates in the frames of each scene."""
+    return counts * (1 / jnp.maximum(frames, 1e-12))[:, None]
+
+
+def _shade_index(images: jax.Array) -> jax.Array:
+    return colour_index(images << (8 - _SHADE_BITS), _SHADE_BITS)
 
 
 def _place_index(images: jax.Array) -> jax.Array:
