@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ._fast.hoisted_scan import matmul
+from ._fast.linear_error import linear_error
 from .base import Net, frame_weights, to_unit
 
 _HIDDEN_GAIN = 2.0
@@ -81,20 +83,29 @@ class PatchDecoder(Net):
         target, weights = jax.lax.stop_gradient(
             (_sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
         )
-        error = self._sorted(features).reshape(target.shape) - target
-        return (weights * jnp.square(error).sum(-1)).sum()
+        cells, kernel, bias = self._last_layer(features)
+        return linear_error(cells, kernel, bias, target, weights, self.dtype)
 
     def planes(self, features: jax.Array) -> jax.Array:
         """[patches of all frames, C, pixels of a patch]: the outputs, read a channel at a time."""
         return self._sorted(features).reshape(-1, self.shape[-1], self.patches[0] ** 2)
 
-    @nn.compact
+    @nn.nowrap
     def _sorted(self, features: jax.Array) -> jax.Array:
+        cells, kernel, bias = self._last_layer(features)
+        return matmul(cells, kernel.astype(self.dtype)) + bias
+
+    @nn.compact
+    def _last_layer(self, features: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Its input [patches of all frames, channels], its kernel and its bias."""
         parts = jnp.split(features.reshape(-1, features.shape[-1]), list(self.splits), -1)
         names = [f"_part_{i}" if i else "" for i in range(len(parts))]
         x = jnp.concatenate(list(map(self._finest_cells, parts, names)), -1)
         layer = self.dense(self.patches[0] ** 2 * self.shape[-1], "patch_0", 0.01)
-        return _PIXEL_UNIT * layer(x)
+        if self.is_initializing():
+            layer(x)
+        weights = layer.variables["params"]
+        return x, _PIXEL_UNIT * weights["kernel"], _PIXEL_UNIT * weights["bias"]
 
     @nn.nowrap
     def _finest_cells(self, x: jax.Array, suffix: str) -> jax.Array:
