@@ -1,6 +1,7 @@
 """Play a run's saved policy. Returns, a video and predictions go to RUN/evaluation/.
 
 With --distractor=NAME it plays under that distractor, and writes to RUN/evaluation-NAME/.
+With --env.backend=NAME it does the same on that simulator.
 """
 
 import argparse
@@ -12,6 +13,8 @@ from ifactor_jax.config import Config, override, walk
 from ifactor_jax.config.environments import DCS_DISTRACTORS, VIDEO_DISTRACTORS
 from ifactor_jax.errors import InputError
 from ifactor_jax.storage import RunFolder
+
+_SETTINGS = ("env.backend", "env.distractor", "env.dynamic", "env.videos", "eval.footage")
 
 
 def main(argv: Argv = None) -> None:
@@ -30,7 +33,7 @@ def main(argv: Argv = None) -> None:
             help=f"{meaning} [as in the run]",
         )
     for item in walk(Config()):
-        if item.name in ("env.distractor", "env.dynamic", "env.videos", "eval.footage"):
+        if item.name in _SETTINGS:
             add_setting(parser, item._replace(value=""))
     parser.add_argument(
         "--checkpoint", type=int, metavar="N", help="one that was kept [the newest]"
@@ -44,6 +47,10 @@ def main(argv: Argv = None) -> None:
     config = override(stored, given)
     if distractor or "env.dynamic" in given:
         out = out.with_name(f"{out.name}-{config.env.distractor}{'-dynamic' * config.env.dynamic}")
+    if backend := given.get("env.backend"):
+        if stored.suite != "dmc":
+            raise InputError(f"--env.backend is for the Control Suite, not for {stored.suite}.")
+        out = out.with_name(f"{out.name}-{backend}")
     # Workers import this file too, and have no use for JAX.
     from ifactor_jax.cli.evaluation import evaluate_run
     from ifactor_jax.envs.sources import environment

@@ -35,7 +35,7 @@ REGULARISERS = {
 
 # (Config, scoring) -> MakeEnv or DeviceEnv. The key is a run's `suite`, and its `ifactor` command.
 ENVIRONMENTS = {
-    "dmc": "ifactor_jax.envs.host.dmc:make",
+    "dmc": "ifactor_jax.envs.control_suite:make",
     "cartpole": "ifactor_jax.envs.device.cartpole:make",
     "robodesk": "ifactor_jax.envs.host.robodesk:make",
     "gym": "ifactor_jax.envs.host.from_gym:make",

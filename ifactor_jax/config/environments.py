@@ -25,6 +25,12 @@ class EnvConfig:
         unless="sac offline",
     )
     image_size: int = setting(64, "side of the image in pixels", ge=4, le=480, unless="sac")
+    backend: str = setting(
+        "dm_control",
+        "simulate in host workers, or with MJX on the device, inside the scan of updates",
+        choices=("dm_control", "mjx"),
+        only="dmc",
+    )
     camera: int = setting(-1, "camera index; -1 for the task's usual one", ge=-1, only="dmc")
     fast_render: bool = setting(
         True, "render without shadows or reflections, and with coarser meshes", only="dmc robodesk"

@@ -212,8 +212,9 @@ class Config:
 
     @property
     def scene(self) -> str:
-        """The task, with its distractor if it has one."""
-        return self.task + ("" if self.env.distractor == "none" else f"-{self.env.distractor}")
+        """The task, with its distractor if it has one, and its backend if that is MJX."""
+        parts = (self.task, self.env.distractor, self.env.backend)
+        return "-".join(x for x in parts if x not in ("none", "dm_control"))
 
     @property
     def default_folder(self) -> str:
@@ -252,6 +253,11 @@ class Config:
             raise InputError("A distractor needs env.recolour, which tells the background apart.")
         if env.dynamic and env.distractor not in DCS_DISTRACTORS:
             raise InputError(f"env.dynamic needs a --distractor of {', '.join(DCS_DISTRACTORS)}.")
+        if env.backend == "mjx" and (env.in_process or not env.fast_render):
+            raise InputError(
+                "env.backend=mjx has no workers, and draws no shadows or reflections. So it needs "
+                "env.in_process=false and env.fast_render=true."
+            )
         if env.videos and self.suite == "dmc" and env.distractor == "none":
             raise InputError("--videos needs a --distractor that plays them, such as video.")
         if self.suite == "cartpole" and env.repeat != 1:

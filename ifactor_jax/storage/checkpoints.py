@@ -44,7 +44,9 @@ def save(folder: RunFolder, checkpoint: Checkpoint, keep: int) -> None:
         raise RunError("The weights are no longer finite. The last checkpoint is intact.")
     trees = {"arrays": stored_arrays(checkpoint.state, checkpoint.carry)}
     if checkpoint.env_state is not None:
-        trees["scenes"] = checkpoint.env_state._asdict()
+        # Orbax refuses arrays without elements, which a simulator's state may have.
+        filled = jax.tree.map(lambda x: x if x.size else None, checkpoint.env_state)
+        trees["scenes"] = filled._asdict()
     checkpoint_folder.add(
         folder, trees, {"progress": dataclasses.asdict(checkpoint.progress)}, keep
     )
@@ -110,6 +112,7 @@ def clear_beyond(folder: RunFolder, checkpoint: Checkpoint) -> None:
 def _read_like(template: T, path: Path, item: str) -> T:
     """An item's arrays, in the structure of `template`, whose shapes and types they must have."""
     arrays, wanted = checkpoint_folder.read_arrays(path, item), by_path(template)
+    arrays |= {name: np.zeros(x.shape, x.dtype) for name, x in wanted.items() if not x.size}
     have, need = ({(k, x.shape, x.dtype.name) for k, x in y.items()} for y in (arrays, wanted))
     if have != need:
         raise ValueError(f"its arrays and this run's differ in {sorted(have ^ need)}.")

@@ -12,7 +12,7 @@ SENSED_DOMAINS = ("cheetah", "walker", "reacher")
 
 _GREY_FLOORS = ("cheetah", "walker")
 _STOCK_DARK = 38  # the stock checker's dark squares have less red than this
-_JITTER = 120 / 64  # image sides for each unit of the walk
+JITTER = 120 / 64  # image sides for each unit of the walk
 _COMPONENTS, _COMPONENT_FRAMES = 4, 500
 
 
@@ -67,6 +67,20 @@ def recolour(model: Any, domain: str) -> None:
             material.rgba[:3] = (0.7, 0.5, 0.3)
 
 
+def is_background(scene: Any, domain: str) -> Any:
+    """A recoloured image [H, W, 3], NumPy's or JAX's -> [H, W] bool: where the video goes."""
+    red, green, blue = (scene[..., channel] for channel in range(3))
+    if domain == "walker":  # its grey floor goes too
+        return (blue >= red) & (blue >= green)
+    return (blue > red) & (blue > green)
+
+
+def sensed_patch(frame: Any) -> Any:
+    """The part of a video's frame that corrupts a sensor: rows and columns 8-23 of 64."""
+    eighth = max(1, len(frame) // 8)
+    return frame[eighth : 3 * eighth, eighth : 3 * eighth]
+
+
 def shifted(image: np.ndarray, down: float, across: float) -> np.ndarray:
     """A uint8 image [H, W, C] moved by fractions of a pixel, bilinearly, with black behind it."""
     height, width, depth = image.shape
@@ -105,9 +119,8 @@ class VideoBackground:
             self._walk.advance()
 
     def sensor_noise(self) -> float:
-        """In [-0.5, 0.5]: the brightness of a patch of the frame, rows and columns 8-23 of 64."""
-        eighth = max(1, self._video.shape[1] // 8)
-        patch = self._video[self._index, eighth : 3 * eighth, eighth : 3 * eighth]
+        """In [-0.5, 0.5]: the brightness of a patch of the frame."""
+        patch = sensed_patch(self._video[self._index])
         return int(patch.sum()) / (255 * patch.size) - 0.5
 
     def render(self, camera: Any) -> np.ndarray:
@@ -116,14 +129,13 @@ class VideoBackground:
     def draw(self, scene: np.ndarray) -> np.ndarray:
         """The rendered scene [H, W, 3] uint8, with the video in place of its blue pixels."""
         image = scene.copy()
-        blue, others = image[..., 2], np.maximum(image[..., 0], image[..., 1])
-        mask = blue >= others if self._domain == "walker" else blue > others
+        mask = is_background(image, self._domain)
         frame = np.broadcast_to(np.atleast_3d(self._video[self._index]), image.shape)
         for channel in range(3):  # NumPy is slow to broadcast a mask over three bytes
             np.copyto(image[..., channel], frame[..., channel], where=mask)
         if not self._walk:
             return image
-        across, down = (_JITTER * len(image) * self._walk.position).tolist()
+        across, down = (JITTER * len(image) * self._walk.position).tolist()
         return shifted(image, down, across)
 
     def factors(self) -> dict[str, np.ndarray]:

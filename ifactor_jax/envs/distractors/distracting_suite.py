@@ -25,8 +25,8 @@ class Level(NamedTuple):
 LEVELS = {"dcs_easy": Level(0.1, 4), "dcs_medium": Level(0.2, 8), "dcs_hard": Level(0.3, None)}
 
 SKY_SIDE = 128  # pixels of the video; the usual cameras see the middle 40% of it
-_FLOOR_OPACITY = {"reacher": 0.0, "cartpole": 0.3, "finger": 0.3, "ball_in_cup": 0.3}
-_SEEN_FROM_ABOVE = ("reacher",)  # its camera may pass over the zenith
+FLOOR_OPACITY = {"reacher": 0.0, "cartpole": 0.3, "finger": 0.3, "ball_in_cup": 0.3}
+SEEN_FROM_ABOVE = ("reacher",)  # its camera may pass over the zenith
 
 
 class Sky:
@@ -71,15 +71,15 @@ class Colours:
 
     def __init__(self, model: Any, scale: float) -> None:
         self.rgb, self._step = model.mat_rgba[:, :3], 0.03 * scale
-        self._low, self._high = (np.clip(self.rgb + x, 0, 1) for x in (-scale, scale))
+        self.low, self.high = (np.clip(self.rgb + x, 0, 1) for x in (-scale, scale))
 
     def reset(self, generator: np.random.Generator) -> None:
         self._generator = generator
-        self.rgb[:] = generator.uniform(self._low, self._high)
+        self.rgb[:] = generator.uniform(self.low, self.high)
 
     def advance(self) -> None:
         moved = self._generator.normal(self.rgb, self._step)
-        self.rgb[:] = np.clip(moved, self._low, self._high)
+        self.rgb[:] = np.clip(moved, self.low, self.high)
 
 
 class Viewpoint:
@@ -92,20 +92,20 @@ class Viewpoint:
     def __init__(self, physics: Any, camera: int, scale: float, from_above: bool) -> None:
         self._data, self._camera, self._scale = physics.data, camera, scale
         backward = self._data.cam_xmat[camera].reshape(3, 3)[:, 2]
-        self._distance = backward @ (self._data.cam_xpos[camera] - self._data.subtree_com[0])
+        self.distance = backward @ (self._data.cam_xpos[camera] - self._data.subtree_com[0])
         angle = math.pi * scale / 2
-        self._low = np.array([-angle, -angle, -angle, -0.5 * scale])
-        self._high = np.array([angle, angle, angle, 1.5 * scale])
+        self.low = np.array([-angle, -angle, -angle, -0.5 * scale])
+        self.high = np.array([angle, angle, angle, 1.5 * scale])
         if not from_above:  # it stays between the horizon and the zenith
             elevation = max(math.asin(np.clip(backward[2], -1, 1)), 0)
-            self._low[1], self._high[1] = (
+            self.low[1], self.high[1] = (
                 max(-angle, -elevation),
                 min(angle, math.pi / 2 - elevation),
             )
 
     def reset(self, generator: np.random.Generator) -> None:
         self._generator = generator
-        self.offset = generator.uniform(self._low, self._high)
+        self.offset = generator.uniform(self.low, self.high)
         self._velocity, self._roll_speed = np.zeros(3), 0.0
 
     def advance(self) -> None:
@@ -114,9 +114,9 @@ class Viewpoint:
         top_roll = math.pi * self._scale / 50
         roll_speed = self._generator.normal(self._roll_speed, top_roll / 6)
         self._roll_speed = float(np.clip(roll_speed, -top_roll, top_roll))
-        turn, rise, zoom = self._velocity / self._distance
+        turn, rise, zoom = self._velocity / self.distance
         moved = self.offset + np.array([turn, rise, self._roll_speed, zoom])
-        self.offset = np.clip(moved, self._low, self._high)
+        self.offset = np.clip(moved, self.low, self.high)
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
@@ -125,10 +125,10 @@ class Viewpoint:
         usual = position.copy(), axes.copy()
         turn, rise, roll, zoom = self.offset
         frame = axes.reshape(3, 3)
-        target = position - self._distance * frame[:, 2]
+        target = position - self.distance * frame[:, 2]
         about_vertical = Rotation.from_euler("z", turn).as_matrix()
         frame[:] = about_vertical @ frame @ Rotation.from_euler("XZ", (-rise, roll)).as_matrix()
-        position[:] = target + (1 + zoom) * self._distance * frame[:, 2]
+        position[:] = target + (1 + zoom) * self.distance * frame[:, 2]
         try:
             yield
         finally:
@@ -142,9 +142,9 @@ class DistractingSuite:
         self, physics: Any, domain: str, camera: int, video: Video, scale: float, dynamic: bool
     ) -> None:
         model = physics.model
-        model.mat_rgba[model.name2id("grid", "material"), 3] = _FLOOR_OPACITY.get(domain, 1.0)
+        model.mat_rgba[model.name2id("grid", "material"), 3] = FLOOR_OPACITY.get(domain, 1.0)
         self._sky, self._colours = Sky(physics, video), Colours(model, scale)
-        self._viewpoint = Viewpoint(physics, camera, scale, domain in _SEEN_FROM_ABOVE)
+        self._viewpoint = Viewpoint(physics, camera, scale, domain in SEEN_FROM_ABOVE)
         self._components, self._dynamic = FrameComponents(video.frames), dynamic
         self.reset(0)
 

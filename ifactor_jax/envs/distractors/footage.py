@@ -79,15 +79,9 @@ def prepare_footage(
 
 
 def with_footage(
-    make: Callable[[Path], Env],
-    config: Config,
-    side: int,
-    mode: str,
-    scoring: bool,
-    max_clips: int | None = None,
+    make: Callable[[Path], Env], footage: Footage, config: Config, scoring: bool
 ) -> MakeEnv:
     """Environments that play a video: evaluation's for `scoring`, and otherwise each its own."""
-    footage = prepare_footage(config.env.videos, side, mode, config.env.tape_frames, max_clips)
     evaluation = functools.partial(make, getattr(footage, config.eval.footage))
     return evaluation if scoring else Split(functools.partial(make, footage.training), evaluation)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-_REACH, _PUSH, _PULL, _DRAG = 0.075, 0.005, 0.1, math.sqrt(0.9)
+REACH, PUSH, PULL, DRAG = 0.075, 0.005, 0.1, math.sqrt(0.9)
 
 
 class Walk:
@@ -12,13 +12,13 @@ class Walk:
 
     def __init__(self, dimensions: int, generator: np.random.Generator) -> None:
         self._generator = generator
-        self.position = generator.normal(0, _REACH / math.sqrt(dimensions), dimensions)
-        self._velocity = generator.normal(0, _PUSH, dimensions)
+        self.position = generator.normal(0, REACH / math.sqrt(dimensions), dimensions)
+        self._velocity = generator.normal(0, PUSH, dimensions)
 
     def advance(self) -> None:
-        if math.hypot(*self.position) >= _REACH:
-            force = -_PULL * self.position
+        if math.hypot(*self.position) >= REACH:
+            force = -PULL * self.position
         else:
-            force = self._generator.normal(0, _PUSH, len(self.position))
-        self._velocity = (self._velocity + force / 2) * _DRAG
+            force = self._generator.normal(0, PUSH, len(self.position))
+        self._velocity = (self._velocity + force / 2) * DRAG
         self.position = self.position + self._velocity / 2

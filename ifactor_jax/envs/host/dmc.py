@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from ..distractors.background import (
     recolour,
 )
 from ..distractors.distracting_suite import LEVELS, SKY_SIDE, DistractingSuite
-from ..distractors.footage import load_frames, load_video, with_footage
+from ..distractors.footage import Footage, load_frames, load_video, prepare_footage, with_footage
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
 from .rendering import check_camera, import_suite, open_camera
 
@@ -49,10 +50,7 @@ class DMC:
         # The seed matters to lqr, which draws its body on loading.
         self._env = suite.load(domain, name, task_kwargs={"random": 0, "time_limit": float("inf")})
         self._config, self._truth, self._steps = config, truth, 0
-        limits = self._env.action_spec()
-        bounded = limits.maximum < _UNBOUNDED
-        self._centre = np.where(bounded, (limits.maximum + limits.minimum) / 2, 0.0)
-        self._reach = np.where(bounded, (limits.maximum - limits.minimum) / 2, 1.0)
+        self._centre, self._reach = control_range(self._env)
         physics = self._env.physics
         check_camera(physics, camera)
         if config.recolour:
@@ -61,8 +59,13 @@ class DMC:
         size, fast = config.image_size, config.fast_render
         self._camera = open_camera(physics, camera, size, fast) if pixels else None
         self.spec = EnvSpec(
-            shapes_of(self.observe()), limits.shape[0], can_terminate=domain == "lqr"
+            shapes_of(self.observe()), len(self._centre), can_terminate=domain == "lqr"
         )
+
+    @property
+    def physics(self) -> Any:
+        """dm_control's simulation."""
+        return self._env.physics
 
     def reset(self, seed: int) -> None:
         self._env.task.random.seed(seed)
@@ -129,12 +132,27 @@ class DMC:
 def make(config: Config, scoring: bool) -> MakeEnv:
     """The environment of `experiments.dmc`."""
     make_env = functools.partial(DMC, config.task, config.env, truth=scoring)
-    if config.env.distractor == "none":
-        return make_env
-    if level := LEVELS.get(config.env.distractor):
-        return with_footage(make_env, config, SKY_SIDE, "RGB", scoring, level.clips)
-    mode = "RGB" if config.env.distractor == "video_rgb" else "L"
-    return with_footage(make_env, config, config.env.image_size, mode, scoring)
+    footage = footage_of(config)
+    return with_footage(make_env, footage, config, scoring) if footage else make_env
+
+
+def footage_of(config: Config) -> Footage | None:
+    """The videos that a run's distractor plays."""
+    env = config.env
+    if env.distractor == "none":
+        return None
+    if level := LEVELS.get(env.distractor):
+        return prepare_footage(env.videos, SKY_SIDE, "RGB", env.tape_frames, level.clips)
+    mode = "RGB" if env.distractor == "video_rgb" else "L"
+    return prepare_footage(env.videos, env.image_size, mode, env.tape_frames)
+
+
+def control_range(env: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The controls [A] that an action of 0 stands for, and what one of 1 adds to them."""
+    limits = env.action_spec()
+    bounded = limits.maximum < _UNBOUNDED
+    centre = np.where(bounded, (limits.maximum + limits.minimum) / 2, 0.0)
+    return centre, np.where(bounded, (limits.maximum - limits.minimum) / 2, 1.0)
 
 
 def from_states(task: str, config: EnvConfig) -> DMC:

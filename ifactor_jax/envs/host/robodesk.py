@@ -10,7 +10,7 @@ from PIL import Image
 
 from ...config import Config, EnvConfig
 from ...records import EnvSpec
-from ..distractors.footage import load_frames, with_footage
+from ..distractors.footage import load_frames, prepare_footage, with_footage
 from . import robodesk_noise as noise
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
 from .rendering import import_suite, open_camera
@@ -146,4 +146,5 @@ def make(config: Config, scoring: bool) -> MakeEnv:
     """The environment of `experiments.robodesk`."""
     desk_file()  # a missing package is named before any video is decoded
     make_env = functools.partial(RoboDesk, config.env, truth=scoring)
-    return with_footage(make_env, config, noise.VIDEO_SIDE, "RGB", scoring)
+    footage = prepare_footage(config.env.videos, noise.VIDEO_SIDE, "RGB", config.env.tape_frames)
+    return with_footage(make_env, footage, config, scoring)

@@ -29,7 +29,7 @@ _ALWAYS, _MOSTLY, _PARTLY = 0.85, 0.5, 0.2
 _WIDESPREAD = 1e-3  # the share of all pixels from which a background's colour counts as shared
 
 # Scenes before one background come to differ in where the task's objects are. So a coarse colour is
-# kept in every place if its area has less than this standard deviation over the scenes, for its mean.
+# kept in every place if its area's standard deviation over the scenes is below this share of it.
 _STEADY = 0.25
 
 DROPPED, SHARED, KEPT = 0, 1, 2

@@ -1,0 +1,83 @@
+"""The distractors of `envs/distractors/`, as pure functions of one environment's state."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.ndimage import map_coordinates
+
+from ....records import Array
+from ...distractors import walk
+from ...distractors.background import JITTER, is_background, sensed_patch
+from .scene import Scene
+
+Draw = Callable[[Scene], jax.Array]
+
+
+class Distractor:
+    """What changes the images of a task. This base changes nothing, and has no state."""
+
+    def reset(self, key: jax.Array) -> Any:
+        """Its state at the start of an episode."""
+        return {}
+
+    def advance(self, state: Any, key: jax.Array) -> Any:
+        """Its state after one env step."""
+        return state
+
+    def render(self, state: Any, scene: Scene, draw: Draw) -> jax.Array:
+        """The image [H, W, 3] uint8."""
+        return draw(scene)
+
+    def sensor_noise(self, state: Any) -> Array:
+        """[] in [-0.5, 0.5], which `video_sensor` adds to one of the reward's readings."""
+        return 0.0
+
+
+class Playing(NamedTuple):
+    """Checkpoints store these fields by name."""
+
+    frame: jax.Array
+    shift: jax.Array  # [2]: across and down, from the walk of `video_jitter`
+    shift_speed: jax.Array
+
+
+class VideoBackground(Distractor):
+    """A video [N, H, W] or [N, H, W, 3] in place of the blue pixels, for the distractor `name`."""
+
+    def __init__(self, video: np.ndarray, domain: str, name: str) -> None:
+        self._video, self._domain, self._name = video.reshape(*video.shape[:3], -1), domain, name
+
+    def reset(self, key: jax.Array) -> Playing:
+        frame_key, walk_key = jax.random.split(key)
+        shift, speed = jax.random.normal(walk_key, (2, 2))
+        frame = jax.random.randint(frame_key, (), 0, len(self._video))
+        return Playing(frame, shift * walk.REACH / math.sqrt(2), speed * walk.PUSH)
+
+    def advance(self, state: Playing, key: jax.Array) -> Playing:
+        is_far = jnp.linalg.norm(state.shift) >= walk.REACH
+        force = jnp.where(
+            is_far, -walk.PULL * state.shift, walk.PUSH * jax.random.normal(key, (2,))
+        )
+        speed = (state.shift_speed + force / 2) * walk.DRAG
+        return Playing((state.frame + 1) % len(self._video), state.shift + speed / 2, speed)
+
+    def render(self, state: Playing, scene: Scene, draw: Draw) -> jax.Array:
+        image = draw(scene)
+        image = jnp.where(is_background(image, self._domain)[..., None], self._frame(state), image)
+        if self._name != "video_jitter":
+            return image
+        sources = np.indices(image.shape[:2]) - JITTER * len(image) * state.shift[::-1, None, None]
+        moved = jax.vmap(lambda x: map_coordinates(x, list(sources), 1), -1, -1)(1.0 * image)
+        return (moved + 0.5).astype(jnp.uint8)
+
+    def sensor_noise(self, state: Playing) -> Array:
+        if self._name != "video_sensor":
+            return 0.0
+        return sensed_patch(self._frame(state)).mean() / 255 - 0.5
+
+    def _frame(self, state: Playing) -> jax.Array:
+        return jnp.asarray(self._video)[state.frame]

@@ -1,0 +1,83 @@
+"""One of dm_control's own models, simulated by MJX."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from mujoco import mjx
+from mujoco.mjx._src import solver
+
+from ....records import Array
+
+_DIVERGED = 1e10  # MuJoCo's own limit on a position or a speed
+
+
+class Body(NamedTuple):
+    """All that a step carries to the next. Checkpoints store these fields by name."""
+
+    qpos: Array
+    qvel: Array
+    act: Array  # the actuators' own states
+    qacc_warmstart: Array
+    geom_pos: Array  # the model's, since a reset may move a target
+    site_pos: Array
+
+    @classmethod
+    def of(cls, physics: Any) -> "Body":
+        """The present state of dm_control's `Physics`."""
+        data, model = physics.data, physics.model
+        parts = (
+            data.qpos,
+            data.qvel,
+            data.act,
+            data.qacc_warmstart,
+            model.geom_pos,
+            model.site_pos,
+        )
+        return cls(*(np.array(part, np.float32) for part in parts))
+
+    def has_diverged(self) -> jax.Array:
+        """[] bool. A NaN counts."""
+        return ~jnp.all(jnp.abs(jnp.concatenate([self.qpos, self.qvel])) < _DIVERGED)
+
+
+class Physics:
+    """Pure functions of one environment's `Body`, with the model's own solver and time step."""
+
+    def __init__(self, model: Any, substeps: int) -> None:
+        model = copy.copy(model)
+        model.opt.enableflags = 0  # some models ask for their energy, which MJX refuses
+        self._model, self._blank = mjx.put_model(model), mjx.make_data(model)
+        self._substeps = substeps
+
+    def step(self, body: Body, control: jax.Array) -> Body:
+        """One env step."""
+
+        def substep(_: int, body: Body) -> Body:
+            data = mjx.step(self._model, self._data(body).replace(ctrl=control))
+            return body._replace(**{name: getattr(data, name) for name in Body._fields[:4]})
+
+        early_exit = mock.patch.object(solver, "_while_loop_scan", _while_loop, create=True)
+        with jax.default_matmul_precision("highest"), early_exit:
+            return jax.lax.fori_loop(0, self._substeps, substep, body)
+
+    def measure(self, body: Body) -> Any:
+        """MJX's `Data`, with the poses and speeds of `body`. Those after `mjx.step` are stale."""
+        model = self._model.replace(geom_pos=body.geom_pos, site_pos=body.site_pos)
+        data = self._data(body)
+        with jax.default_matmul_precision("highest"):
+            for stage in (mjx.kinematics, mjx.com_pos, mjx.camlight, mjx.com_vel, mjx.sensor_vel):
+                data = stage(model, data)
+        return data
+
+    def _data(self, body: Body) -> Any:
+        return self._blank.replace(**{name: getattr(body, name) for name in Body._fields[:4]})
+
+
+def _while_loop(goes_on: Callable[..., Any], step: Callable[..., Any], start: Any, _: int) -> Any:
+    """MJX's line search is a scan, so that it has a gradient, and so never ends early."""
+    return jax.lax.while_loop(goes_on, step, start)

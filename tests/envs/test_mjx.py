@@ -1,0 +1,113 @@
+"""The Control Suite on the device, against dm_control from the same states."""
+
+import json
+import types
+
+import jax
+import numpy as np
+import pytest
+
+from benchmarks import backends
+from experiments import dmc, evaluate
+from ifactor_jax.config import EnvConfig, preset
+from ifactor_jax.envs.device.mjx import env as mjx_env
+from ifactor_jax.envs.device.mjx.distractors import Playing
+from ifactor_jax.envs.device.mjx.physics import Body
+from ifactor_jax.envs.device.mjx.rewards import REWARDS, Readings
+from ifactor_jax.envs.host.dmc import DMC, footage_of
+from ifactor_jax.envs.sources import environment
+from ifactor_jax.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
+
+
+@pytest.fixture(autouse=True)
+def few_starts(monkeypatch):
+    monkeypatch.setattr(mjx_env, "_STARTS", dict.fromkeys(mjx_env._STARTS, 8))
+
+
+@pytest.mark.parametrize("task", REWARDS)
+def test_rewards_are_dm_controls_in_states_that_earn_much_and_little(task):
+    host, generator = DMC(task, EnvConfig(), pixels=False), np.random.default_rng(0)
+    physics, found = host.physics, []
+    host.reset(0)
+    fields = ("qpos", "qvel", "xpos", "xipos", "site_xpos", "geom_xpos", "sensordata", "ctrl")
+    for _ in range(3000):
+        spread = generator.choice([0.05, 0.3, 2])
+        physics.data.qpos = generator.normal(physics.model.qpos0, spread)
+        if task == "ball_in_cup_catch":  # chance alone never puts the ball in the cup
+            physics.data.qpos[2:] = physics.data.qpos[:2] + generator.normal((0, 0.35), 0.05)
+        physics.data.qvel = generator.normal(0, 6 * spread, physics.model.nv)
+        physics.data.ctrl = generator.uniform(-1, 1, physics.model.nu)
+        with physics.suppress_physics_errors():
+            physics.forward()
+        arrays = {name: getattr(physics.data, name).copy() for name in fields}
+        arrays["xmat"] = physics.data.xmat.reshape(-1, 3, 3).copy()
+        found.append((arrays, host._env.task.get_reward(physics)))
+    states, expected = jax.tree.map(lambda *xs: np.stack(xs), *found)
+
+    def reward(x):
+        return REWARDS[task](Readings(physics.model.ptr, types.SimpleNamespace(**x), x["ctrl"]))
+
+    assert np.ptp(expected) > 0.5
+    np.testing.assert_allclose(jax.jit(jax.vmap(reward))(states), expected, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_step_with_contacts_and_its_frame_are_dm_controls():
+    row, _ = backends.compare("cheetah_run")
+    assert row["worst_reward_error"] < 1e-4 < row["mean_reward"]
+    assert row["frame_error"] < 4
+
+
+@pytest.mark.parametrize("name", ["video_jitter", "dcs_hard"])
+def test_a_distractor_draws_what_the_hosts_does_from_the_same_state(name):
+    config = preset("small", {"task": "reacher_easy", "env.distractor": name})
+    video = footage_of(config).training
+    host = DMC(config.task, config.env, video)
+    device = mjx_env.ControlSuite(config.task, config.env, (video,))
+    host.reset(3)
+    theirs = host._background
+    if name == "video_jitter":
+        own = Playing(theirs._index, theirs._walk.position, np.zeros(2))
+    else:
+        own = device._distractor.reset(jax.random.key(0))._replace(
+            frame=theirs._sky.index, colours=theirs._colours.rgb, offset=theirs._viewpoint.offset
+        )
+    state = jax.tree.map(lambda x: np.array([x]), mjx_env.State(Body.of(host.physics), own, 0))
+    drawn = np.array(jax.jit(device.observe)(state)["image"][0], int)
+    assert np.abs(drawn - host.observe()["image"]).mean() < 4
+
+
+def test_a_dynamic_distraction_moves_within_its_clip_and_its_limits():
+    settings = {"env.distractor": "dcs_easy", "env.dynamic": True, "env.backend": "mjx"}
+    suite = environment(preset("small", settings | {"task": "reacher_easy"}))._distractor
+    keys = jax.random.split(jax.random.key(0), 400)
+    _, states = jax.lax.scan(lambda x, key: (suite.advance(x, key), x), suite.reset(keys[0]), keys)
+    assert set(np.abs(np.diff(states.frame))) == {1}
+    assert set(states.frame.tolist()) == set(range(*states.clip[0]))
+    assert 0.01 < np.ptp(states.colours, 0).max() <= 0.2001
+    assert 0.01 < np.abs(states.offset).max() <= np.pi * 0.1 / 2 + 1e-6
+
+
+def test_a_task_that_it_lacks_is_refused_with_those_that_it_has():
+    with pytest.raises(InputError, match=r"(?s)lacks humanoid_walk.*walker_walk"):
+        environment(preset("small", {"task": "humanoid_walk", "env.backend": "mjx"}))
+
+
+@pytest.mark.slow
+def test_a_stopped_run_ends_as_an_unbroken_one_and_plays_in_dm_control(tmp_path):
+    flags = ["--task=reacher_easy", "--preset=debug", "--env.backend=mjx", "--distractor=video"]
+    flags += ["--agent=dreamer", "--env.image_size=16", "--train.replay_steps=300"]
+    flags += ["--train.prefill=200", "--env.episode_steps=80", "--eval.episodes=1"]
+    for name, steps in (("whole", 600), ("parts", 400), ("parts", 600)):
+        dmc.main([*flags, f"--steps={steps}", f"--logdir={tmp_path / name}"])
+    whole, parts = (
+        [json.loads(x) for x in (tmp_path / name / "metrics.jsonl").read_text().splitlines()]
+        for name in ("whole", "parts")
+    )
+    last = [[x["loss/world"] for x in rows if "loss/world" in x][-1] for rows in (whole, parts)]
+    assert last[0] == last[1]
+    evaluate.main([f"--logdir={tmp_path / 'whole'}", "--env.backend=dm_control"])
+    result = json.loads((tmp_path / "whole/evaluation-dm_control/result.json").read_text())
+    assert result["eval_lengths"] == [80]
