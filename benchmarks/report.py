@@ -12,7 +12,7 @@ from ifactor_jax.cli import Argv, Parser, given_settings
 from ifactor_jax.config import Config, preset
 from ifactor_jax.errors import InputError, missing_extra
 from ifactor_jax.files import write_json
-from ifactor_jax.training.configure import default_preset
+from ifactor_jax.training.configure import DEFAULT_PRESET
 
 from .timing import Row
 
@@ -41,7 +41,7 @@ def parse(parser: Parser, argv: Argv, timed: bool = True) -> argparse.Namespace:
 
 def chosen_config(flags: argparse.Namespace, **defaults: Any) -> Config:
     given = defaults | given_settings(flags)
-    return preset(default_preset() if flags.preset == "auto" else flags.preset, given)
+    return preset(DEFAULT_PRESET if flags.preset == "auto" else flags.preset, given)
 
 
 def installed(module: str) -> bool:

@@ -11,8 +11,9 @@ from ifactor_jax.cli import (
     given_settings,
     keep_freed_memory,
     run_command,
+    usual_runs,
 )
-from ifactor_jax.config import AnalysisConfig, override, walk
+from ifactor_jax.config import AnalysisConfig, Config, override, walk
 from ifactor_jax.errors import InputError
 from ifactor_jax.storage import RunFolder
 
@@ -33,9 +34,11 @@ def main(argv: Argv = None) -> None:
     data = Path(config.offline.data)
     run = data.parent if data.name == "replay" else data
     name = f"{run.parent.name}-{run.name}" if RunFolder(run).config.exists() else data.stem
-    default = Path("runs", "offline", name, config.run_name)
-    folder = named[0] if named else RunFolder(default)
-    config = config if named else chosen_config(flags, "offline", [], unnamed=[folder])
+
+    def usual_folder(config: Config) -> list[RunFolder]:
+        return [RunFolder(Path("runs", "offline", name, config.run_name))]
+
+    config, (folder,) = (config, named) if named else usual_runs(flags, "offline", usual_folder)
     folder.check_resumable(config)
 
     from ifactor_jax.analysis.run import export_latents, write_analysis

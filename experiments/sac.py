@@ -59,6 +59,7 @@ def _frozen_settings(flags: argparse.Namespace) -> tuple[str, dict[str, Any]]:
         raise InputError(f"The frozen model knows only its own env.repeat, {frozen.env.repeat}.")
     return frozen.preset, {item.name: item.value for item in walk(frozen.env, "env.")} | {
         "task": frozen.task,
+        "env.backend": "dm_control",  # the frozen model runs in the workers
         "sac.run": str(folder.path),
         "sac.blocks": blocks,
         "sac.updates": result["updates"],

@@ -7,15 +7,24 @@ from .errors import InputError, RunError
 
 if TYPE_CHECKING:
     from .analysis.saved_run import encode_recordings, load_run
+    from .envs.device.base import DeviceEnv, StepResult, batched
+    from .envs.device.gymnax import FromGymnax
     from .groups.run import load_group_model
     from .policy import Policy, PolicyState, load_policy
+    from .records import ArraySpec, EnvSpec
     from .training.api import train
 
 __all__ = [
+    "ArraySpec",
+    "DeviceEnv",
+    "EnvSpec",
+    "FromGymnax",
     "InputError",
     "Policy",
     "PolicyState",
     "RunError",
+    "StepResult",
+    "batched",
     "encode_recordings",
     "load_group_model",
     "load_policy",
@@ -25,8 +34,14 @@ __all__ = [
 
 # Each is imported on first use, since workers and `--help` must start without JAX.
 _MODULES = {
+    "ArraySpec": ".records",
+    "DeviceEnv": ".envs.device.base",
+    "EnvSpec": ".records",
+    "FromGymnax": ".envs.device.gymnax",
     "Policy": ".policy",
     "PolicyState": ".policy",
+    "StepResult": ".envs.device.base",
+    "batched": ".envs.device.base",
     "encode_recordings": ".analysis.saved_run",
     "load_group_model": ".groups.run",
     "load_policy": ".policy",

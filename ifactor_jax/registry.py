@@ -38,7 +38,7 @@ ENVIRONMENTS = {
     "dmc": "ifactor_jax.envs.control_suite:make",
     "cartpole": "ifactor_jax.envs.device.cartpole:make",
     "robodesk": "ifactor_jax.envs.host.robodesk:make",
-    "gym": "ifactor_jax.envs.host.from_gym:make",
+    "gym": "ifactor_jax.envs.users:make",
     "offline": "ifactor_jax.envs.sources:no_environment",
     "sac": "ifactor_jax.training.frozen_features:make",
 }

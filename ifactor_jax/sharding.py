@@ -1,17 +1,25 @@
-"""Running networks on a part of the batch on each device. On one device nothing changes.
+"""Running networks on a part of the batch on each device, or for several seeds at once.
 
 The losses never see the split. Sharding constraints alone would do, but networks flatten [T, B],
 and XLA then needs about ten times as many collectives (see docs/scaling.md).
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 
 AXIS = "ifactor_batch"  # the mesh's only axis
+
+
+def across(mesh: Mesh | None) -> contextlib.AbstractContextManager[Any]:
+    """Within it, `over_devices` uses this mesh. On one device nothing changes."""
+    if mesh is None or mesh.size == 1:
+        return contextlib.nullcontext()
+    return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
 
 
 def over_devices(
@@ -38,6 +46,25 @@ def over_devices(
         on_device, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
     )(shared, jax.tree.map(pad, columns))
     return jax.tree.map(jnp.sum if summed else lambda x: _whole(x)[:, :count], outputs)
+
+
+def for_each_seed(function: Callable[..., Any], *by_seed: Sequence[Any]) -> list[Any]:
+    """`map`, as one vmapped call."""
+    seeds = len(by_seed[0])
+    if seeds == 1:
+        return list(map(function, *by_seed))
+    results = jax.vmap(function)(*map(stack, by_seed))
+    return [take(results, seed, 0) for seed in range(seeds)]
+
+
+def stack(trees: Sequence[Any]) -> Any:
+    """Pytrees of one structure, along a new first axis."""
+    return jax.tree.map(lambda *xs: jnp.stack(xs), *trees)
+
+
+def take(tree: Any, index: int, axis: int) -> Any:
+    """One index of every array, without that axis."""
+    return jax.tree.map(lambda x: jax.lax.index_in_dim(x, index, axis, keepdims=False), tree)
 
 
 def _whole(x: jax.Array) -> jax.Array:

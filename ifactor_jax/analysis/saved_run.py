@@ -4,12 +4,14 @@ import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from ..agents import TrainState, init_state
 from ..agents.dreamer import Dreamer, agent_with_model
 from ..config import Config, override
 from ..data.dataset import Dataset
+from ..envs.device.base import DeviceEnv
 from ..envs.host.from_gym import Task
 from ..envs.sources import environment
 from ..errors import InputError
@@ -17,7 +19,6 @@ from ..seeds import Purpose, derive
 from ..storage import RunFolder, checkpoints
 from ..storage.latent_files import latent_arrays
 from ..training.offline_data import DataRecord, OfflineData, load_data, read_episodes
-from ..training.placement import for_acting
 from .fresh_episodes import FreshEpisodes
 from .states import Model, block_latents
 
@@ -38,7 +39,7 @@ def load_run(
     episodes: int = 0,
     seed: int = 0,
     data: Path | str | None = None,
-    make_env: Task = None,
+    make_env: Task | DeviceEnv = None,
 ) -> SavedRun:
     """Opens the newest checkpoint.
 
@@ -46,7 +47,7 @@ def load_run(
         episodes, seed: of the new episodes in `fit` and in `test`, for a run that has an
             environment. 0 episodes is the usual number. They are played when they are asked for.
         data: where the dataset of an offline run is, if it has moved.
-        make_env: the function that a run of `train` was given, or a run's `module:NAME`.
+        make_env: what a run of `train` was given, or a run's `module:NAME`.
     """
     folder = RunFolder(logdir)
     config = folder.required_config()
@@ -56,7 +57,7 @@ def load_run(
     agent = agent_with_model(config, folder.stored_spec())
     source = environment(config, scoring=True, task=make_env)
     state = checkpoints.require(folder, agent).state
-    params = for_acting(agent.policy_params(state.agent))
+    params = jax.device_put(agent.policy_params(state.agent))
     fit, test = (
         FreshEpisodes(source, config, agent, params, episodes, derive(seed, Purpose.ANALYSIS, part))
         for part in range(2)

@@ -9,4 +9,5 @@ from .training import (
     plan_runs,
     run_training,
     train_and_tell,
+    usual_runs,
 )

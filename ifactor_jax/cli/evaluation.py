@@ -27,7 +27,7 @@ def evaluate_run(
         folder.check_spec(envs.spec)
         agent = make_agent(config, envs.spec)
         checkpoint = checkpoints.require(folder, agent, number)
-        params = placement.for_acting(agent.policy_params(checkpoint.state.agent))
+        params = jax.device_put(agent.policy_params(checkpoint.state.agent))
         played: Any = evaluate(agent, params, envs, config)
     result = {
         "env_steps": checkpoint.progress.env_steps,

@@ -40,7 +40,7 @@ class Parser(argparse.ArgumentParser):
             "--preset",
             choices=("auto", *PRESET_NAMES),
             default="auto",
-            help="auto: large on an accelerator, else small; a resumed run keeps its own",
+            help="auto is small, but a resumed run keeps its own",
         )
         group = self.add_argument_group("settings (defaults are those of --preset=small)")
         for item in walk(preset("small", {"suite": suite})):

@@ -4,14 +4,15 @@ import argparse
 import contextlib
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..config import Config, implied, override, parse_all, split_list
 from ..errors import InputError
 from ..storage import RunFolder, is_toml, read_settings
-from ..training.configure import merged_config
+from ..storage.config_files import first_format
+from ..training.configure import DEFAULT_PRESET, former_preset, merged_config
 from .allocator import keep_freed_memory
 from .parser import Argv, Parser, given_settings
 
@@ -82,10 +83,11 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
         example = "CartPole-v1" if suite == "gym" else "cheetah_run"
         raise InputError(f"Name a task, such as --task={example}.")
     seeds = seeds or [config.seed]
-    folders = named or [
-        RunFolder(dataclasses.replace(config, seed=x).default_folder) for x in seeds
-    ]
-    config = config if named else chosen_config(flags, suite, [], unnamed=folders)
+
+    def usual_folders(config: Config) -> list[RunFolder]:
+        return [RunFolder(dataclasses.replace(config, seed=x).default_folder) for x in seeds]
+
+    config, folders = (config, named) if named else usual_runs(flags, suite, usual_folders)
     stored = next(filter(None, (folder.stored_config() for folder in folders)), None)
     if stored and "output.keep" not in flags and config.output.keep == Config().output.keep:
         # Forgetting the flag must not delete the checkpoints that a run was told to keep.
@@ -93,11 +95,24 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
     return config, dict(zip(seeds, folders, strict=True))
 
 
+def usual_runs(
+    flags: argparse.Namespace, suite: str, folders_of: Callable[[Config], list[RunFolder]]
+) -> tuple[Config, list[RunFolder]]:
+    """The settings and folders of a command without --logdir, as it meant them when it began."""
+    folders = folders_of(chosen_config(flags, suite, []))
+    former = folders_of(chosen_config(flags, suite, [], fallback=former_preset()))
+    # Both may exist, since --preset=small names the newer folder. The command then meant the older.
+    if any(folder.config.exists() and first_format(folder.config) == 1 for folder in former):
+        return chosen_config(flags, suite, [], former, former_preset()), former
+    return chosen_config(flags, suite, [], folders), folders
+
+
 def chosen_config(
     flags: argparse.Namespace,
     suite: str,
     named: Sequence[RunFolder],
     unnamed: Sequence[RunFolder] = (),
+    fallback: str = DEFAULT_PRESET,
 ) -> Config:
     """Flags override the config file, which overrides the run in --logdir or else the preset."""
     given, typed = read_settings(flags.config) if flags.config else {}, given_settings(flags)
@@ -106,7 +121,7 @@ def chosen_config(
     given |= typed
     if flags.preset != "auto":
         given["preset"] = flags.preset
-    return merged_config(given, suite, named, str(flags.config), unnamed)
+    return merged_config(given, suite, named, str(flags.config), unnamed, fallback)
 
 
 def _named_task(flags: argparse.Namespace) -> str | None:

@@ -99,6 +99,9 @@ class GymConfig:
     pixels: bool = setting(
         False, "observe the rendered image, in place of the environment's observation", short=True
     )
+    on_device: bool = setting(
+        False, "the task names a DeviceEnv, which steps inside the scan of updates", short=True
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -258,6 +258,8 @@ class Config:
                 "env.backend=mjx has no workers, and draws no shadows or reflections. So it needs "
                 "env.in_process=false and env.fast_render=true."
             )
+        if self.gym.on_device and (env.in_process or self.gym.pixels):
+            raise InputError("gym.on_device takes neither env.in_process nor gym.pixels.")
         if env.videos and self.suite == "dmc" and env.distractor == "none":
             raise InputError("--videos needs a --distractor that plays them, such as video.")
         if self.suite == "cartpole" and env.repeat != 1:

@@ -35,11 +35,17 @@ def size_in_bytes(spec: EnvSpec, streams: int, capacity: int) -> int:
     return streams * capacity * sum(x.nbytes for x in jax.tree.leaves(spec.zeros()))
 
 
-def append(buffer: ReplayBuffer, steps: Transition) -> ReplayBuffer:
-    """Writes `steps` [S, n, ...], for n up to the capacity. Donate the buffer to avoid a copy."""
-    written = buffer.written + steps.reward.shape[1]
-    slots = (buffer.written + jnp.arange(steps.reward.shape[1])) % buffer.capacity
-    stored = jax.tree.map(lambda old, new: old.at[:, slots].set(new), buffer.steps, steps)
+def append(buffer: ReplayBuffer, steps: Transition, count: Array = None) -> ReplayBuffer:
+    """Writes `steps` [S, n, ...], or the first `count`, for n up to the capacity.
+
+    Donate the buffer to avoid a copy.
+    """
+    numbers = buffer.written + jnp.arange(steps.reward.shape[1])
+    written = buffer.written + (len(numbers) if count is None else count)
+    slots = jnp.where(numbers < written, numbers % buffer.capacity, buffer.capacity)
+    stored = jax.tree.map(
+        lambda old, new: old.at[:, slots].set(new, mode="drop"), buffer.steps, steps
+    )
     return ReplayBuffer(stored, jnp.maximum(buffer.oldest, written - buffer.capacity), written)
 
 

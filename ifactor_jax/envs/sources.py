@@ -14,12 +14,14 @@ Environment = MakeEnv | DeviceEnv
 Envs = VectorEnv | DeviceVectorEnv
 
 
-def environment(config: Config, scoring: bool = False, task: Task = None) -> Environment:
+def environment(
+    config: Config, scoring: bool = False, task: Task | DeviceEnv = None
+) -> Environment:
     """The environment of `config.suite`.
 
     Args:
         scoring: it also shows its ground-truth factors, and plays evaluation's footage.
-        task: a Gymnasium environment that the user has just named.
+        task: an environment that the user has just named.
     """
     make = registry.load(registry.ENVIRONMENTS, config.suite)
     if task and config.suite != "gym":

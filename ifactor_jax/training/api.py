@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..config import Config, flatten, parse_all
 from ..envs.host.from_gym import MakeGym
@@ -13,9 +13,12 @@ from ..errors import InputError, Interrupted
 from ..storage import RunFolder, read_settings
 from .configure import FUNCTION, merged_config
 
+if TYPE_CHECKING:
+    from ..envs.device.base import DeviceEnv
+
 
 def train(
-    make_env: MakeGym,
+    make_env: "MakeGym | DeviceEnv",
     config: Mapping[str, Any] | Path | str | None = None,
     logdir: Path | str | None = None,
 ) -> dict[str, Any]:
@@ -23,32 +26,41 @@ def train(
 
     Args:
         make_env: gives a new `gymnasium.Env`. Worker processes call it, so a script must train
-            under `if __name__ == "__main__":`, unless `env.in_process` is set.
+            under `if __name__ == "__main__":`, unless `env.in_process` is set. Or it is a
+            `DeviceEnv` itself, which steps inside the scan of updates.
         config: settings by dotted name or in nested mappings, or the path of a config file.
         logdir: the run folder, which is resumed if it holds a run. By default it is a new one.
 
     Returns:
         The contents of result.json, and the run folder as "logdir".
     """
-    if not callable(make_env):
-        raise InputError(f"make_env must be a function that makes an environment: {make_env!r}")
+    # Workers import the user's script, and with it this file, but have no use for JAX.
+    from ..envs.device.base import DeviceEnv
+    from ..envs.sources import environment
+    from . import online
+
+    on_device = isinstance(make_env, DeviceEnv)
+    if not on_device and not callable(make_env):
+        raise InputError(
+            f"make_env must be a function that makes an environment, or a DeviceEnv: {make_env!r}"
+        )
     if isinstance(config, str | os.PathLike):
         given = read_settings(Path(config))
     else:
         settings = {k: x for k, x in (config or {}).items() if (k, x) != ("preset", "auto")}
         given = parse_all(Config(), flatten(Config(), settings))
+    if on_device:
+        repeat = getattr(make_env, "repeat", 1)
+        given = ({"env.repeat": repeat} if repeat > 1 else {}) | given | {"gym.on_device": True}
     named = [RunFolder(logdir)] if logdir else []
     # The task is only a label here. Its colon keeps later commands from taking it for an ID.
     stored = named[0].stored_settings().get("task") if named else None
-    label = given.get("task") or stored or getattr(make_env, "__name__", "env").strip("<>")
+    name = getattr(make_env, "__name__", type(make_env).__name__ if on_device else "env")
+    label = given.get("task") or stored or name.strip("<>")
     given["task"] = label if ":" in label or label == stored else FUNCTION + label
     chosen = merged_config(given, "gym", named, "The config")
     now = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
     folder = named[0] if named else RunFolder(f"{chosen.default_folder}-{now}")
-    # Workers import the user's script, and with it this file, but have no use for JAX.
-    from ..envs.sources import environment
-    from . import online
-
     try:
         result = online.train(environment(chosen, task=make_env), chosen, folder)
     except Interrupted as stop:

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..storage import RunFolder
 from ..storage.config_files import first_format
 
+DEFAULT_PRESET = "small"  # the one that is known to learn
 FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
 
 # These choose the other settings' defaults, so a stored run with other ones lends nothing.
@@ -25,12 +26,14 @@ def merged_config(
     named: Sequence[RunFolder],
     origin: str,
     unnamed: Sequence[RunFolder] = (),
+    fallback: str = DEFAULT_PRESET,
 ) -> Config:
     """The config in which `given` overrides a stored run's settings, or else the preset's.
 
     `origin` names the source of `given`. Only a folder that the user `named` lends its
     settings: a trial in the default folder must not change what a later, plainer command means.
     A run in such an `unnamed` folder only keeps the defaults that it began with.
+    `fallback` is the preset if nothing names one.
     """
     paths = {x.name for x in walk(Config()) if x.rule.path and given.get(x.name)}
     # Later commands may start in another folder.
@@ -41,7 +44,7 @@ def merged_config(
             raise InputError(f"{source} belongs to experiments.{settings['suite']}, not {suite}.")
     if stored.get("task", "").startswith(FUNCTION):  # a label, which any named task stands for
         given["task"] = stored["task"]
-    name = given.get("preset") or stored.get("preset") or default_preset()
+    name = given.get("preset") or stored.get("preset") or fallback
     alike = all(stored.get(x) == given[x] for x in _CHOOSING if x in given)
     kept = {} if stored else _older_defaults(unnamed, given.get("train.init_from", ""))
     return preset(name, {**kept, **(stored if alike else {}), **given, "suite": suite})
@@ -57,8 +60,8 @@ def _older_defaults(unnamed: Sequence[RunFolder], init_from: str) -> dict[str, A
     return {}
 
 
-def default_preset() -> str:
-    """What `--preset=auto` means on this machine, for a new run."""
+def former_preset() -> str:
+    """What `--preset=auto` meant on this machine in release 0.1.0."""
     from .machine import on_cpu  # JAX is slow to import, and --help has no need of it
 
     return "small" if on_cpu() else "large"

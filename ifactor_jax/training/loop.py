@@ -10,6 +10,7 @@ from ..errors import EnvFailure, Interrupted
 from ..storage import Writer
 from . import hosts
 from .drivers.base import Driver
+from .evaluator import Evaluator
 from .run import Run
 from .signals import DeferredSignals
 
@@ -21,15 +22,17 @@ class Loop:
     runs: Sequence[Run]
     driver: Driver
     writer: Writer
+    evaluator: type[Evaluator] = Evaluator
 
     def __post_init__(self) -> None:
         self._signals = DeferredSignals()
         self._active = list(self.runs)
+        self._evaluator = self.evaluator(self.driver, self.should_stop)
 
     def run(self) -> None:
         """Trains to the budget. After a signal or a failed environment, it saves, and raises."""
         self.driver.compile(self.runs)  # now, while a signal can still end the process at no cost
-        with self._signals, self._progress_bar() as bar:
+        with self._signals, self._evaluator, self._progress_bar() as bar:
             try:
                 while self._active:
                     self.iterate()
@@ -71,12 +74,10 @@ class Loop:
         if run.log_due():
             with self.driver.timer("log"):
                 run.log_metrics()
-        if run.evaluation_due():
-            with self.driver.timer("evaluate"):
-                evaluation = self.driver.evaluate(run, self.should_stop)
-            if evaluation is None:
-                return False
-            run.log_evaluation(evaluation)
+        with self.driver.timer("evaluate"):
+            kept_up = self._evaluator.keep_up(run)
+        if not kept_up:
+            return False
         if run.save_due():
             with self.driver.timer("save"):
                 self.save(run)

@@ -24,14 +24,15 @@ from ..storage.checkpoints import Checkpoint
 from . import hosts
 from .drivers.device_collector import DeviceCollector
 from .drivers.fused import FusedDriver
-from .drivers.fused_step import make_fused_step
+from .drivers.fused_step import FusedStep
 from .drivers.host import HostDriver
 from .drivers.host_collector import HostCollector
 from .drivers.online import Experience, OnlineDriver
 from .evaluation import evaluation_envs
+from .evaluator import BackgroundEvaluator, Evaluator
 from .loop import Loop
 from .machine import GIB
-from .placement import Placement, compiler_options, enable_compilation_cache, learning_agent, place
+from .placement import Placement, enable_compilation_cache, learning_agent, place
 from .replays import open_replay
 from .restore import Restored, restore
 from .run import Run
@@ -113,8 +114,9 @@ def prepared_loop(source: Environment, config: Config, folders: Folders) -> Iter
             experience[seed] = Experience(collector, replay, eval_envs)
         if config.steps < config.train.prefill:
             say("", f"Nothing will be learned: train.prefill is {config.train.prefill:,} steps.")
+        evaluator = BackgroundEvaluator if placement.evaluates_meanwhile else Evaluator
         with writer:
-            yield Loop(runs, _driver(envs[seed], config, placement, experience), writer)
+            yield Loop(runs, _driver(envs[seed], config, placement, experience), writer, evaluator)
 
 
 def _training_envs(
@@ -174,9 +176,7 @@ def _driver(
     if not placement.fused:
         return HostDriver(experience, placement, placement.train_step(config, envs.spec))
     agent = learning_agent(config, envs.spec, placement.precision)
-    options = compiler_options(placement.precision)
-    step = make_fused_step(agent, envs, config, placement.scan_length, options)
-    return FusedDriver(experience, placement, step)
+    return FusedDriver(experience, placement, FusedStep(agent, envs, config, placement))
 
 
 def _own_rows(arrays: Any, config: Config) -> Any:

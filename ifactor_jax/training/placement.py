@@ -34,6 +34,7 @@ class Placement:
     overlap: bool
     replay_on_host: bool
     fused: bool = False  # device environments step inside the scan of updates
+    evaluates_meanwhile: bool = False  # the learning does not wait for an evaluation
 
     def train_step(self, config: Config, spec: EnvSpec) -> jax.stages.Wrapped:
         """The compiled scan of updates."""
@@ -45,8 +46,6 @@ class Placement:
 
     def resuming(self, *updates: int) -> "Placement":
         """The same, with a scan length that also divides the `updates` of resumed runs."""
-        if self.fused:
-            return self
         return dataclasses.replace(self, scan_length=math.gcd(self.scan_length, *updates))
 
     def describe(self) -> str:
@@ -91,9 +90,16 @@ def place(
         )
     overlap = {"on": True, "off": False, "auto": not machine.on_cpu()}[config.train.overlap]
     precision = choose_precision(config.train.precision)
-    if device_env and seeds == mesh.size == 1 and not on_host:
-        return Placement(mesh, precision, longest_scan(config), False, False, fused=True)
-    return Placement(mesh, precision, choose_scan_length(config, on_host), overlap, on_host)
+    fused = device_env and hosts.count() == 1 and not on_host
+    return Placement(
+        mesh,
+        precision,
+        choose_scan_length(config, on_host),
+        overlap=overlap and not fused,
+        replay_on_host=on_host,
+        fused=fused,
+        evaluates_meanwhile=overlap and hosts.count() == 1,  # hosts must keep in step
+    )
 
 
 def learning_agent(config: Config, spec: EnvSpec, precision: str) -> Agent:
@@ -159,9 +165,14 @@ def replicate(arrays: T, mesh: Mesh) -> T:
     )
 
 
-def for_acting(params: T) -> T:
-    """A copy on the host's CPU, where a policy call does not queue behind a running scan."""
-    return jax.device_put(to_numpy(params), machine.host_device())
+def on_first_device(arrays: T) -> T:
+    """Arrays that each device holds whole, as this host's first one has them. It copies nothing."""
+    return jax.tree.map(lambda x: x.addressable_data(0), arrays)
+
+
+def copied(arrays: T) -> T:
+    """Copies on the same device, which outlive a donation of the arrays."""
+    return jax.tree.map(lambda x: jax.device_put(x, x.sharding, may_alias=False), arrays)
 
 
 def _choose_mesh(per_host: int) -> Mesh:

@@ -30,5 +30,5 @@ def rollout(
         playing = [x is not None and not x.is_last for x in outcomes]
         if not any(playing):
             return
-        carry, actions = jax.device_get(policy(carry, envs.latest, index))
-        commands = [x if on else None for x, on in zip(actions, playing, strict=True)]
+        carry, actions = policy(carry, envs.latest, index)
+        commands = [x if on else None for x, on in zip(np.asarray(actions), playing, strict=True)]

@@ -35,6 +35,14 @@ class StepStats(NamedTuple):
     restarts: Array = 0  # workers that were replaced
 
 
+class Moment(NamedTuple):
+    """Where a run stood when an evaluation began."""
+
+    env_steps: int
+    counters: dict[str, Any]  # of its line in the log
+    params: Params
+
+
 @dataclasses.dataclass
 class Run:
     """A driver reports to `record_steps` and `record_updates`. The loop calls the other methods."""
@@ -52,7 +60,6 @@ class Run:
         self.schedule = Schedule.of(self.config)
         self.updates, self.inherited = int(self.state.updates), int(self.state.inherited)
         self.latest: dict[str, float] = {}  # returns, for the progress bar
-        self._policy: tuple[int, Params] | None = None
         self._unlogged: list[Metrics] = []
         self._diverged_in_a_row = 0
         self._logged_at, self._saved_at = self.now, self._position()
@@ -68,11 +75,12 @@ class Run:
         return self.now >= self.schedule.budget
 
     def policy_params(self) -> Params:
-        """A copy of the newest parameters for acting, which outlives the next train step."""
-        if self._policy is None or self._policy[0] != self.updates:
-            params = self.agent.policy_params(self.state.agent)
-            self._policy = self.updates, placement.for_acting(params)
-        return self._policy[1]
+        """The newest parameters for acting, on the device. The next train step consumes them."""
+        return placement.on_first_device(self.agent.policy_params(self.state.agent))
+
+    def moment(self) -> Moment:
+        """The present, with parameters that outlive the next train step."""
+        return Moment(self.now, self._counters(), placement.copied(self.policy_params()))
 
     def record_steps(self, stats: StepStats) -> None:
         """Counts steps, and logs the mean return of the episodes that they ended."""
@@ -115,9 +123,8 @@ class Run:
         due = self.schedule.is_due(self.schedule.log_every, self._logged_at, self.now)
         return due and bool(self._unlogged)
 
-    def evaluation_due(self) -> bool:
-        """Whether an evaluation is due."""
-        last = self.progress.evaluated_at
+    def evaluation_due(self, last: int) -> bool:
+        """Whether an evaluation is due, after one at `last` env steps."""
         return self.now > last and self.schedule.is_due(self.schedule.eval_every, last, self.now)
 
     def save_due(self) -> bool:
@@ -142,42 +149,52 @@ class Run:
         )
         self._unlogged, self._logged_at = [], self.now
 
-    def log_evaluation(self, evaluation: Evaluation) -> None:
+    def log_evaluation(self, evaluation: Evaluation, moment: Moment) -> None:
         """Logs its scores now, and its video and the agent's report in the background."""
         returns, lengths, episode, restarts = evaluation
         progress = self.progress
         progress.restarts += restarts
-        progress.evaluated_at = progress.env_steps
+        progress.evaluated_at = moment.env_steps
         progress.eval_returns, progress.eval_lengths = returns, lengths
         self.latest["eval"] = float(np.mean(returns))
         scores = {"return": np.mean(returns), "std": np.std(returns), "length": np.mean(lengths)}
-        self._log({f"eval/{name}": float(score) for name, score in scores.items()})
-        if self.logs and episode and "image" in episode.observation:
-            self.writer.submit(self._log_images, self.logs, self.now, self.policy_params(), episode)
+        if not self.logs:
+            return
+        values = {f"eval/{name}": float(score) for name, score in scores.items()}
+        self.logs.scalars(moment.env_steps, moment.counters | values)
+        if episode and "image" in episode.observation:
+            self.writer.submit(self._log_images, self.logs, moment, episode)
 
     def save(self, carry: Carry, env_state: Any) -> None:
-        """Copies what a checkpoint holds, and leaves the writing to the writer's thread."""
+        """Copies the state on the device. The writer's thread fetches it, and writes it."""
         self._saved_at, progress = self._position(), self.progress
         progress.seconds = time.monotonic() - self.started
         if self.logs:
             progress.logged_bytes = self.logs.flush()
-            state = placement.to_numpy(self.state)
+            state = placement.copied(placement.on_first_device(self.state))
             checkpoint = checkpoints.Checkpoint(state, carry, copy.deepcopy(progress), env_state)
-            self.writer.submit(checkpoints.save, self.folder, checkpoint, self.config.output.keep)
+            self.writer.submit(self._write, checkpoint)
+
+    def _write(self, checkpoint: checkpoints.Checkpoint) -> None:
+        fetched = checkpoint._replace(state=jax.device_get(checkpoint.state))
+        checkpoints.save(self.folder, fetched, self.config.output.keep)
 
     def _position(self) -> tuple[int, ...]:
         return self.now, self.updates, self.progress.evaluated_at, self.progress.ticks
 
-    def _log(self, values: dict[str, Any]) -> None:
-        counters = {
+    def _counters(self) -> dict[str, Any]:
+        return {
             "agent_steps": self.progress.agent_steps,
             "updates": self.updates,
             "seconds": round(time.monotonic() - self.started, 1),
         }
-        if self.logs:
-            self.logs.scalars(self.progress.env_steps, counters | values)
 
-    def _log_images(self, logs: Logs, env_steps: int, params: Params, episode: Transition) -> None:
+    def _log(self, values: dict[str, Any]) -> None:
+        if self.logs:
+            self.logs.scalars(self.progress.env_steps, self._counters() | values)
+
+    def _log_images(self, logs: Logs, moment: Moment, episode: Transition) -> None:
+        env_steps, _, params = moment
         logs.video(env_steps, "eval/video", tile_cameras(episode.observation["image"][:, 0]))
         try:
             images = jax.device_get(self.agent.report(params, episode))

@@ -1,6 +1,5 @@
 """The train step: one compiled scan of "sample a batch, then update"."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
@@ -14,6 +13,7 @@ from ..config import Config
 from ..data.replay_buffer import ReplayBuffer, sample
 from ..records import Array, Batch, Metrics
 from ..seeds import Purpose
+from ..sharding import across, stack, take
 
 Source = ReplayBuffer | Batch  # a buffer to sample, or the scan's batches [updates, T, B, ...]
 
@@ -54,13 +54,13 @@ def scan_updates(
 
     def body(state: TrainState, index: jax.Array) -> tuple[TrainState, Metrics]:
         batches = [draw(*seed, index) for seed in zip(sources, states, strict=True)]
-        return learn(state, *batches) if alone else jax.vmap(learn)(state, _stack(batches))
+        return learn(state, *batches) if alone else jax.vmap(learn)(state, stack(batches))
 
     alone = len(states) == 1
-    state, metrics = jax.lax.scan(body, states[0] if alone else _stack(states), jnp.arange(updates))
+    state, metrics = jax.lax.scan(body, states[0] if alone else stack(states), jnp.arange(updates))
     if alone:
         return [(state, metrics)]
-    return [(_take(state, seed, 0), _take(metrics, seed, 1)) for seed in range(len(states))]
+    return [(take(state, seed, 0), take(metrics, seed, 1)) for seed in range(len(states))]
 
 
 def make_train_step(
@@ -85,16 +85,7 @@ def make_train_step(
 @functools.lru_cache(maxsize=8)  # JAX traces a function anew unless it is the same object
 def _bind(agent: Agent, sampler: Sampler, updates: int, mesh: Mesh | None) -> Callable[..., Any]:
     def train_step(states: Sequence[TrainState], sources: Sequence[Source]) -> Any:
-        shared = mesh and mesh.size > 1 and jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
-        with shared or contextlib.nullcontext():
+        with across(mesh):
             return scan_updates(agent, sampler, updates, states, sources)
 
     return train_step
-
-
-def _stack(trees: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *xs: jnp.stack(xs), *trees)
-
-
-def _take(tree: Any, index: int, axis: int) -> Any:
-    return jax.tree.map(lambda x: jax.lax.index_in_dim(x, index, axis, keepdims=False), tree)

@@ -25,9 +25,19 @@ def parse(*flags):
     return config, folders[config.seed]
 
 
-@pytest.mark.parametrize(("on_cpu", "name"), [(True, "small"), (False, "large")])
-def test_auto_follows_the_device(on_cpu, name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("on_cpu", "stored_format", "name"),
+    [(True, None, "small"), (False, None, "small"), (False, 1, "large"), (True, 1, "small")],
+)
+def test_auto_is_small_unless_the_command_began_a_large_run(
+    on_cpu, stored_format, name, tmp_path, monkeypatch
+):
     monkeypatch.setattr(machine, "on_cpu", lambda: on_cpu)
+    if stored_format:
+        (large := tmp_path / "runs/a_b/large-seed3").mkdir(parents=True)
+        write_config(large / "config.json", preset("large", {"task": "a_b"}), "gpu", {}, None)
+        table = json.loads((large / "config.json").read_text())
+        (large / "config.json").write_text(json.dumps(table | {"first_format_version": 1}))
     config, folder = parse("--task=a_b", "--seed=3")
     assert config == preset(name, {"task": "a_b", "seed": 3})
     assert folder.path == tmp_path / "runs" / "a_b" / f"{name}-seed3"

@@ -15,7 +15,7 @@ from ifactor_jax.agents import make_agent
 from ifactor_jax.data.loading import load_episodes
 from ifactor_jax.envs.device.base import DeviceEnv, StepResult, batched
 from ifactor_jax.storage import RunFolder, checkpoints
-from ifactor_jax.training.online import train
+from ifactor_jax.training.online import train, train_seeds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,17 +49,24 @@ class Doors(DeviceEnv):
         return door - 1, steps
 
 
-def run(path, **settings):
+def configured(**settings):
     usual = {
         "agent": "counting",
         "model.open_loop": 2,
         "train.scan_length": 10,
         "train.replay_steps": 250,
     }
-    config, folder = tiny_config(**usual | settings), RunFolder(path)
-    result = train(Doors(), config, folder)
-    state = checkpoints.load(folder, make_agent(config, Doors.spec)).state
-    return result, state, load_episodes(path, 8).steps
+    return tiny_config(**usual | settings)
+
+
+def stored(path, config):
+    state = checkpoints.load(RunFolder(path), make_agent(config, Doors.spec)).state
+    return state, load_episodes(path, 8).steps
+
+
+def run(path, **settings):
+    config = configured(**settings)
+    return train(Doors(), config, RunFolder(path)), *stored(path, config)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +81,27 @@ def test_the_fused_scan_takes_the_steps_and_updates_of_the_host_driver(unbroken,
     assert unbroken[0]["env_steps"] == result["env_steps"]
     chex.assert_trees_all_equal(unbroken[2], steps)
     chex.assert_trees_all_close(unbroken[1], state, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"train.devices": 2}, {"train.overlap": "on"}])
+def test_two_devices_or_evaluating_meanwhile_change_nothing(settings, unbroken, tmp_path):
+    result, state, steps = run(tmp_path, **settings)
+    assert json.loads((tmp_path / "config.json").read_text())["resolved"]["fused"]
+    assert result["eval_returns"] == unbroken[0]["eval_returns"]
+    chex.assert_trees_all_equal(unbroken[2], steps)
+    chex.assert_trees_all_close(unbroken[1], state, atol=1e-5)
+
+
+def test_a_seed_among_others_is_the_run_that_it_is_alone(unbroken, tmp_path):
+    config = configured()
+    train_seeds(
+        Doors(), config, {seed: RunFolder(tmp_path / str(seed)) for seed in (7, config.seed)}
+    )
+    assert json.loads((tmp_path / "7/config.json").read_text())["resolved"]["fused"]
+    state, steps = stored(tmp_path / str(config.seed), config)
+    chex.assert_trees_all_equal(unbroken[2], steps)
+    chex.assert_trees_all_close(unbroken[1], state, atol=1e-5)
+    assert not np.array_equal(stored(tmp_path / "7", config)[1].action, steps.action)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(unbroken, tmp_path):

@@ -26,7 +26,11 @@ class StepResult(NamedTuple):
 
 @runtime_checkable
 class DeviceEnv(Protocol):
-    """Pure functions of the states of B environments. An instance must be hashable."""
+    """Pure functions of the states of B environments.
+
+    A subclass gives `spec`, `reset`, `step` and `observe`. The library resets an environment
+    whose episode has ended, so `step` need not.
+    """
 
     repeat: int = 1  # env steps per agent step
 

@@ -68,18 +68,9 @@ class FromGym:
             self._factors |= truth_of(**{str(name): np.ravel(x) for name, x in named.items()})
 
 
-def make(config: Config, scoring: bool, task: Task = None) -> MakeEnv:
-    """The environment of `experiments.gym`.
-
-    A module is imported only if the user has just named it as `task`, since `config` may come from
-    someone else's run folder.
-    """
-    if task is None and ":" in config.task:
-        raise InputError(
-            f"This run's environment is {config.task}, and code is never imported because a stored "
-            "file names it. Name it yourself, with --task=MODULE:NAME or make_env."
-        )
-    return functools.partial(open_gym, task or config.task, config.gym, config.env, scoring)
+def make(config: Config, scoring: bool, task: str | MakeGym) -> MakeEnv:
+    """What a worker calls to make the Gymnasium environment `task`."""
+    return functools.partial(open_gym, task, config.gym, config.env, scoring)
 
 
 def open_gym(task: str | MakeGym, gym: GymConfig, config: EnvConfig, truth: bool) -> FromGym:
@@ -88,7 +79,8 @@ def open_gym(task: str | MakeGym, gym: GymConfig, config: EnvConfig, truth: bool
     kwargs |= json.loads(gym.kwargs or "{}")
     env = _make(task, kwargs) if isinstance(task, str) else task(**kwargs)
     if not isinstance(env, gymnasium.Env):
-        raise InputError(f"{task!r} must give a gymnasium.Env, not {type(env).__name__}.")
+        hint = " A DeviceEnv needs --on_device." if hasattr(env, "for_evaluation") else ""
+        raise InputError(f"{task!r} must give a gymnasium.Env, not {type(env).__name__}.{hint}")
     try:
         if gym.pixels:
             env = gymnasium.wrappers.AddRenderObservation(env, render_only=True)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from ...agents import Carry
 from ...envs.host import ShouldStop
+from ...records import Params
 from ..evaluation import Evaluation
 from ..run import Run
 
@@ -37,7 +38,7 @@ class Driver(Protocol):
         """Whether the run owes updates that must come before a log, an evaluation or a save."""
         return False
 
-    def evaluate(self, run: Run, should_stop: ShouldStop) -> Evaluation | None:
+    def evaluate(self, run: Run, params: Params, should_stop: ShouldStop) -> Evaluation | None:
         """Plays the evaluation episodes. None if it was told to stop, or has no environment."""
         return None
 

@@ -85,12 +85,12 @@ class DeviceCollector:
         for index in itertools.takewhile(lambda _: not should_stop(), indices):
             inputs = (params, self.carry, self.env_state, np.uint32(self.seed), index, randomly)
             outputs = vector_step(self.agent, self.env, self.rows, *inputs)
-            self.carry, self.env_state, stats = jax.device_get(outputs)
-            rollout.steps.append(self.env_state.latest)
+            self.carry, self.env_state, stats = outputs
+            step, stats = jax.device_get((self.env_state.latest, stats))
+            rollout.steps.append(step)
             rollout.stats.append(StepStats(*(x.item() for x in stats)))
         return rollout
 
     def snapshot(self) -> tuple[list[Episode], EnvState]:
         """The environments' states. No episode needs replaying."""
-        states = jax.device_get(self.env.snapshot(self.env_state.states))
-        return [], self.env_state._replace(states=states)
+        return [], self.env_state._replace(states=self.env.snapshot(self.env_state.states))

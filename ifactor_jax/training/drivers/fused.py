@@ -1,4 +1,4 @@
-"""The driver of a run whose environments, replay buffer and learner all live on one device."""
+"""The driver of runs whose environments, replay buffers and learner all live on the devices."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,37 +7,45 @@ import jax
 import numpy as np
 
 from ...envs.host import ShouldStop
-from ..placement import replicate
 from ..run import Run, StepStats
-from .fused_step import Collection
+from .fused_step import Collection, compiled
 from .online import OnlineDriver
+
+_NO_STEPS = StepStats(
+    *(np.float32(x) if isinstance(x, float) else np.int32(x) for x in StepStats())
+)
 
 
 class FusedDriver(OnlineDriver):
-    """Its train step is the fused one, so the host only logs, evaluates and saves."""
+    """Its train step is a `FusedStep`, so the host only logs, evaluates and saves."""
 
     def compile(self, runs: Sequence[Run]) -> None:
-        self.train_step.lower(runs[0].state, self._collection(runs[0]), np.int32(0)).compile()
+        compiled(self.train_step, len(runs)).lower(*self._inputs(runs)).compile()
 
     def is_behind(self, run: Run) -> bool:
         return self.updates_owed(run) > 0
 
     def advance(self, runs: Sequence[Run], should_stop: ShouldStop) -> None:
-        (run,) = runs
-        collector: Any = self.of(run).collector
-        # Updates that are still owed come first, since a periodic task may be waiting for them.
-        until = run.now if self.is_behind(run) else run.schedule.next_stop(run.now)
         with self.timer("learn"):
-            state, after, metrics = self.train_step(
-                run.state, self._collection(run), np.int32(until)
-            )
-            collector.carry, collector.env_state, _, stats = jax.device_get(after[1:])
-        self.of(run).replay.buffer = after.buffer
-        run.record_updates(state, metrics)
-        run.record_steps(StepStats(*(x.item() for x in stats)))
+            states, collections, learned = compiled(self.train_step, len(runs))(*self._inputs(runs))
+            made_updates, metrics = jax.device_get(learned)
+        for run, state, after, own in zip(runs, states, collections, metrics, strict=True):
+            collector: Any = self.of(run).collector
+            collector.carry, collector.env_state = after.carry, after.env_state
+            self.of(run).replay.buffer = after.buffer
+            run.record_updates(state, {name: x[made_updates].ravel() for name, x in own.items()})
+            run.record_steps(StepStats(*(x.item() for x in jax.device_get(after.stats))))
+
+    def _inputs(self, runs: Sequence[Run]) -> tuple[Any, ...]:
+        # Updates that are still owed come first, since a periodic task may be waiting for them.
+        until = [x.now if self.is_behind(x) else x.schedule.next_stop(x.now) for x in runs]
+        collections = list(map(self._collection, runs))
+        return [run.state for run in runs], collections, np.array(until, np.int32)
 
     def _collection(self, run: Run) -> Collection:
         collector: Any = self.of(run).collector
-        carry, env_state = replicate((collector.carry, collector.env_state), self.placement.mesh)
-        env_steps = np.int32(run.progress.env_steps)
-        return Collection(self.of(run).replay.buffer, carry, env_state, env_steps, StepStats())
+        counters = (np.int32(run.progress.env_steps), _NO_STEPS)
+        now = Collection(
+            self.of(run).replay.buffer, collector.carry, collector.env_state, *counters
+        )
+        return jax.device_put(now, self.train_step.layout())

@@ -9,6 +9,7 @@ import numpy as np
 from ...envs.host import ShouldStop
 from ...records import Params
 from .. import hosts, schedule
+from ..placement import copied
 from ..run import Run, StepStats
 from .host_collector import Rollout
 from .online import OnlineDriver
@@ -38,8 +39,10 @@ class HostDriver(OnlineDriver):
             self.learn(runs, scans - lag, should_stop)
             return
         collecting = [run for run in runs if self._scans_owed(run) == scans and not run.at_budget]
-        with self.timer("store"):
-            jobs = [(run, run.policy_params(), should_stop) for run in collecting]
+        params = [run.policy_params() for run in collecting]
+        if scans:  # they consume the parameters while the policy still acts
+            params = copied(params)
+        jobs = [(run, own, should_stop) for run, own in zip(collecting, params, strict=True)]
         # On a GPU the caller's thread launches a scan's kernels, so learning needs its own.
         with ThreadPoolExecutor(1 + len(jobs)) as threads:
             learning = threads.submit(self.learn, runs, scans, should_stop)

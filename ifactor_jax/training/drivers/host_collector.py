@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from ...agents import Agent, Carry, compiled_act, random_actions
@@ -50,7 +49,7 @@ class HostCollector:
         rollout, self.envs.should_stop = Rollout([], []), should_stop
         for index in itertools.takewhile(lambda _: not should_stop(), indices):
             outputs = self._act(params, self.carry, self.envs.latest, self._act_seed, index)
-            self.carry, actions = jax.device_get(outputs)
+            self.carry, actions = outputs[0], np.asarray(outputs[1])
             try:
                 rollout.stats.append(self._step(self._random(index) if randomly else actions))
             except EnvFailure as failure:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from ...agents import Carry
 from ...envs.host import ShouldStop
 from ...envs.sources import Envs
+from ...records import Params
 from ...storage import replay_files
 from .. import hosts, schedule
 from ..evaluation import Evaluation, evaluate
-from ..placement import Placement
+from ..placement import Placement, to_numpy
 from ..replays import Replay
 from ..run import Run
 from .base import Driver, Timer
@@ -44,10 +45,10 @@ class OnlineDriver(Driver):
         progress = run.progress
         return schedule.updates_owed(run.config, progress.env_steps, progress.ticks, run.updates)
 
-    def evaluate(self, run: Run, should_stop: ShouldStop) -> Evaluation | None:
+    def evaluate(self, run: Run, params: Params, should_stop: ShouldStop) -> Evaluation | None:
         if (envs := self.of(run).eval_envs) is None:
             return hosts.gather(None)[0]  # the leader's
-        evaluation = evaluate(run.agent, run.policy_params(), envs, run.config, should_stop)
+        evaluation = evaluate(run.agent, params, envs, run.config, should_stop)
         hosts.gather(evaluation and evaluation._replace(first_episode=None))
         return evaluation
 
@@ -63,4 +64,4 @@ class OnlineDriver(Driver):
                 run.writer.submit(replay_files.write_chunk, run.folder.replay, chunk, steps)
         episodes, env_state = collector.snapshot()
         progress.episodes = [one for host in hosts.gather(episodes) for one in host]
-        return hosts.gather_rows((collector.carry, env_state))
+        return hosts.gather_rows(to_numpy((collector.carry, env_state)))

@@ -1,0 +1,150 @@
+"""A user's `DeviceEnv`, held to its contract, with a run's action repeat and time limit."""
+
+import importlib
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ...config import Config, EnvConfig
+from ...errors import InputError, suggest
+from ...records import ArraySpec, EnvSpec
+from .base import DeviceEnv, StepResult
+
+_TRIAL_ENVS = 3  # in the check of shapes; unlike 1, it cannot broadcast
+
+
+class State(NamedTuple):
+    """Checkpoints store these fields by name."""
+
+    own: Any
+    steps: jax.Array  # [B]: env steps since the reset
+
+
+class UsersEnv(DeviceEnv):
+    """It hashes by identity, so the user's object need not."""
+
+    def __init__(self, env: DeviceEnv, config: EnvConfig) -> None:
+        self._env, self._config, self.repeat = env, config, config.repeat
+        self._keys = jax.ShapeDtypeStruct((_TRIAL_ENVS,), jax.random.key(0).dtype)
+        self._states = jax.eval_shape(env.reset, self._keys)
+        self._check()
+
+    @property
+    def spec(self) -> EnvSpec:
+        return self._env.spec
+
+    def reset(self, keys: jax.Array) -> State:
+        return State(self._env.reset(keys), jnp.zeros(len(keys), jnp.int32))
+
+    def step(self, state: State, action: jax.Array, keys: jax.Array) -> tuple[State, StepResult]:
+        own, result = self._env.step(state.own, action, keys)
+        own = jax.tree.map(lambda new, old: new.astype(old.dtype), own, state.own)
+        steps, limit = state.steps + 1, self._config.episode_steps
+        reward, is_last, is_terminal, diverged = (
+            jnp.broadcast_to(jnp.asarray(x, dtype), steps.shape)
+            for x, dtype in zip(result, (jnp.float32, bool, bool, bool), strict=True)
+        )
+        is_last |= is_terminal | ((steps >= limit) & (limit > 0))
+        diverged |= ~jnp.isfinite(reward)
+        return State(own, steps), StepResult(reward, is_last, is_terminal, diverged)
+
+    def observe(self, state: State) -> dict[str, jax.Array]:
+        return self._env.observe(state.own)
+
+    def snapshot(self, state: State) -> State:
+        stored = self._env.snapshot(state.own)
+        return state._replace(own=jax.tree.map(_as_numbers, stored))
+
+    def restore(self, snapshot: State) -> State:
+        shapes = jax.eval_shape(self._env.snapshot, self._states)
+        stored = jax.tree.map(_as_before, snapshot.own, shapes)
+        return snapshot._replace(own=self._env.restore(stored))
+
+    def for_evaluation(self) -> "UsersEnv":
+        return UsersEnv(self._env.for_evaluation(), self._config)
+
+    def _check(self) -> None:
+        """Traces each method once, so that a wrong shape is named before anything compiles."""
+        spec, name = self.spec, type(self._env).__name__
+        _check_spec(spec, name)
+        if any(x.shape[:1] != (_TRIAL_ENVS,) for x in jax.tree.leaves(self._states)):
+            raise InputError(
+                f"{name}.reset must give a row for each of its {_TRIAL_ENVS} keys, but its arrays "
+                f"are {_shapes(self._states)}. Use @batched on a method for one environment."
+            )
+        actions = jax.ShapeDtypeStruct((_TRIAL_ENVS, spec.action_size), jnp.float32)
+        stepped, result = jax.eval_shape(self._env.step, self._states, actions, self._keys)
+        if _shapes(stepped) != _shapes(self._states):
+            raise InputError(
+                f"{name}.step gives the states {_shapes(stepped)}, "
+                f"but reset gives {_shapes(self._states)}."
+            )
+        if not isinstance(result, StepResult) or {x.shape for x in result} - {(), (_TRIAL_ENVS,)}:
+            raise InputError(
+                f"{name}.step must give a StepResult with one number of each kind for each of "
+                f"{_TRIAL_ENVS} environments, not {_shapes(result)}."
+            )
+        seen = jax.eval_shape(self._env.observe, self._states)
+        found = jax.tree.map(lambda x: ArraySpec(x.shape[1:], x.dtype.name), seen)
+        if not isinstance(found, dict) or found != dict(spec.observation):
+            raise InputError(f"{name}.observe gives {found}, but its spec has {spec.observation}.")
+
+
+def make(config: Config, task: Any) -> UsersEnv:
+    """`task` is a `DeviceEnv`, or a function that gives one, or the `module:name` of either."""
+    env = _named(task) if isinstance(task, str) else task
+    if isinstance(env, type) or (callable(env) and not isinstance(env, DeviceEnv)):
+        env = env(**json.loads(config.gym.kwargs or "{}"))
+    if not isinstance(env, DeviceEnv):
+        raise InputError(f"With gym.on_device the task must give a DeviceEnv, not {env!r}.")
+    return UsersEnv(env, config.env)
+
+
+def _named(task: str) -> Any:
+    module, _, name = task.rpartition(":")
+    if not module:
+        raise InputError(f"With gym.on_device the task is MODULE:NAME, not {task}.")
+    sys.path.append(str(Path.cwd()))  # the installed command does not look there
+    try:
+        names = vars(importlib.import_module(module))
+    except ImportError as error:
+        raise InputError(f"Cannot make {task}: {error}") from error
+    if name not in names:
+        raise InputError(f"{module} does not define {name}.{suggest(name, names)}")
+    return names[name]
+
+
+def _check_spec(spec: Any, name: str) -> None:
+    def is_known(key: str, array: ArraySpec) -> bool:
+        shape, dtype = array
+        if key == "image":
+            return dtype == "uint8" and len(shape) == 3 and shape[-1] % 3 == 0
+        return (key, dtype, len(shape)) == ("vector", "float32", 1)
+
+    seen = spec.observation if isinstance(spec, EnvSpec) else {}
+    if not seen or not all(is_known(*item) for item in seen.items()):
+        raise InputError(
+            f'{name}.spec must be an EnvSpec with an "image" [H, W, 3 x cameras] uint8, a "vector" '
+            f"[D] float32, or both. It is {spec}."
+        )
+
+
+def _shapes(arrays: Any) -> Any:
+    return jax.tree.map(lambda x: list(x.shape), arrays)
+
+
+def _is_key(x: Any) -> bool:
+    return jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+
+def _as_numbers(x: Any) -> Any:
+    """A checkpoint cannot hold a random key as it is."""
+    return jax.random.key_data(x) if _is_key(x) else x
+
+
+def _as_before(x: Any, before: Any) -> Any:
+    return jax.random.wrap_key_data(x) if _is_key(before) else x

@@ -1,0 +1,111 @@
+"""Users' environments in JAX: the contract, the adapter for gymnax, and the commands."""
+
+import dataclasses
+import json
+
+import chex
+import gymnasium
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ifactor_jax
+from examples.jax_env import Drift
+from experiments import evaluate, gym
+from ifactor_jax import ArraySpec, EnvSpec, FromGymnax, InputError, StepResult
+from ifactor_jax.config import EnvConfig
+from ifactor_jax.envs.device.base import advance
+from ifactor_jax.envs.device.users import UsersEnv
+
+KEYS = jax.random.split(jax.random.key(0), 2)
+NO = np.zeros(2, bool)
+
+
+def changed(**methods):
+    return type("Mine", (Drift,), methods)()
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        (changed(spec=EnvSpec({"state": ArraySpec((1,), "float32")}, 1)), "Mine.spec must be"),
+        (changed(reset=lambda _, keys: {"x": jnp.zeros(1)}), "Mine.reset must give a row"),
+        (changed(step=lambda _, x, a, k: ({"x": a}, StepResult(0, 0, 0))), "but reset gives"),
+        (changed(step=lambda _, x, a, k: (x, StepResult(a, 0, 0))), "one number of each kind"),
+        (changed(observe=lambda _, x: {"vector": x["x"] > 0}), "Mine.observe gives.*bool"),
+    ],
+)
+def test_a_broken_contract_is_named_before_anything_is_written(env, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        ifactor_jax.train(env, logdir=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_runs_repeat_and_time_limit_apply():
+    env = UsersEnv(Drift(), EnvConfig(repeat=3, episode_steps=5))
+    state = env.reset(KEYS)._replace(own={"x": jnp.zeros((2, 1)), "steps": jnp.zeros(2, int)})
+    first = advance(env, state, jnp.ones((2, 1)), NO, KEYS)
+    second = advance(env, first.state, jnp.ones((2, 1)), NO, KEYS)
+    assert [first.step.reward[0], second.step.reward[0]] == pytest.approx([-0.6, -0.9])
+    assert (first.step.is_last[0], second.step.is_last[0], second.env_steps[0]) == (False, True, 2)
+    assert not second.step.is_terminal.any()
+
+
+def test_a_state_may_hold_a_random_key_and_the_object_need_not_hash():
+    @dataclasses.dataclass
+    class Noisy(Drift):
+        def reset(self, keys):
+            return {"x": jnp.zeros((len(keys), 1)), "key": keys}
+
+        def step(self, state, action, keys):
+            return state, StepResult(0, False, False)
+
+    env = UsersEnv(Noisy(), EnvConfig())
+    state = jax.jit(UsersEnv.reset, static_argnums=0)(env, KEYS)
+    assert (env.restore(jax.tree.map(np.array, env.snapshot(state))).own["key"] == KEYS).all()
+
+
+def test_gymnaxs_cartpole_ends_on_the_step_and_observation_that_gymnasiums_does():
+    env, theirs = FromGymnax(*gymnax.make("CartPole-v1")), gymnasium.make("CartPole-v1")
+    state, ended = env.reset(KEYS), False
+    theirs.reset(seed=0)
+    theirs.unwrapped.state = np.array(env.observe(state)["vector"][0], float)
+    while not ended:
+        state, result = env.step(state, jnp.array([[0.0, 1.0]] * 2), KEYS)
+        seen, reward, ended, _, _ = theirs.step(1)
+        np.testing.assert_allclose(env.observe(state)["vector"][0], seen, atol=1e-5)
+        assert (result.reward[0], result.is_last[0], result.is_terminal[0]) == (
+            reward,
+            ended,
+            ended,
+        )
+
+
+def test_gymnaxs_actions_span_its_box_and_its_time_limit_is_no_ending():
+    pendulum, params = gymnax.make("Pendulum-v1")
+    env = FromGymnax(pendulum, params.replace(max_steps_in_episode=1))
+    state = env.reset(KEYS)
+    after, result = env.step(state, jnp.array([[-1.0], [0.25]]), KEYS)
+    for row, torque in enumerate((-2.0, 0.5)):
+        own = jax.tree.map(lambda x, row=row: x[row], state.own)
+        expected = pendulum.step(KEYS[row], own, jnp.array([torque]), params)[0]
+        chex.assert_trees_all_close(env.observe(after)["vector"][row], expected, atol=1e-6)
+    assert result.is_last.all() and not result.is_terminal.any()
+
+
+@pytest.mark.slow
+def test_it_learns_from_python_and_the_commands_take_the_run_up(tmp_path):
+    sizes = {"model.h_sizes": (16,), "model.z_sizes": (4,), "policy.actor_learning_rate": 3e-3}
+    settings = {"preset": "debug", "agent": "dreamer", "steps": 2400, "eval.every": 2400}
+    settings |= {"train.round_steps": 100, "train.round_updates": 25, "policy.starts": 0}
+    settings |= {"model.sensor_gate": False, "model.learning_rate": 5e-3, "eval.episodes": 10}
+    result = ifactor_jax.train(Drift(), settings | sizes, tmp_path)
+    assert result["eval_return"] > -15  # standing still gives about -40
+    flags = [f"--logdir={tmp_path}", "--task=examples.jax_env:Drift"]
+    evaluate.main(flags)
+    again = json.loads((tmp_path / "evaluation/result.json").read_text())
+    assert again["eval_returns"] == pytest.approx(result["eval_returns"])
+    gym.main([*flags, "--steps=2500"])
+    assert json.loads((tmp_path / "result.json").read_text())["env_steps"] == 2500
