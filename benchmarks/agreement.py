@@ -21,7 +21,7 @@ def main(argv: Argv = None) -> None:
     parser = Parser("agreement", __doc__)
     parser.add_settings()
     config = report.chosen_config(parser.parse(argv), **_SMALL_BATCH)
-    spec, precision = cheetah_spec(config), placement.choose_precision(config.train.precision)
+    spec, placed = cheetah_spec(config), placement.place(config)
     inputs = jax.device_get(init_state(make_agent(config, spec), 0)), random_batch(config, spec)
 
     def metrics(device: jax.Device, agent: Agent) -> dict[str, float]:
@@ -30,9 +30,9 @@ def main(argv: Argv = None) -> None:
 
     with ThreadPoolExecutor(2) as threads:  # the two compile at once
         devices = (jax.local_devices()[0], machine.host_device())
-        agents = (placement.learning_agent(config, spec, precision), make_agent(config, spec))
+        agents = (placed.agent(config, spec), make_agent(config, spec))
         ours, expected = threads.map(metrics, devices, agents)
-    here = f"{machine.describe_device()}, {precision}"
+    here = f"{machine.describe_device()}, {placed.precision}"
     report.print_table(
         [{"metric": k, here: f"{x:.5g}", "CPU": f"{expected[k]:.5g}"} for k, x in ours.items()]
     )

@@ -140,7 +140,7 @@ def _occasional_phases(loop: "Loop", config: Config) -> dict[str, float]:
     The save holds only the steps so far, and so may copy fewer than one in a real run.
     """
     (run,) = loop.runs
-    evaluate = functools.partial(loop.driver.evaluate, run)
+    evaluate = functools.partial(loop.driver.evaluate, run, run.policy_params())
     looks = itertools.count()
     evaluate(lambda: next(looks) > 0)  # its first step compiles the policy
     seconds = {}

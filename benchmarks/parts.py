@@ -15,7 +15,7 @@ from ifactor_jax.models import Forward
 from ifactor_jax.nets import Latent
 from ifactor_jax.optimisation import gradient
 from ifactor_jax.records import Batch, EnvSpec
-from ifactor_jax.training import placement
+from ifactor_jax.training.placement import Placement
 
 from .data import random_batch
 from .flops import count_flops
@@ -28,12 +28,12 @@ def update_flops(config: Config, spec: EnvSpec) -> int:
     return count_flops(functools.partial(update, agent), *inputs)
 
 
-def parts(config: Config, spec: EnvSpec, precision: str) -> dict[str, Callable[[], Work]]:
+def parts(config: Config, spec: EnvSpec, placed: Placement) -> dict[str, Callable[[], Work]]:
     """Each one's unit is its share of one update."""
-    inputs = _Parts(placement.learning_agent(config, spec, precision), config, spec)
+    inputs = _Parts(placed.agent(config, spec), config, spec)
 
     def work(part: Callable[..., Any]) -> Work:
-        compiled = jax.jit(part, compiler_options=placement.compiler_options(precision))
+        compiled = jax.jit(part, compiler_options=placed.compiler_options())
 
         def run() -> float:
             jax.block_until_ready(compiled(inputs.state, inputs.batch, *inputs.made))

@@ -28,6 +28,7 @@ def main(argv: Argv = None) -> None:
     for flag, adds in (
         ("--baselines", "PyTorch, eager and tuned, and SheepRL's DreamerV1; all without gates"),
         ("--precisions", "the other precision"),
+        ("--convolutions", "a CPU's other form of convolutions"),
         ("--scaling", "ten times the replay, twice the batch, and twice the length"),
     ):
         parser.add_argument(flag, action="store_true", help=f"also time {adds}")
@@ -60,16 +61,16 @@ def measure(config: Config, flags: argparse.Namespace) -> list[Row]:
     from .parts import parts, update_flops
     from .updates import large_matmul
 
-    spec, precision = cheetah_spec(config), place(config).precision
+    spec, placed = cheetah_spec(config), place(config)
     with contextlib.ExitStack() as stack:
         contenders: dict[str, Contender | Apart] = {}
-        for name, make in _entries(config, flags, precision).items():
+        for name, make in _entries(config, flags, placed.arithmetic).items():
             print(f"Warming up {name}", file=sys.stderr)
             alone = jax.default_backend() != "tpu"  # a TPU belongs to one process
             contenders[name] = stack.enter_context(Apart(name, make)) if alone else Contender(make)
         print("Warming up the yardstick and the parts", file=sys.stderr)
-        matmul = Contender(functools.partial(large_matmul, precision), 0.5)
-        makers = {} if flags.no_parts else parts(config, spec, precision)
+        matmul = Contender(functools.partial(large_matmul, placed), 0.5)
+        makers = {} if flags.no_parts else parts(config, spec, placed)
         split = {name: Contender(make, 0.2) for name, make in makers.items()}
         alternate({**contenders, "matmul": matmul, **split}, flags.repeats)
         rows: list[Row] = [
@@ -86,7 +87,7 @@ def measure(config: Config, flags: argparse.Namespace) -> list[Row]:
 
 
 def _entries(
-    config: Config, flags: argparse.Namespace, precision: str
+    config: Config, flags: argparse.Namespace, chosen: tuple[str, str]
 ) -> dict[str, Callable[[], Work]]:
     from ifactor_jax.training import machine
 
@@ -97,10 +98,13 @@ def _entries(
         changed = override(config, changes)
         return functools.partial(our_updates, changed, cheetah_spec(config), capacity, seeds)
 
-    entries = {OURS: ours({})}
+    entries, (precision, convolutions) = {OURS: ours({})}, chosen
     if flags.precisions:
         (other,) = set(_PRECISIONS) - {precision}
         entries[f"{OURS}_{other}"] = ours({"train.precision": other})
+    if flags.convolutions:
+        (other,) = {"matmul", "native"} - {convolutions}
+        entries[f"{OURS}_{other}"] = ours({"train.convolutions": other})
     if flags.vmap:
         entries[f"{OURS}_{flags.vmap}_seeds"] = ours({}, seeds=flags.vmap)
     if flags.scaling:

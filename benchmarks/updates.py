@@ -53,11 +53,12 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
     return Work(run, describe)
 
 
-def large_matmul(precision: str) -> Work:
+def large_matmul(placed: placement.Placement) -> Work:
     """The yardstick of the device's speed. Its unit is one FLOP."""
     side = 2048 if machine.on_cpu() else 8192
-    x = jnp.asarray(np.random.default_rng(0).standard_normal((side, side), np.float32), precision)
-    matmul = jax.jit(jnp.dot, compiler_options=placement.compiler_options(precision))
+    numbers = np.random.default_rng(0).standard_normal((side, side), np.float32)
+    x = jnp.asarray(numbers, placed.precision)
+    matmul = jax.jit(jnp.dot, compiler_options=placed.compiler_options())
 
     def run() -> float:
         matmul(x, x).block_until_ready()

@@ -25,6 +25,7 @@ _COMMANDS = {
     "end_to_end": ("benchmarks", "measure real training, by phase"),
     "long_run": ("benchmarks", "measure memory and saving over a long run"),
     "backends": ("benchmarks", "compare MJX's rewards and frames with dm_control's"),
+    "compile": ("benchmarks", "count an update's kernels on a GPU that is not here"),
     "device_check": ("benchmarks", "check and time everything on an accelerator"),
 }
 _USAGE = "usage: ifactor COMMAND [flags]\n\n" + "\n".join(

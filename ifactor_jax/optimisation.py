@@ -46,9 +46,11 @@ class Adam(NamedTuple):
 
     def minimise(self, loss: Loss, learner: Learner, *inputs: Any) -> tuple[Learner, Any, Metrics]:
         """Descends `loss(params, *inputs)`. Returns the learner, its other output, and metrics."""
-        (value, output), grads = gradient(loss, learner.params, *inputs)
-        metrics = {f"loss/{self.name}": value, f"grad_norm/{self.name}": optax.tree.norm(grads)}
-        return self.apply(learner, grads), output, metrics
+        with jax.named_scope(self.name):
+            (value, output), grads = gradient(loss, learner.params, *inputs)
+        with jax.named_scope("optimiser"):
+            learner, norm = self.apply(learner, grads), optax.tree.norm(grads)
+        return learner, output, {f"loss/{self.name}": value, f"grad_norm/{self.name}": norm}
 
     def _chain(self) -> optax.GradientTransformation:
         adam = optax.adam(self.learning_rate, eps=1e-7)

@@ -9,7 +9,9 @@ from toys import COUNTING_AGENT
 
 from ifactor_jax import registry
 from ifactor_jax.cli import keep_freed_memory
+from ifactor_jax.config import preset
 from ifactor_jax.envs.host import rendering, vector
+from ifactor_jax.training import arithmetic
 
 os.environ["XLA_FLAGS"] = (  # compiling is most of a test's time
     "--xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE --xla_cpu_parallel_codegen_split_count=1"
@@ -38,6 +40,10 @@ def shared_machine(tmp_path_factory):
     }.items():
         os.environ[name.upper()] = str(value)
         jax.config.update(name, value)
+    with pytest.MonkeyPatch.context() as patch:  # no test may depend on a timing
+        patch.setattr(arithmetic, "seconds", lambda *_: 1.0)
+        for name in ("small", "paper"):
+            arithmetic.choose(preset(name))
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its waiting threads spin
     threadpoolctl.threadpool_limits(1)
 

@@ -14,10 +14,11 @@ Carry = Any  # a pytree of arrays [B, ...]: what a policy remembers within an ep
 
 
 class Compute(NamedTuple):
-    """How an agent's networks are computed. Neither choice changes their parameters."""
+    """How an agent's networks are computed. No choice changes their parameters."""
 
     dtype: Any = jnp.float32  # of the matmuls
     merged: bool = False  # `BlockRSSM.merged`
+    native_convolutions: bool = False  # `ConvEncoder.native`
 
 
 class Agent(Protocol):

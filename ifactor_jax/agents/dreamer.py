@@ -143,7 +143,9 @@ def make(config: Config, env: EnvSpec, compute: Compute) -> Dreamer:
 
 def model_spec(config: Config, env: EnvSpec, graph: Sequence[Block], compute: Compute) -> ModelSpec:
     """What a run's settings say about a world model on `graph`."""
-    return ModelSpec(config.model, config.net, env, graph, compute.dtype)
+    return ModelSpec(
+        config.model, config.net, env, graph, compute.dtype, compute.native_convolutions
+    )
 
 
 def agent_with_model(config: Config, env: EnvSpec) -> Dreamer:

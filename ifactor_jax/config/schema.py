@@ -78,9 +78,16 @@ class TrainConfig:
     )
     precision: str = setting(
         "auto",
-        "precision of matmuls; auto takes bfloat16 where it is faster",
+        "precision of matmuls; auto takes bfloat16 on an accelerator, and times both on a CPU",
         choices=("auto", "float32", "bfloat16"),
         may_change=True,
+    )
+    convolutions: str = setting(
+        "auto",
+        "how a CPU computes convolutions: as matmuls, or with XLA's own; auto times both",
+        choices=("auto", "matmul", "native"),
+        may_change=True,
+        unless="sac",
     )
     overlap: str = setting(
         "auto",

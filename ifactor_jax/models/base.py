@@ -23,6 +23,7 @@ class ModelSpec(NamedTuple):
     env: EnvSpec
     graph: Sequence[Block]
     dtype: Any  # of the matmuls
+    native_convolutions: bool = False
 
     @property
     def options(self) -> dict[str, Any]:

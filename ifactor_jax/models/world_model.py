@@ -83,6 +83,7 @@ class WorldModel:
         registered = (registry.load(table, name)(self) for name in table)
         return [*self.regularisers, *filter(None, registered)]
 
+    @jax.named_scope("statistics")
     def update_stats(self, params: Params, steps: Transition, updates: Array) -> Params:
         """`params`, with its running statistics moved by a batch [T, B, ...]."""
         stats = self.observation.update_stats(params, steps.observation, updates)

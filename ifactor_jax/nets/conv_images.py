@@ -9,6 +9,7 @@ small values would else fade on the way in and drown on the way out: the weights
 from layer to layer, and the decoder decodes in finer units.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -40,6 +41,7 @@ class ConvEncoder(Net):
         channels, kernels, strides: one entry per layer. The defaults suit 64 px.
         width: of the embedding, which has no activation, but is normalised with `norm`.
         centred: scale the starting weights for images less their mean.
+        native: use XLA's own convolutions on a CPU too, in place of matmuls.
     """
 
     channels: Sequence[int] = (32, 64, 128, 256)
@@ -47,6 +49,7 @@ class ConvEncoder(Net):
     strides: Sequence[int] = (2, 2, 2, 2)
     width: int = 1024
     centred: bool = True
+    native: bool = dataclasses.field(default=False, kw_only=True)
 
     @nn.compact
     def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
@@ -75,7 +78,7 @@ class ConvEncoder(Net):
             return encode(convolution.matmul_convolve, last, map_chunks(early, frames))
 
         natively = functools.partial(encode, convolution.native_convolve, range(count))
-        x = lax.platform_dependent(_frames(image, centre), cpu=on_cpu, default=natively)
+        x = _lowered(self, _frames(image, centre), cpu=on_cpu, default=natively)
         x = self.normalise(self.dense(self.width, "output")(x.reshape(len(x), -1)))
         return x.reshape(*image.shape[:-3], self.width)
 
@@ -87,6 +90,7 @@ class ConvDecoder(Net):
         channels, kernels, strides: one entry per layer. The defaults give 64 px RGB.
         width: of the 1 x 1 map that the first layer expands.
         centred: scale the starting weights and the output for images less their mean.
+        native: use XLA's own convolutions on a CPU too, in place of matmuls.
     """
 
     channels: Sequence[int] = (128, 64, 32, 3)
@@ -94,11 +98,13 @@ class ConvDecoder(Net):
     strides: Sequence[int] = (2, 2, 2, 2)
     width: int = 1024
     centred: bool = True
+    native: bool = dataclasses.field(default=False, kw_only=True)
 
     def __call__(self, features: jax.Array) -> jax.Array:
         layers, maps = self._begin(features)
         expand = functools.partial(self._expand, convolution.matmul_convolve_transposed, layers)
-        images = lax.platform_dependent(
+        images = _lowered(
+            self,
             maps,
             cpu=functools.partial(map_chunks, expand),
             default=functools.partial(self._expand, convolution.native_convolve_transposed, layers),
@@ -124,7 +130,8 @@ class ConvDecoder(Net):
             return (weights * jnp.square(decoded - to_unit(frames)).sum((1, 2, 3))).sum()
 
         on_cpu = functools.partial(error, convolution.matmul_convolve_transposed)
-        return lax.platform_dependent(
+        return _lowered(
+            self,
             *self._begin(features),
             lax.stop_gradient((_frames(image, centre), frame_weights(weight, image.shape[:-3]))),
             cpu=functools.partial(sum_chunks, on_cpu),
@@ -150,6 +157,17 @@ class ConvDecoder(Net):
         for (kernel, bias), stride in zip(layers, self.strides[1:], strict=True):
             x = convolve(relu(x).astype(self.dtype), kernel.astype(self.dtype), stride) + bias
         return x
+
+
+def _lowered(
+    net: ConvEncoder | ConvDecoder,
+    *inputs: Any,
+    cpu: Callable[..., Any],
+    default: Callable[..., Any],
+) -> jax.Array:
+    if net.native:
+        return default(*inputs)
+    return lax.platform_dependent(*inputs, cpu=cpu, default=default)
 
 
 def _frames(image: jax.Array, centre: jax.Array | None) -> jax.Array:

@@ -60,6 +60,11 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no config.json.")
         return config
 
+    def stored_choices(self, device: str) -> dict[str, Any] | None:
+        """What the automatic settings came to, if the run last trained on that device."""
+        table = read_table(self.config) if self.config.exists() else {}
+        return table.get("resolved") if table.get("devices") == [device] else None
+
     def stored_spec(self) -> EnvSpec:
         """The observations and actions that an online run was trained on."""
         try:

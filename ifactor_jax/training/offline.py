@@ -21,7 +21,7 @@ from .startup import introduce, open_run
 def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[str, Any]:
     """Trains to `offline.updates`, from the folder's checkpoint if any. Returns result.json."""
     started = time.monotonic()
-    budget, spec, placement = config.offline.updates, data.whole.spec, place(config)
+    budget, spec, placement = config.offline.updates, data.whole.spec, place(config, folder=folder)
     enable_compilation_cache()
     introduce(config, f"{len(data.training):,} recorded steps for {budget:,} updates", placement)
     agent = agent_with_model(config, spec)

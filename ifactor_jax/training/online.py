@@ -32,7 +32,7 @@ from .evaluation import evaluation_envs
 from .evaluator import BackgroundEvaluator, Evaluator
 from .loop import Loop
 from .machine import GIB
-from .placement import Placement, enable_compilation_cache, learning_agent, place
+from .placement import Placement, enable_compilation_cache, place
 from .replays import open_replay
 from .restore import Restored, restore
 from .run import Run
@@ -81,7 +81,8 @@ def prepared_loop(source: Environment, config: Config, folders: Folders) -> Iter
         restored = {seed: restore(x, config, agent, envs[seed]) for seed, x in folders.items()}
         capacity = _capacity(config, spec.can_terminate, list(restored.values()))
         replay_bytes = size_in_bytes(spec, config.envs, capacity)
-        placement = place(config, replay_bytes, len(folders), isinstance(source, DeviceEnv))
+        on_device, resumed = isinstance(source, DeviceEnv), next(iter(existing), None)
+        placement = place(config, replay_bytes, len(folders), on_device, resumed)
         _claim([folder for folder in folders.values() if folder not in existing], stack)
 
         enable_compilation_cache()
@@ -175,7 +176,7 @@ def _driver(
 ) -> OnlineDriver:
     if not placement.fused:
         return HostDriver(experience, placement, placement.train_step(config, envs.spec))
-    agent = learning_agent(config, envs.spec, placement.precision)
+    agent = placement.agent(config, envs.spec)
     return FusedDriver(experience, placement, FusedStep(agent, envs, config, placement))
 
 

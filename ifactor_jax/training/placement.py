@@ -15,7 +15,9 @@ from ..errors import InputError
 from ..files import cache_folder
 from ..records import EnvSpec
 from ..sharding import AXIS
+from ..storage import RunFolder
 from . import hosts, machine
+from .arithmetic import Arithmetic, choose, cpu_options
 from .machine import GIB
 from .train_step import Sampler, make_train_step
 
@@ -29,19 +31,37 @@ class Placement:
     """Where and how the train step runs."""
 
     mesh: Mesh  # the devices that learn
-    precision: str
+    arithmetic: Arithmetic
     scan_length: int
     overlap: bool
     replay_on_host: bool
     fused: bool = False  # device environments step inside the scan of updates
+    turns: int = 1  # scans of updates in one call of the fused step
     evaluates_meanwhile: bool = False  # the learning does not wait for an evaluation
+
+    @property
+    def precision(self) -> str:
+        """Of the matmuls."""
+        return self.arithmetic.precision
+
+    @property
+    def on_cpu(self) -> bool:
+        """Whether the devices that learn are CPUs."""
+        return self.mesh.devices.flat[0].platform == "cpu"
+
+    def agent(self, config: Config, spec: EnvSpec) -> Agent:
+        """The agent in the form that learns fastest on these devices."""
+        native = self.arithmetic.convolutions == "native"
+        compute = Compute(getattr(jnp, self.precision), not self.on_cpu, native)
+        return make_agent(config, spec, compute)
+
+    def compiler_options(self) -> dict[str, Any]:
+        """Those of the train step."""
+        return cpu_options(self.precision) if self.on_cpu else {}
 
     def train_step(self, config: Config, spec: EnvSpec) -> jax.stages.Wrapped:
         """The compiled scan of updates."""
-        agent, options = (
-            learning_agent(config, spec, self.precision),
-            compiler_options(self.precision),
-        )
+        agent, options = self.agent(config, spec), self.compiler_options()
         return make_train_step(agent, Sampler.of(config), self.scan_length, self.mesh, options)
 
     def resuming(self, *updates: int) -> "Placement":
@@ -50,14 +70,12 @@ class Placement:
 
     def describe(self) -> str:
         """The devices, in words."""
-        many = f"{self.mesh.size} x " if self.mesh.size > 1 else ""
-        apart = f" on {hosts.count()} hosts" if hosts.count() > 1 else ""
-        return many + machine.describe_device() + apart
+        return _describe(self.mesh)
 
     def resolved(self) -> dict[str, Any]:
         """What the automatic settings came to, for config.json."""
         return {
-            "precision": self.precision,
+            **self.arithmetic._asdict(),
             "scan_length": self.scan_length,
             "overlap": self.overlap,
             "replay": "host" if self.replay_on_host else "device",
@@ -66,11 +84,16 @@ class Placement:
 
 
 def place(
-    config: Config, replay_bytes: int = 0, seeds: int = 1, device_env: bool = False
+    config: Config,
+    replay_bytes: int = 0,
+    seeds: int = 1,
+    device_env: bool = False,
+    folder: RunFolder | None = None,
 ) -> Placement:
     """Makes every choice, for `seeds` learners with a replay of `replay_bytes` each.
 
-    `device_env` says that the environment is written in JAX.
+    `device_env` says that the environment is written in JAX. A run in `folder` that is
+    resumed on the same kind of device keeps its arithmetic.
     """
     mesh = _choose_mesh(config.train.devices)
     if seeds > 1 and mesh.size > 1:
@@ -89,60 +112,32 @@ def place(
             f"must be a multiple of {mesh.size}, not {config.envs}."
         )
     overlap = {"on": True, "off": False, "auto": not machine.on_cpu()}[config.train.overlap]
-    precision = choose_precision(config.train.precision)
+    earlier = folder.stored_choices(_describe(mesh)) if folder else None
+    length, turns = scans_of(config, machine.on_cpu(), on_host)
     fused = device_env and hosts.count() == 1 and not on_host
     return Placement(
         mesh,
-        precision,
-        choose_scan_length(config, on_host),
+        hosts.gather(choose(config, earlier))[0],
+        length,
         overlap=overlap and not fused,
         replay_on_host=on_host,
         fused=fused,
+        turns=turns,
         evaluates_meanwhile=overlap and hosts.count() == 1,  # hosts must keep in step
     )
 
 
-def learning_agent(config: Config, spec: EnvSpec, precision: str) -> Agent:
-    """The agent in the form that learns fastest on this machine."""
-    return make_agent(config, spec, Compute(getattr(jnp, precision), merged=not machine.on_cpu()))
+def scans_of(config: Config, on_cpu: bool, replay_on_host: bool = False) -> tuple[int, int]:
+    """The updates of a scan, and how many such scans fit in a compiled call of a few seconds.
 
-
-def choose_precision(setting: str) -> str:
-    """bfloat16 where the hardware has it and, on a CPU, where JAX is new enough to use it."""
-    if setting != "auto":
-        return setting
-    usable = not machine.on_cpu() or jax.__version_info__ >= (0, 12)
-    return "bfloat16" if usable and machine.has_bfloat16() else "float32"
-
-
-def longest_scan(config: Config, replay_on_host: bool = False) -> int:
-    """The setting, or else a few seconds' worth of updates."""
-    usual = (2 if config.model.images == "conv" else 25) if machine.on_cpu() else 100
+    The scan is the longest that divides a round, so that no result depends on it.
+    """
+    usual = (2 if config.model.images == "conv" else 25) if on_cpu else 100
     if replay_on_host:  # a round waits for the batches of its first scan
         usual = min(usual, 5)
-    return config.train.scan_length or usual
-
-
-def choose_scan_length(config: Config, replay_on_host: bool = False) -> int:
-    """The longest scan that divides a round, so that no result depends on it."""
-    limit, updates = longest_scan(config, replay_on_host), config.updates_per_round
-    return max(n for n in range(1, min(limit, updates) + 1) if updates % n == 0)
-
-
-def compiler_options(precision: str) -> dict[str, Any]:
-    """Options for the train step.
-
-    On a CPU, XLA gives matmuls to YNNPACK, which is slower than Eigen on the thin
-    float32 ones that dominate an update. bfloat16 needs it, though.
-    """
-    if not machine.on_cpu() or precision != "float32":
-        return {}
-    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-    try:
-        jax.jit(lambda x: x, compiler_options=options).lower(np.float32(0)).compile()
-    except jax.errors.JaxRuntimeError:  # the option is experimental, and not in every JAX
-        return {}
-    return options
+    limit, updates = config.train.scan_length or usual, config.updates_per_round
+    length = max(n for n in range(1, min(limit, updates) + 1) if updates % n == 0)
+    return length, limit // length
 
 
 def enable_compilation_cache() -> None:
@@ -173,6 +168,12 @@ def on_first_device(arrays: T) -> T:
 def copied(arrays: T) -> T:
     """Copies on the same device, which outlive a donation of the arrays."""
     return jax.tree.map(lambda x: jax.device_put(x, x.sharding, may_alias=False), arrays)
+
+
+def _describe(mesh: Mesh) -> str:
+    many = f"{mesh.size} x " if mesh.size > 1 else ""
+    apart = f" on {hosts.count()} hosts" if hosts.count() > 1 else ""
+    return many + machine.describe_device() + apart
 
 
 def _choose_mesh(per_host: int) -> Mesh:

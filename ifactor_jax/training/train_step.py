@@ -32,6 +32,7 @@ class Sampler(NamedTuple):
         as_in_paper = config.mi.estimator == "joint"
         return cls(config.train.batch, config.train.length, config.mi.discount, as_in_paper)
 
+    @jax.named_scope("sample")
     def draw(self, buffer: ReplayBuffer, seed: Array, number: Array) -> Batch:
         """The batch [T, B, ...] of update `number`, whichever scan or device draws it."""
         return sample(buffer, counter_key(seed, Purpose.SAMPLE, number), *self)

@@ -1,4 +1,3 @@
-import jax
 import pytest
 
 from ifactor_jax.config import preset
@@ -7,31 +6,9 @@ from ifactor_jax.training import machine, placement
 from ifactor_jax.training.machine import GIB
 
 
-@pytest.mark.parametrize(
-    ("flags", "version", "expected"),
-    [
-        ("avx2 avx512_bf16", (0, 12, 1), "bfloat16"),
-        ("avx2 avx512_bf16", (0, 10, 2), "float32"),
-        ("avx2 avx512f", (0, 12, 1), "float32"),
-    ],
-)
-def test_a_cpu_gets_bfloat16_only_from_both_chip_and_jax(flags, version, expected, monkeypatch):
-    monkeypatch.setattr(machine, "on_cpu", lambda: True)
-    monkeypatch.setattr(machine, "_cpu_info", lambda field: flags)
-    monkeypatch.setattr(jax, "__version_info__", version)
-    assert placement.choose_precision("auto") == expected
-
-
-@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older versions may lack the option")
-def test_the_locked_jax_accepts_the_cpus_compiler_option(monkeypatch):
-    monkeypatch.setattr(machine, "on_cpu", lambda: True)
-    assert placement.compiler_options("float32")
-    assert not placement.compiler_options("bfloat16")
-
-
 @pytest.mark.parametrize(("most", "expected"), [(1, 1), (30, 25), (100, 100), (500, 100)])
 def test_the_scan_divides_a_round(most, expected):
-    assert placement.choose_scan_length(preset("paper", {"train.scan_length": most})) == expected
+    assert placement.scans_of(preset("paper", {"train.scan_length": most}), True)[0] == expected
 
 
 def test_a_resumed_runs_scans_also_divide_the_updates_it_has_made():

@@ -21,7 +21,8 @@ def image_encoder(spec: ModelSpec) -> nn.Module:
     if config.images == "patch":
         return nets.PatchEncoder(config.channels, config.patches, **options)
     layers = _ENCODER_96 if len(config.channels) == 5 else {}
-    return nets.ConvEncoder(config.channels, centred=config.centre_images, **layers, **options)
+    options |= {"centred": config.centre_images, "native": spec.native_convolutions}
+    return nets.ConvEncoder(config.channels, **layers, **options)
 
 
 def one_or_two(spec: ModelSpec, encoder: nn.Module) -> nn.Module:
@@ -40,7 +41,7 @@ def image_decoder(
         shape = (height // stride, width // stride, depth + more_channels)
         return nets.PatchDecoder(shape, config.channels, config.patches, splits=splits, **options)
     channels = (*reversed(config.channels[:3]), depth + more_channels)
-    options["centred"] = config.centre_images
+    options |= {"centred": config.centre_images, "native": spec.native_convolutions}
     if len(config.channels) == 5:
         return nets.ConvDecoder((channels[0], *channels), **options, **_DECODER_96)
     return nets.ConvDecoder(channels, **options)

@@ -11,10 +11,6 @@ from ..run import Run, StepStats
 from .fused_step import Collection, compiled
 from .online import OnlineDriver
 
-_NO_STEPS = StepStats(
-    *(np.float32(x) if isinstance(x, float) else np.int32(x) for x in StepStats())
-)
-
 
 class FusedDriver(OnlineDriver):
     """Its train step is a `FusedStep`, so the host only logs, evaluates and saves."""
@@ -44,8 +40,6 @@ class FusedDriver(OnlineDriver):
 
     def _collection(self, run: Run) -> Collection:
         collector: Any = self.of(run).collector
-        counters = (np.int32(run.progress.env_steps), _NO_STEPS)
-        now = Collection(
-            self.of(run).replay.buffer, collector.carry, collector.env_state, *counters
-        )
+        buffer = self.of(run).replay.buffer
+        now = Collection.of(buffer, collector.carry, collector.env_state, run.now)
         return jax.device_put(now, self.train_step.layout())

@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from ...agents import Agent, Carry, TrainState
@@ -16,7 +17,7 @@ from ...data.replay_buffer import ReplayBuffer, append
 from ...envs.device.base import DeviceEnv
 from ...records import Array, Metrics, Transition
 from ...sharding import AXIS, across, for_each_seed
-from ..placement import Placement, compiler_options, longest_scan
+from ..placement import Placement
 from ..run import StepStats
 from ..schedule import acts_randomly, updates_owed
 from ..train_step import Sampler, scan_updates
@@ -33,6 +34,12 @@ class Collection(NamedTuple):
     env_state: EnvState
     env_steps: Array  # [] int32: of the whole run
     stats: StepStats  # of this scan
+
+    @classmethod
+    def of(cls, buffer: ReplayBuffer, carry: Carry, env_state: EnvState, env_steps: int) -> Self:
+        """That at the start of a scan."""
+        none = (np.float32(x) if isinstance(x, float) else np.int32(x) for x in StepStats())
+        return cls(buffer, carry, env_state, np.int32(env_steps), StepStats(*none))
 
 
 class Learned(NamedTuple):
@@ -66,7 +73,7 @@ class FusedStep:
             states, learned = self._learn(states, collections)
             return (states, collections), learned
 
-        turns = longest_scan(self.config) // self.placement.scan_length
+        turns = self.placement.turns
         with across(self.placement.mesh):
             after, learned = jax.lax.scan(turn, (list(states), list(collections)), length=turns)
         return *after, learned
@@ -147,5 +154,5 @@ def compiled(step: FusedStep, seeds: int) -> jax.stages.Wrapped:
         step.__call__,
         donate_argnums=(0, 1),
         out_shardings=(whole, [step.layout()] * seeds, whole),
-        compiler_options=compiler_options(step.placement.precision),
+        compiler_options=step.placement.compiler_options(),
     )
