@@ -39,6 +39,8 @@ _TARGETS = {
         runtime_version { major: 12 minor: 9 }  dnn_version_info { major: 9 minor: 22 }
     """
 }
+# The code inside a kernel is never run, and optimising it would take most of the time.
+_UNOPTIMISED = {"xla_backend_optimization_level": 0, "xla_gpu_disable_gpuasm_optimizations": True}
 # The named scopes of an update.
 _PARTS = ("collect", "sample", "statistics", "world", "side", "actor", "value", "optimiser")
 
@@ -47,11 +49,13 @@ def main(argv: Argv = None) -> None:
     parser = Parser("compile", __doc__)
     parser.add_argument("--target", choices=_TARGETS, default="h100", help="[h100]")
     flags = report.parse(parser, argv, timed=False)
-    report.require("benchmarks.compile", "cuda", "jax_cuda12_plugin")
+    if not report.installed("jax_cuda13_plugin"):
+        report.require("benchmarks.compile", "cuda", "jax_cuda12_plugin")
     os.environ.update(JAX_PLATFORMS="cpu", JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1")
     config = report.chosen_config(flags, task="cheetah_run")
     placed = absent_gpu(flags.target, config)
-    rows = [{"name": OURS} | describe(lower_train_step(config, placed), placed.scan_length)]
+    lowered = lower_train_step(config, placed)
+    rows: list[Row] = [{"name": OURS} | describe(lowered, placed.scan_length)]
     if config.env.backend == "mjx":
         updates = placed.scan_length * placed.turns
         rows.append({"name": f"{OURS}_mjx"} | describe(lower_fused_step(config, placed), updates))
@@ -117,7 +121,7 @@ def lower_fused_step(config: Config, placed: "Placement") -> Any:
 
 def describe(lowered: Any, updates: int) -> Row:
     """Kernels leave out collecting, whose loops have no fixed length."""
-    compiled = lowered.compile()
+    compiled = lowered.compile(_UNOPTIMISED)
     kinds: collections.Counter[str] = collections.Counter()
     parts: collections.Counter[str] = collections.Counter()
     for (kind, scope), times in launches(compiled.as_text()).items():

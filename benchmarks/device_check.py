@@ -1,8 +1,10 @@
 """Check and time everything on this machine's accelerator, within a time limit."""
 
 import contextlib
+import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,16 +18,19 @@ from ifactor_jax.cli import Argv, Parser, run_command
 from ifactor_jax.config import PRESET_NAMES
 from ifactor_jax.errors import InputError, RunError
 
-from .report import installed, print_table
+from .report import figures, installed, print_table
 
 # This process never starts JAX: each step has the devices to itself.
 _FIND_DEVICES = "import jax; print(jax.default_backend(), jax.local_device_count())"
+_TRAINING = "experiments.dmc"
+_COUNTS = {"dm_control": (1, 4, 16, 64), "mjx": (1, 4, 16, 64, 256, 1024)}  # of environments
+_NEEDS = {"dm_control": "dm_control", "mjx": "mujoco.mjx"}
 
 
 def main(argv: Argv = None) -> None:
     parser = Parser("device_check", __doc__)
     parser.add_argument("--preset", choices=PRESET_NAMES, default="large", help="[large]")
-    parser.add_argument("--minutes", type=float, default=9.5, help="the time limit [9.5]")
+    parser.add_argument("--minutes", type=float, default=90, help="the time limit [90]")
     parser.add_argument(
         "--out", type=Path, default=Path("runs/device_check"), help="for JSON [runs/device_check]"
     )
@@ -45,16 +50,21 @@ def main(argv: Argv = None) -> None:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
     for name, (needs, module, *arguments) in _steps(platform, devices).items():
         started = time.monotonic()
-        if module != "agreement":
+        if module == _TRAINING:
+            arguments += [f"--logdir={Path(cache.name, name)}"]
+        elif module != "benchmarks.agreement":
             arguments += ["--repeats=3", f"--json={flags.out / name}.json"]
         if needs and not installed(needs):
             outcome = f"skipped: no {needs}"
         else:
             print(f"\n== {name}", flush=True)
-            command = ["-m", f"{__package__}.{module}", f"--preset={flags.preset}", *arguments]
+            command = ["-m", f"ifactor_jax.{module}", f"--preset={flags.preset}", *arguments]
             outcome = run_until([sys.executable, *command], deadline)
+        if (result := Path(cache.name, name, "result.json")).exists():
+            shutil.copy(result, flags.out / f"{name}.json")
         seconds = f"{time.monotonic() - started:.0f}"
-        lines.append({"step": name, "outcome": outcome, "seconds": seconds})
+        figure = headline(flags.out / f"{name}.json") if outcome == "done" else ""
+        lines.append({"step": name, "outcome": outcome, "seconds": seconds, "result": figure})
     cache.cleanup()
     print()
     print_table(lines)
@@ -76,6 +86,21 @@ def run_until(command: Sequence[str], deadline: float) -> str:
             return "out of time"
 
 
+def headline(path: Path) -> str:
+    """The main figures of a step's JSON, if it has one."""
+    found = json.loads(path.read_bytes()) if path.exists() else []
+    if isinstance(found, dict):
+        return "{env_steps:,} env steps in {seconds:.0f} s, return {eval_return:.0f}".format(
+            **found
+        )
+    return "\n".join(
+        f"{row['name']}: {figures(1000 / row['updates_per_second'])} ms an update"
+        if "updates_per_second" in row
+        else f"{row['name']}: {figures(row['env_steps_per_second'])} env steps/s"
+        for row in found
+    )
+
+
 def _find_devices() -> tuple[str, int]:
     found = subprocess.run([sys.executable, "-c", _FIND_DEVICES], capture_output=True, text=True)
     if found.returncode:
@@ -86,25 +111,29 @@ def _find_devices() -> tuple[str, int]:
 
 def _steps(platform: str, count: int) -> dict[str, list[str]]:
     """The most telling first: the package that each needs, its module and its flags."""
+    timed = ["", "benchmarks.train_step", "--no-parts"]
+    small = ["--preset=small", "--task=cheetah_run"]
     steps = {
-        "agreement": ["", "agreement"],
-        "train_step": ["", "train_step"],
-        "end_to_end": ["dm_control", "end_to_end"],
-        "env_steps": ["dm_control", "env_steps"],
-        "baselines": ["torch", "train_step", "--no-parts", "--baselines"],
-        "seeds": ["", "train_step", "--no-parts", "--vmap=3"],
-        "host_replay": ["", "train_step", "--no-parts", "--train.replay=host"],
+        "agreement": ["", "benchmarks.agreement"],
+        "train_step": ["", "benchmarks.train_step"],
+        "first_command": ["dm_control", _TRAINING, *small],
+        "first_command_mjx": [_NEEDS["mjx"], _TRAINING, *small, "--env.backend=mjx", "--envs=64"],
+        "baselines": ["torch", *timed[1:], "--baselines"],
+        "end_to_end": ["dm_control", "benchmarks.end_to_end"],
+        "seeds": [*timed, "--vmap=3"],
+        "host_replay": [*timed, "--train.replay=host"],
     }
+    for backend, counts in _COUNTS.items():
+        needs, flags = _NEEDS[backend], [*small, f"--env.backend={backend}"]
+        listed = "--counts=" + ",".join(map(str, counts))
+        steps[f"env_steps_{backend}"] = [needs, "benchmarks.env_steps", *flags, listed]
+        for envs in counts[1::2]:
+            name = f"end_to_end_{backend}_{envs}"
+            steps[name] = [needs, "benchmarks.end_to_end", *flags, f"--envs={envs}"]
     if platform == "tpu":
         del steps["baselines"]
     if count > 1:
-        steps["all_devices"] = [
-            "",
-            "train_step",
-            "--no-parts",
-            "--train.devices=0",
-            f"--envs={count}",
-        ]
+        steps["all_devices"] = [*timed, "--train.devices=0", f"--envs={count}"]
     return steps
 
 

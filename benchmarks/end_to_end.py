@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, cast
 
 from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command
 from ifactor_jax.config import Config, override
-from ifactor_jax.envs.host import MakeEnv, VectorEnv
 from ifactor_jax.storage import RunFolder
 
 from . import report
-from .env_steps import random_play, task_source
+from .random_play import random_play, task_source
 from .report import OURS, figures
 from .timing import Contender, Row, Work, alternate
 
 if TYPE_CHECKING:  # workers import this file too, and have no use for JAX
+    from ifactor_jax.envs.sources import Environment
     from ifactor_jax.training.drivers.online import OnlineDriver
     from ifactor_jax.training.loop import Loop
 
@@ -32,7 +32,12 @@ def main(argv: Argv = None) -> None:
     keep_freed_memory()
     config = report.chosen_config(flags, task="cheetah_run")
     rows = measure(task_source(config), config, flags.repeats)
-    report.publish(flags, f"{config.preset}, {config.task}, {rows[0]['device']}", rows, "env_steps")
+    report.publish(
+        flags,
+        f"{config.preset}, {config.scene}, {config.envs} environments, {rows[0]['device']}",
+        rows,
+        "env_steps",
+    )
     ours = rows[0]
     report.print_table(
         [
@@ -47,27 +52,28 @@ def main(argv: Argv = None) -> None:
     )
 
 
-def measure(make_env: MakeEnv, config: Config, repeats: int) -> list[Row]:
+def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
     """Every row is in env steps: updates alone count as the steps that would earn them."""
     from .updates import our_updates, peak_memory
 
     short = _shortened(config)
     per_update = short.train.round_steps / short.train.round_updates
     with contextlib.ExitStack() as stack:
-        loop = temporary_loop(make_env, short, stack)
+        loop = temporary_loop(source, short, stack)
         (run,), driver = loop.runs, cast("OnlineDriver", loop.driver)
         training = Contender(functools.partial(_training, loop, per_update))
         memory = {"peak_memory_bytes": peak_memory()}
-        envs = stack.enter_context(VectorEnv(make_env, config.envs, config.env))
 
         def updates_alone() -> Work:
-            work = our_updates(short, envs.spec, driver.of(run).replay.buffer.capacity)
+            work = our_updates(
+                short, run.folder.stored_spec(), driver.of(run).replay.buffer.capacity
+            )
             return Work(lambda: per_update * work.run())
 
         contenders = {
             OURS: training,
             "updates_alone": Contender(updates_alone),
-            "stepping_alone": Contender(functools.partial(random_play, envs, {})),
+            "stepping_alone": Contender(functools.partial(random_play, source, config, stack)),
         }
         driver.timer.clear()
         before = run.updates
@@ -89,13 +95,13 @@ def measure(make_env: MakeEnv, config: Config, repeats: int) -> list[Row]:
     return rows
 
 
-def temporary_loop(make_env: MakeEnv, config: Config, stack: contextlib.ExitStack) -> "Loop":
+def temporary_loop(source: "Environment", config: Config, stack: contextlib.ExitStack) -> "Loop":
     """A run's loop, which prints no summary, in a folder that `stack` deletes."""
     from ifactor_jax.training.online import prepared_loop
 
     folder = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()))
     with contextlib.redirect_stdout(io.StringIO()):
-        return stack.enter_context(prepared_loop(make_env, config, {config.seed: folder}))
+        return stack.enter_context(prepared_loop(source, config, {config.seed: folder}))
 
 
 def _shortened(config: Config) -> Config:
@@ -122,10 +128,13 @@ def _shortened(config: Config) -> Config:
 
 def _training(loop: "Loop", per_update: float) -> Work:
     (run,) = loop.runs
+    config = run.config
+    # One step of many environments earns several rounds, and a timing must hold that step.
+    least = max(config.train.round_updates, config.envs * config.env.repeat / per_update)
 
     def one_round() -> float:
         before = run.updates
-        while run.updates < before + run.config.train.round_updates:
+        while run.updates < before + least:
             loop.iterate()
         return per_update * (run.updates - before)
 

@@ -1,33 +1,55 @@
-"""Env steps per second by number of workers, beside a plain dm_control loop."""
+"""Env steps per second by number of workers, beside a plain dm_control loop.
 
+With --counts or --env.backend=mjx they are by number of environments.
+"""
+
+import collections
 import contextlib
 import dataclasses
 import functools
-import itertools
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
 from ifactor_jax.cli import Argv, Parser, run_command
-from ifactor_jax.config import Config, EnvConfig
-from ifactor_jax.envs.host import MakeEnv, Reset, VectorEnv, usable_cores
+from ifactor_jax.config import Config, EnvConfig, override, split_list
+from ifactor_jax.envs.host import usable_cores
 from ifactor_jax.envs.host.dmc import locate
 from ifactor_jax.envs.host.rendering import import_suite, simplify_rendering
 
 from . import report
+from .random_play import STEPS, random_play, task_source
 from .report import OURS
 from .timing import Apart, Contender, Row, Work, alternate
 
-_STEPS = 10  # vector steps of one timing
-
 
 def main(argv: Argv = None) -> None:
-    flags = report.parse(Parser("env_steps", __doc__), argv)
+    parser = Parser("env_steps", __doc__)
+    parser.add_argument(
+        "--counts", metavar="N,N,...", help="time these numbers of environments, and nothing else"
+    )
+    flags = report.parse(parser, argv)
     config = report.chosen_config(flags, task="cheetah_run")
-    rows = measure(config, flags.repeats)
-    env = config.env
-    title = f"{config.scene}, {config.envs} environments, repeat {env.repeat}, {env.image_size} px"
-    report.publish(flags, title, rows, "env_steps")
+    env, title = config.env, f"{config.scene}, repeat {config.env.repeat}"
+    if flags.counts is None and env.backend == "dm_control":
+        rows, title = measure(config, flags.repeats), f"{title}, {config.envs} environments"
+    else:
+        counts = split_list(flags.counts or "") or [str(config.envs)]
+        rows = by_count([override(config, {"envs": x}) for x in counts], flags.repeats)
+    report.publish(flags, f"{title}, {env.image_size} px", rows, "env_steps")
+
+
+def by_count(configs: Sequence[Config], repeats: int) -> list[Row]:
+    """One after another, since so many environments may fill the memory."""
+    rows = []
+    for config in configs:
+        with contextlib.ExitStack() as stack:
+            contender = _playing(config, stack)
+            alternate({OURS: contender}, repeats)
+            name = f"{OURS}_{config.env.backend}_envs_{config.envs}"
+            rows.append({"name": name, "precision": None} | contender.row("env_steps"))
+    return report.compared(rows, "env_steps")
 
 
 def measure(config: Config, repeats: int) -> list[Row]:
@@ -35,54 +57,34 @@ def measure(config: Config, repeats: int) -> list[Row]:
     most = min(config.envs, config.env.workers or usable_cores())
     counts = sorted({most, *(2**n for n in range(most.bit_length()))}, reverse=True)
     contenders: dict[str, Contender | Apart] = {}
+    about: dict[str, Row] = collections.defaultdict(dict)
     with contextlib.ExitStack() as stack:
         for fast in (config.env.fast_render, not config.env.fast_render):
-            env = dataclasses.replace(config.env, fast_render=fast)
             rendering = "fast" if fast else "stock"
             for workers in counts:
-                envs = VectorEnv(
-                    task_source(dataclasses.replace(config, env=env)),
-                    config.envs,
-                    dataclasses.replace(env, workers=workers),
-                )
+                changed = override(config, {"env.fast_render": fast, "env.workers": workers})
                 name = f"{OURS}_{rendering}_workers_{workers}" if contenders else OURS
-                about = {"rendering": rendering, "workers": workers}
-                work = functools.partial(random_play, stack.enter_context(envs), about)
-                contenders[name] = Contender(work)
-            name, work = f"dm_control_{rendering}", functools.partial(plain_loop, config.task, env)
+                contenders[name] = _playing(changed, stack)
+                about[name] = {"rendering": rendering, "workers": workers}
+            name = f"dm_control_{rendering}"
+            work = functools.partial(plain_loop, config.task, changed.env)
             contenders[name] = stack.enter_context(Apart(name, work))
         if config.env.distractor != "none":
-            env = dataclasses.replace(config.env, distractor="none", videos="")
-            envs = VectorEnv(task_source(dataclasses.replace(config, env=env)), config.envs, env)
-            work = functools.partial(random_play, stack.enter_context(envs), {"workers": most})
-            contenders[f"{OURS}_no_distractor"] = Contender(work)
+            env = dataclasses.replace(config.env, distractor="none", videos="", dynamic=False)
+            name = f"{OURS}_no_distractor"
+            contenders[name] = _playing(dataclasses.replace(config, env=env), stack)
+            about[name] = {"workers": most}
         alternate(contenders, repeats)
-        about = {"device": f"cpu ({usable_cores()} cores)", "precision": None}
+        shared = {"device": f"cpu ({usable_cores()} cores)", "precision": None}
         rows: list[Row] = [
-            {"name": name} | about | x.row("env_steps") for name, x in contenders.items()
+            {"name": name} | shared | about[name] | x.row("env_steps")
+            for name, x in contenders.items()
         ]
     return report.compared(rows, "env_steps")
 
 
-def task_source(config: Config) -> MakeEnv:
-    from ifactor_jax.envs.sources import environment  # workers import this file, and need no JAX
-
-    source = environment(config)
-    assert callable(source)
-    return source
-
-
-def random_play(envs: VectorEnv, about: Row) -> Work:
-    """Uniform actions in the workers' environments. Its unit is one env step."""
-    generator, seeds = np.random.default_rng(0), itertools.count()
-
-    def vector_step() -> int:
-        actions = generator.uniform(-1, 1, envs.latest.action.shape).astype(np.float32)
-        pairs = zip(envs.latest.is_last, actions, strict=True)
-        outcomes = envs.advance([Reset(next(seeds)) if last else action for last, action in pairs])
-        return sum(outcome.env_steps for outcome in outcomes if outcome)
-
-    return Work(lambda: sum(vector_step() for _ in range(_STEPS)), lambda: about)
+def _playing(config: Config, stack: contextlib.ExitStack) -> Contender:
+    return Contender(functools.partial(random_play, task_source(config), config, stack))
 
 
 def plain_loop(task: str, config: EnvConfig) -> Work:
@@ -96,12 +98,12 @@ def plain_loop(task: str, config: EnvConfig) -> Work:
     env.reset()
 
     def run() -> float:
-        for _ in range(_STEPS):
+        for _ in range(STEPS):
             action = generator.uniform(-1, 1, env.action_spec().shape)
             for _ in range(config.repeat):
                 env.step(action)
             env.physics.render(config.image_size, config.image_size, camera)
-        return _STEPS * config.repeat
+        return STEPS * config.repeat
 
     return Work(run, lambda: {"rendering": "fast" if config.fast_render else "stock"})
 

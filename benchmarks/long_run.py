@@ -13,7 +13,7 @@ from ifactor_jax.files import write_json
 
 from . import report
 from .end_to_end import temporary_loop
-from .env_steps import task_source
+from .random_play import task_source
 from .timing import Row
 
 _LAPS, _SAVES_A_LAP = 10, 4

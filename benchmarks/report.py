@@ -45,7 +45,8 @@ def chosen_config(flags: argparse.Namespace, **defaults: Any) -> Config:
 
 
 def installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
+    parent = module.rpartition(".")[0]
+    return (not parent or installed(parent)) and importlib.util.find_spec(module) is not None
 
 
 def require(flag: str, extra: str, module: str) -> None:

@@ -3,11 +3,10 @@
 import argparse
 import contextlib
 import functools
-import os
 import sys
 from collections.abc import Callable
 
-from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command
+from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command, share_the_gpu
 from ifactor_jax.config import Config, override, show
 from ifactor_jax.config.presets import UNGATED
 from ifactor_jax.errors import InputError
@@ -39,7 +38,7 @@ def main(argv: Argv = None) -> None:
         raise InputError(f"--vmap is a number of seeds, at least 2, not {flags.vmap}.")
     if flags.baselines:
         report.require("--baselines", "baselines", "torch")
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the contenders share a GPU
+    share_the_gpu()  # each contender has a process
     keep_freed_memory()
     config = report.chosen_config(flags, **(UNGATED if flags.baselines else {}))
     if flags.baselines and (config.model.pixel_gate or config.mi.estimator != "joint"):

@@ -78,7 +78,7 @@ def _random_replay(
     config: Config, spec: EnvSpec, placed: placement.Placement, capacity: int
 ) -> Replay:
     replay = open_replay(config, spec, placed, capacity)
-    block = random_steps(spec, config.envs, _BLOCK)
+    block = random_steps(spec, config.envs, min(_BLOCK, capacity))
     while replay.buffer.written < capacity:
         replay.append(block)
     return replay

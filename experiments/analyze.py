@@ -2,7 +2,15 @@
 
 from pathlib import Path
 
-from ifactor_jax.cli import Argv, Parser, add_setting, add_task_flag, given_settings, run_command
+from ifactor_jax.cli import (
+    Argv,
+    Parser,
+    add_setting,
+    add_task_flag,
+    given_settings,
+    run_command,
+    share_the_gpu,
+)
 from ifactor_jax.config import AnalysisConfig, override, walk
 from ifactor_jax.errors import InputError
 from ifactor_jax.storage import RunFolder
@@ -21,6 +29,7 @@ def main(argv: Argv = None) -> None:
     for item in walk(AnalysisConfig()):
         add_setting(parser, item)
     flags = parser.parse(argv)
+    share_the_gpu()  # the run may still be training on it
     folder = RunFolder(flags.logdir)
     config = folder.required_config()
     analysis = override(AnalysisConfig.of(config), given_settings(flags, AnalysisConfig()))

@@ -8,7 +8,15 @@ import argparse
 import statistics
 from typing import Any
 
-from ifactor_jax.cli import Argv, Parser, add_setting, add_task_flag, given_settings, run_command
+from ifactor_jax.cli import (
+    Argv,
+    Parser,
+    add_setting,
+    add_task_flag,
+    given_settings,
+    run_command,
+    share_the_gpu,
+)
 from ifactor_jax.config import Config, override, walk
 from ifactor_jax.config.environments import DCS_DISTRACTORS, VIDEO_DISTRACTORS
 from ifactor_jax.errors import InputError
@@ -40,6 +48,7 @@ def main(argv: Argv = None) -> None:
     )
     add_task_flag(parser)
     flags = parser.parse(argv)
+    share_the_gpu()  # the run may still be training on it
     folder = RunFolder(flags.logdir)
     stored, given, out = folder.required_config(), given_settings(flags), folder.evaluation
     if distractor := given.get("env.distractor"):

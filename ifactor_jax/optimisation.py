@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import flax.struct
 import jax
+import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 
 from .records import Array, Metrics, Params
 
@@ -49,14 +51,17 @@ class Adam(NamedTuple):
         with jax.named_scope(self.name):
             (value, output), grads = gradient(loss, learner.params, *inputs)
         with jax.named_scope("optimiser"):
-            learner, norm = self.apply(learner, grads), optax.tree.norm(grads)
+            learner, norm = self.apply(learner, grads), _norm(_weights(grads))
         return learner, output, {f"loss/{self.name}": value, f"grad_norm/{self.name}": norm}
 
     def _chain(self) -> optax.GradientTransformation:
         adam = optax.adam(self.learning_rate, eps=1e-7)
         if decay := self.weight_decay:
             adam = optax.adamw(self.learning_rate, eps=1e-7, weight_decay=decay, mask=_is_kernel)
-        return optax.chain(optax.clip_by_global_norm(self.clip), adam)
+        return optax.chain(optax.stateless(self._clipped), adam)
+
+    def _clipped(self, grads: Params, _: Params) -> Params:
+        return optax.tree.scale(self.clip / jnp.maximum(_norm(grads), self.clip), grads)
 
 
 def gradient(loss: Loss, params: Params, *inputs: Any) -> tuple[tuple[jax.Array, Any], Params]:
@@ -107,6 +112,11 @@ def parameter_count(state: Any) -> int:
     nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, Learner))
     weights = [_weights(node.params) for node in nodes if isinstance(node, Learner)]
     return sum(x.size for x in jax.tree.leaves(weights))
+
+
+def _norm(grads: Params) -> jax.Array:
+    """In one sum, since a sum for each array would take a kernel each."""
+    return jnp.linalg.norm(ravel_pytree(grads)[0])
 
 
 def _weights(params: Params) -> Params:

@@ -33,6 +33,7 @@ class Noise(NamedTuple):
 class TorchAgent(nn.Module):
     mean_image: Tensor
     return_spread: Tensor
+    percentiles: Tensor
 
     def __init__(self, config: Config, actions: int) -> None:
         super().__init__()
@@ -54,6 +55,7 @@ class TorchAgent(nn.Module):
         side = config.env.image_size
         self.register_buffer("mean_image", torch.zeros(side, side, 3))
         self.register_buffer("return_spread", torch.zeros(()))
+        self.register_buffer("percentiles", torch.tensor([0.05, 0.95]), persistent=False)
 
     def draw_noise(self) -> Noise:
         train, policy, z = self.config.train, self.config.policy, self.config.model.z_sizes
@@ -172,7 +174,7 @@ class TorchAgent(nn.Module):
             )
         gain = returns = torch.stack(later[:0:-1])
         if policy.scale_returns:
-            low, high = returns[0].detach().quantile(returns.new_tensor([0.05, 0.95]))
+            low, high = returns[0].detach().quantile(self.percentiles)
             self.return_spread.lerp_(high - low, 0.01)
             gain = returns / self.return_spread.clamp(min=1)
         if policy.entropy:

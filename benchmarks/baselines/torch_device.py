@@ -1,12 +1,16 @@
 """The device that PyTorch runs on, and what a row says of it."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from ifactor_jax.errors import RunError
 
 from ..timing import Row, peak_resident_bytes
+
+T = TypeVar("T")
 
 _GPU_UPDATES = 10
 
@@ -26,6 +30,25 @@ def run_updates(update: Callable[[], object], device: torch.device) -> float:
         update()
     torch.cuda.synchronize()
     return _GPU_UPDATES
+
+
+def as_cuda_graph(update: Callable[[T], object], inputs: T) -> Callable[[T], object]:
+    """The whole update as one launch. Its Python numbers, such as a ramp's, stay as they are."""
+    warm_up, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    warm_up.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(warm_up):
+        for _ in range(3):
+            update(inputs)
+    torch.cuda.current_stream().wait_stream(warm_up)
+    with torch.cuda.graph(graph):
+        update(inputs)
+
+    def replay(new: T) -> None:
+        for captured, x in zip(tree_leaves(inputs), tree_leaves(new), strict=True):
+            captured.copy_(x)
+        graph.replay()
+
+    return replay
 
 
 def describe(device: torch.device, precision: str, *models: torch.nn.Module) -> Row:

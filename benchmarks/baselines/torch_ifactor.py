@@ -1,7 +1,8 @@
 """IFactor's update in PyTorch: as a researcher would write it, and tuned."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ class TorchLearner:
     def __init__(self, agent: TorchAgent, tuned: bool = False, bfloat16: bool = False) -> None:
         config = agent.config
         self.agent, self.tuned, self.updates = agent, tuned, 0
-        self.autocast = torch.autocast(agent.mean_image.device.type, torch.bfloat16, bfloat16)
+        device = agent.mean_image.device.type
+        self.graphed = graphed = tuned and device == "cuda"
+        self.autocast = torch.autocast(device, torch.bfloat16, bfloat16, cache_enabled=not graphed)
         self.networks: dict[str, nn.Module] = {
             "world": agent.world,
             "side": agent.critics,
@@ -34,7 +37,9 @@ class TorchLearner:
         rates = [config.model.learning_rate, config.mi.learning_rate]
         rates += [config.policy.actor_learning_rate, config.policy.value_learning_rate]
         self.optimizers = {
-            name: torch.optim.Adam(network.parameters(), rate, eps=1e-7, fused=tuned or None)
+            name: torch.optim.Adam(
+                network.parameters(), rate, eps=1e-7, fused=tuned or None, capturable=graphed
+            )
             for (name, network), rate in zip(self.networks.items(), rates, strict=True)
         }
 
@@ -92,8 +97,12 @@ def updates(
     learner = TorchLearner(agent, tuned, bfloat16)
     batch = to_tensors(random_batch(config, spec), device)
 
+    update: Callable[[Noise], object] = functools.partial(learner.update, batch)
+    if learner.graphed:
+        update = torch_device.as_cuda_graph(update, agent.draw_noise())
+
     def run() -> float:
-        return torch_device.run_updates(lambda: learner.update(batch, agent.draw_noise()), device)
+        return torch_device.run_updates(lambda: update(agent.draw_noise()), device)
 
     precision = "bfloat16" if bfloat16 else "float32"
     return Work(run, lambda: torch_device.describe(device, precision, *learner.networks.values()))

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 
 from ..models import WorldModel
 from ..nets import Latent
+from ..nets._fast.layouts import Apart, Merged
+from ..nets._fast.open_loop_gradient import rollout_with_gradient
 from ..objectives import lambda_returns
 from ..records import Metrics, Params
 from ..sharding import over_devices
@@ -58,14 +60,24 @@ def imagine(
 
     def on_device(params: tuple[Params, ...], start: Latent, noise: Any) -> tuple[Any, ...]:
         actor, model, value = params
+        start = jax.tree.map(lambda x: x[0], start)
+        fixed_actor, fixed_model, start = jax.lax.stop_gradient((actor, model, start))
 
-        def step(latent: Latent, noise: Any) -> tuple[Latent, Any]:
+        def step(latent: Latent, inputs: Any) -> tuple[Latent, jax.Array]:
             # An action is credited for what follows it, not for how later actions react.
-            policy = nets.policy(actor, jax.lax.stop_gradient(world.policy_features(latent)))
-            latent = world.imagine_step(model, latent, policy.sample(noise[0]), noise[1])
-            return latent, (world.policy_features(latent), policy)
+            (action_noise, state_noise), nudge = inputs
+            policy = nets.policy(fixed_actor, jax.lax.stop_gradient(world.policy_features(latent)))
+            action = policy.sample(action_noise) + nudge
+            latent = world.imagine_step(fixed_model, latent, action, state_noise)
+            return latent, world.policy_features(latent)
 
-        _, (features, policies) = jax.lax.scan(step, jax.tree.map(lambda x: x[0], start), noise)
+        scan = (Merged if world.rssm.merged else Apart).scan
+        features, after_actions = rollout_with_gradient(
+            lambda nudges: scan(step, start, (noise, nudges))[1], noise[0].shape
+        )
+        acted_in = jnp.concatenate([world.policy_features(start)[None], features[:-1]])
+        policies = nets.policy(actor, acted_in)
+        features = after_actions(policies.sample(noise[0]))
         return (
             features,
             policies,

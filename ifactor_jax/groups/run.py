@@ -16,6 +16,7 @@ from ..files import write_json, writing
 from ..storage import RunFolder, checkpoint_folder, read_table, study_of, write_config
 from ..storage.logs import Logs
 from ..training import machine
+from ..training.arithmetic import true_float32
 from ..training.placement import enable_compilation_cache
 from . import figures
 from .data import worlds
@@ -28,6 +29,7 @@ from .trained import GroupModel
 from .trainer import SCAN
 
 
+@true_float32()
 def run_groups(config: GroupsConfig, folder: RunFolder) -> dict[str, Any]:
     """Trains, scores, and writes the folder. Returns result.json."""
     started, world = time.monotonic(), make_world(config)

@@ -52,7 +52,12 @@ class Net(nn.Module, kw_only=True):
         """The norm has no gain: the next layer supplies one."""
         if not self.norm:
             return x
-        return x * jax.lax.rsqrt(jnp.mean(jnp.square(x), -1, keepdims=True) + 1e-4)
+        return x * rms_scale(jnp.mean(jnp.square(x), -1, keepdims=True))
+
+
+def rms_scale(mean_square: jax.Array) -> jax.Array:
+    """The factor of the RMS norm."""
+    return jax.lax.rsqrt(mean_square + 1e-4)
 
 
 def to_unit(image: jax.Array) -> jax.Array:

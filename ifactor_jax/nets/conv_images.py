@@ -63,7 +63,8 @@ class ConvEncoder(Net):
             for index in indices:
                 (kernel, bias), x = layers[index], (x if index else to_unit(x)).astype(self.dtype)
                 x = convolve(x, kernel.astype(self.dtype), self.strides[index])
-                x = relu((checkpoint_name(x, "kept") if index else x) + bias)
+                x = (checkpoint_name(x, "kept") if index else x) + bias
+                x = relu(x.astype(self.dtype))  # it keeps its output, so that must not be float32
             return x
 
         def on_cpu(frames: jax.Array) -> jax.Array:
@@ -155,7 +156,7 @@ class ConvDecoder(Net):
     @nn.nowrap
     def _expand(self, convolve: Convolve, layers: Layers, x: jax.Array) -> jax.Array:
         for (kernel, bias), stride in zip(layers, self.strides[1:], strict=True):
-            x = convolve(relu(x).astype(self.dtype), kernel.astype(self.dtype), stride) + bias
+            x = convolve(relu(x.astype(self.dtype)), kernel.astype(self.dtype), stride) + bias
         return x
 
 

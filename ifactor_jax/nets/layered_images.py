@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from ._fast.barrier import cpu_barrier
 from .base import frame_weights, to_unit
 from .patch_images import PatchDecoder, sort_pixels, unsort_pixels
 
@@ -110,7 +111,7 @@ class MaskedDecoder(nn.Module):
         def planes(x: jax.Array) -> jax.Array:
             x = sort_pixels(x, self.front.patches) if isinstance(self.front, PatchDecoder) else x
             x = x.reshape(-1, pixels, channels).swapaxes(1, 2)
-            return to_unit(jax.lax.optimization_barrier(x)).reshape(-1, math.prod(image.shape[-3:]))
+            return to_unit(cpu_barrier(x)).reshape(-1, math.prod(image.shape[-3:]))
 
         target = planes(image) - (0 if centre is None else planes(centre))
         error = jnp.square(decoded.reshape(target.shape) - jax.lax.stop_gradient(target)).sum(-1)
@@ -131,7 +132,7 @@ class MaskedDecoder(nn.Module):
         front, back = map(planes, (self.front, self.back), jnp.split(features, [self.split], -1))
         channels = front.shape[1] - 1
         logit = front[:, channels:] + (back[:, channels:] if back.shape[1] > channels else 0)
-        mask = jax.lax.optimization_barrier(nn.sigmoid(_MASK_GAIN * logit))
+        mask = cpu_barrier(nn.sigmoid(_MASK_GAIN * logit))
         return back[:, :channels] + mask * (front[:, :channels] - back[:, :channels])
 
 

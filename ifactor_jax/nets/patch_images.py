@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ._fast.barrier import cpu_barrier
 from ._fast.hoisted_scan import matmul
 from ._fast.linear_error import linear_error
 from .base import Net, frame_weights, to_unit
@@ -123,9 +124,8 @@ def sort_pixels(image: jax.Array, patches: Sequence[int]) -> jax.Array:
     """[..., H, W, C] -> [N, H W C], with the cells of every patch adjacent."""
     split, order = _layout(image.shape[-3:], patches)
     # XLA would otherwise fuse these steps with their neighbours, and move a byte at a time.
-    apart = jax.lax.optimization_barrier
-    cells = apart(apart(image).reshape(-1, *split))
-    return apart(apart(cells.transpose(order)).reshape(-1, math.prod(split)))
+    cells = cpu_barrier(cpu_barrier(image).reshape(-1, *split))
+    return cpu_barrier(cpu_barrier(cells.transpose(order)).reshape(-1, math.prod(split)))
 
 
 def unsort_pixels(pixels: jax.Array, shape: Sequence[int], patches: Sequence[int]) -> jax.Array:

@@ -61,8 +61,8 @@ class BlockRSSM(Net):
         graph: what each block reads.
         min_std: added to every standard deviation.
         std_bias: where the posteriors' raw standard deviations start, before their softplus.
-        merged: compute all blocks in one matmul a layer. That suits an accelerator, and changes
-            neither the parameters nor the function.
+        merged: compute all blocks in one matmul a layer, and unroll short sequences. That suits
+            an accelerator, and changes neither the parameters nor the function.
         two_embeddings: the embedding is twice as wide. The rewarding blocks read its first half,
             and the others its second.
         own_embeddings: the embedding is one for each block, side by side.
@@ -153,7 +153,8 @@ class BlockRSSM(Net):
             offsets[f"posterior_hidden_{group}"] += share
         xs = (action, is_first, layout.join(noise[: len(start.z)]))
         step = functools.partial(self._filter_step, layout)
-        groups, outputs = hoisted_scan(step, kernels, offsets, _to_groups(layout, start), xs)
+        groups = _to_groups(layout, start)
+        groups, outputs = hoisted_scan(step, layout.scan, kernels, offsets, groups, xs)
         return _to_blocks(layout, groups), self._normals(layout, outputs)
 
     def prior(self, latent: Latent) -> tuple[distrax.Normal, ...]:
@@ -250,7 +251,7 @@ class BlockRSSM(Net):
 
     @nn.nowrap
     def _activate(self, layout: Apart, group: jax.Array) -> jax.Array:
-        return self.activation(layout.each(self.normalise, group) if self.norm else group)
+        return self.activation(group * layout.rms_scales(group) if self.norm else group)
 
     @nn.nowrap
     def _moments(self, output: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -25,7 +25,8 @@ def lambda_returns(
         result = r + gamma * ((1 - lambda_) * next_value + lambda_ * later)
         return result, result
 
-    return jax.lax.scan(step, value[-1], (reward[:-1], value[1:], discount[:-1]), reverse=True)[1]
+    steps = (reward[:-1], value[1:], discount[:-1])
+    return jax.lax.scan(step, value[-1], steps, reverse=True, unroll=16)[1]
 
 
 def look_ahead(discount: float) -> int:

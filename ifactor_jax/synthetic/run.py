@@ -16,6 +16,7 @@ from ..files import write_json, writing
 from ..storage import RunFolder, write_config
 from ..storage.latent_files import latent_arrays, write_latents
 from ..training import machine
+from ..training.arithmetic import true_float32
 from ..training.placement import enable_compilation_cache
 from .figures import draw
 from .generator import generate
@@ -28,6 +29,7 @@ _FEW_TESTED = 1000
 _GENERATED_BYTES = 168  # of a frame's state, action and observation, in float64
 
 
+@true_float32()
 def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> dict[str, Any]:
     """Trains, scores, and writes the folder. Returns result.json."""
     started = time.monotonic()

@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -50,6 +50,13 @@ def choose(config: Config, earlier: Mapping[str, Any] | None = None) -> Arithmet
     if len(candidates) == 1:
         return candidates[0]
     return min(candidates, key=functools.partial(_kept_seconds, config.model.images))
+
+
+@contextlib.contextmanager
+def true_float32(wanted: bool = True) -> Iterator[None]:
+    """Without it, float32 matmuls are TF32 on a GPU and bfloat16 on a TPU. It also decorates."""
+    with jax.default_matmul_precision("highest") if wanted else contextlib.nullcontext():
+        yield
 
 
 def cpu_options(precision: str) -> dict[str, Any]:
@@ -124,7 +131,7 @@ def _typical_loss(images: str, arithmetic: Arithmetic) -> tuple[Callable[..., ja
     def loss(params: Any, image: jax.Array, features: jax.Array) -> jax.Array:
         embedding = encoder.apply(params[0], image)
         error = decoder.apply(params[1], embedding, image, method="squared_error")
-        return error + dense.apply(params[2], features).mean()
+        return error + jnp.mean(jnp.asarray(dense.apply(params[2], features)))
 
     data = [
         jax.ShapeDtypeStruct(x, jnp.float32) for x in ((frames, 64, 64, 3), (imagined, _FEATURES))

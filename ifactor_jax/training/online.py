@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from ..agents import Agent, make_agent, state_shapes
-from ..config import Config
+from ..config import Config, override
 from ..console import say
 from ..data.replay_buffer import size_in_bytes
 from ..envs.device.base import DeviceEnv
@@ -89,6 +89,8 @@ def prepared_loop(source: Environment, config: Config, folders: Folders) -> Iter
         made = [int(one.saved.state.updates) for one in restored.values() if one.saved]
         placement = placement.resuming(*made)
         introduce(config, f"{config.scene} for {config.steps:,} env steps", placement)
+        if renderer := getattr(next(iter(envs.values())), "renderer", ""):
+            say("renderer", renderer)
         if spec.parts:
             say("reads", "; ".join(spec.parts))
         say("parameters", f"{parameter_count(state_shapes(agent)):,}")
@@ -137,8 +139,10 @@ def _claim(folders: list[RunFolder], stack: contextlib.ExitStack) -> None:
 def _capacity(config: Config, can_terminate: bool, restored: list[Restored]) -> int:
     """Slots per stream, once the hosts are known to agree on what they are resuming."""
     reached = tuple(one.progress.env_steps for one in restored)
-    if len(set(hosts.gather(config))) > 1:
-        raise InputError("The hosts were given different settings. Only --host may differ.")
+    if len(set(hosts.gather(override(config, {"env.render_gpu": -1})))) > 1:
+        raise InputError(
+            "The hosts were given different settings. Only --host and --render_gpu may differ."
+        )
     if len(set(hosts.gather(reached))) > 1:
         raise InputError("The hosts see different checkpoints. --logdir must be a shared folder.")
     # A run that was stopped beyond a budget that is now lower keeps all its steps.

@@ -49,6 +49,11 @@ class Placement:
         """Whether the devices that learn are CPUs."""
         return self.mesh.devices.flat[0].platform == "cpu"
 
+    @property
+    def exact(self) -> bool:
+        """Whether the devices must be asked for true float32."""
+        return self.precision == "float32" and not self.on_cpu
+
     def agent(self, config: Config, spec: EnvSpec) -> Agent:
         """The agent in the form that learns fastest on these devices."""
         native = self.arithmetic.convolutions == "native"
@@ -62,7 +67,8 @@ class Placement:
     def train_step(self, config: Config, spec: EnvSpec) -> jax.stages.Wrapped:
         """The compiled scan of updates."""
         agent, options = self.agent(config, spec), self.compiler_options()
-        return make_train_step(agent, Sampler.of(config), self.scan_length, self.mesh, options)
+        sampler = Sampler.of(config)
+        return make_train_step(agent, sampler, self.scan_length, self.mesh, options, self.exact)
 
     def resuming(self, *updates: int) -> "Placement":
         """The same, with a scan length that also divides the `updates` of resumed runs."""

@@ -14,6 +14,7 @@ from ..data.replay_buffer import ReplayBuffer, sample
 from ..records import Array, Batch, Metrics
 from ..seeds import Purpose
 from ..sharding import across, stack, take
+from .arithmetic import true_float32
 
 Source = ReplayBuffer | Batch  # a buffer to sample, or the scan's batches [updates, T, B, ...]
 
@@ -70,13 +71,15 @@ def make_train_step(
     updates: int,
     mesh: Mesh | None = None,
     compiler_options: dict[str, Any] | None = None,
+    exact: bool = False,
 ) -> jax.stages.Wrapped:
     """`scan_updates`, compiled. It consumes the states, and only reads the sources.
 
     With a `mesh`, every device holds the whole state and works on its part of each batch.
+    `exact` asks an accelerator for true float32.
     """
     return jax.jit(
-        _bind(agent, sampler, updates, mesh),
+        _bind(agent, sampler, updates, mesh, exact),
         donate_argnums=0,
         out_shardings=mesh and NamedSharding(mesh, PartitionSpec()),
         compiler_options=compiler_options,
@@ -84,9 +87,11 @@ def make_train_step(
 
 
 @functools.lru_cache(maxsize=8)  # JAX traces a function anew unless it is the same object
-def _bind(agent: Agent, sampler: Sampler, updates: int, mesh: Mesh | None) -> Callable[..., Any]:
+def _bind(
+    agent: Agent, sampler: Sampler, updates: int, mesh: Mesh | None, exact: bool
+) -> Callable[..., Any]:
     def train_step(states: Sequence[TrainState], sources: Sequence[Source]) -> Any:
-        with across(mesh):
+        with across(mesh), true_float32(exact):
             return scan_updates(agent, sampler, updates, states, sources)
 
     return train_step

@@ -7,13 +7,19 @@ import types
 
 import jax
 import pytest
+from doors import Doors
 from ifactor_jax.benchmarks import end_to_end, env_steps, parts, report, timing, train_step
 from ifactor_jax.benchmarks.agreement import disagreements
-from ifactor_jax.benchmarks.device_check import run_until
+from ifactor_jax.benchmarks.device_check import headline, run_until
+from ifactor_jax.benchmarks.random_play import random_play
 from PIL import Image
 from toys import SPEC, Dot, counting_config, tiny_config
 
+from examples.jax_env import Drift
+from ifactor_jax.config import EnvConfig
+from ifactor_jax.envs.device.users import UsersEnv
 from ifactor_jax.errors import InputError
+from ifactor_jax.training.placement import place
 
 WITHOUT_SIMULATOR = """
 import sys
@@ -43,7 +49,7 @@ def test_imports_start_no_backend_and_the_benchmark_needs_no_simulator(tmp_path)
 
 def test_each_part_of_an_update_traces_and_has_work_to_do(monkeypatch):
     programs = []
-    makers = parts.parts(tiny_config(), SPEC, "float32")
+    makers = parts.parts(tiny_config(), SPEC, place(tiny_config()))
     tracing = types.SimpleNamespace(**vars(jax))
     tracing.jit = lambda f, **_: lambda *x: programs.append(jax.make_jaxpr(f)(*x))
     monkeypatch.setattr(parts, "jax", tracing)
@@ -76,6 +82,26 @@ def test_end_to_end_times_training_beside_its_two_halves(counting_agent):
     rows = end_to_end.measure(Dot, counting_config(), repeats=1)
     assert [row["name"] for row in rows] == ["ifactor_jax", "updates_alone", "stepping_alone"]
     assert {"collect", "learn", "evaluate", "save"} <= set(rows[0]["phase_seconds_per_step"])
+
+
+def test_both_benchmarks_take_a_device_environment(counting_agent):
+    env = UsersEnv(Drift(), EnvConfig(repeat=2, episode_steps=0))
+    config = counting_config(envs=3, **{"env.repeat": 2})
+    work = random_play(env, config, None)
+    assert [work.run(), work.run()] == [3 * 2 * 9, 3 * 2 * 10]  # the first step is a reset
+    rows = end_to_end.measure(Doors(), tiny_config(agent="counting"), repeats=1)
+    assert rows[0]["fused"] and "collect" not in rows[0]["phase_seconds_per_step"]
+
+
+def test_a_device_checks_table_has_each_kind_of_figure(tmp_path):
+    def shown(contents):
+        (tmp_path / "step.json").write_text(json.dumps(contents))
+        return headline(tmp_path / "step.json")
+
+    run = {"env_steps": 100_000, "seconds": 61.2, "eval_return": 400.4}
+    assert shown(run) == "100,000 env steps in 61 s, return 400"
+    rows = [{"name": "a", "updates_per_second": 80}, {"name": "b", "env_steps_per_second": 1234}]
+    assert shown(rows) == "a: 12.5 ms an update\nb: 1,234 env steps/s"
 
 
 def test_contenders_take_turns_and_the_first_run_is_not_timed(monkeypatch):

@@ -45,8 +45,8 @@ class UsersEnv(DeviceEnv):
         own = jax.tree.map(lambda new, old: new.astype(old.dtype), own, state.own)
         steps, limit = state.steps + 1, self._config.episode_steps
         reward, is_last, is_terminal, diverged = (
-            jnp.broadcast_to(jnp.asarray(x, dtype), steps.shape)
-            for x, dtype in zip(result, (jnp.float32, bool, bool, bool), strict=True)
+            jnp.broadcast_to(jnp.asarray(x).astype(dtype), steps.shape)
+            for x, dtype in zip(result, ("float32", "bool", "bool", "bool"), strict=True)
         )
         is_last |= is_terminal | ((steps >= limit) & (limit > 0))
         diverged |= ~jnp.isfinite(reward)

@@ -23,7 +23,7 @@ from ..distractors.background import (
 from ..distractors.distracting_suite import LEVELS, SKY_SIDE, DistractingSuite
 from ..distractors.footage import Footage, load_frames, load_video, prepare_footage, with_footage
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
-from .rendering import check_camera, import_suite, open_camera
+from .rendering import check_camera, import_suite, open_camera, renderer_name
 
 _CAMERAS = {"quadruped": 2}  # camera 0 shows its whole arena
 _HINGE = 3  # in MuJoCo's joint types
@@ -58,6 +58,7 @@ class DMC:
         self._background = self._distractor(domain, camera, video) if video else None
         size, fast = config.image_size, config.fast_render
         self._camera = open_camera(physics, camera, size, fast) if pixels else None
+        self.renderer = renderer_name(physics) if pixels else ""
         self.spec = EnvSpec(
             shapes_of(self.observe()), len(self._centre), can_terminate=domain == "lqr"
         )

@@ -58,6 +58,14 @@ def open_camera(physics: Any, index: int, size: int, fast: bool) -> Any:
     return camera
 
 
+def renderer_name(physics: Any) -> str:
+    """OpenGL's name for what draws the frames: a GPU, or llvmpipe for the CPU."""
+    from OpenGL import GL
+
+    with physics.contexts.gl.make_current() as context:
+        return context.call(GL.glGetString, GL.GL_RENDERER).decode()
+
+
 def _gl_error(error: Exception) -> InputError:
     backend = os.environ.get("MUJOCO_GL", "glfw")
     packages = _GL_PACKAGES.get(backend)

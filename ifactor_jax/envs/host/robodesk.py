@@ -13,7 +13,7 @@ from ...records import EnvSpec
 from ..distractors.footage import load_frames, prepare_footage, with_footage
 from . import robodesk_noise as noise
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
-from .rendering import import_suite, open_camera
+from .rendering import import_suite, open_camera, renderer_name
 from .robodesk_scene import COLOURS, TV_SIDE, build_model, desk_file
 
 _ROBOT, _ARM, _WRIST = 9, 6, 6  # joints in all, those that place the hand, and the next one
@@ -38,6 +38,7 @@ class RoboDesk:
         self._arm = [self.physics.model.id2name(joint, "joint") for joint in range(_ARM)]
         self._homes = self.physics.model.light_pos.copy()
         self._camera = open_camera(self.physics, -1, _RENDERED, config.fast_render)
+        self.renderer = renderer_name(self.physics)
         self.reset(0)
         self.spec = EnvSpec(shapes_of(self.observe()), 5)
 

@@ -47,7 +47,8 @@ class VectorEnv:
         atexit.register(self.close)
         try:
             self._workers.extend(map(self._start, range(workers)))
-            self.spec, self.packing = [x.handshake(self.should_stop) for x in self._workers][-1]
+            handshakes = [x.handshake(self.should_stop) for x in self._workers]
+            self.spec, self.packing, self.renderer = handshakes[-1]
         except BaseException:
             self.close()
             raise

@@ -43,10 +43,11 @@ class Handshake(NamedTuple):
 
     spec: EnvSpec
     packing: Any  # the `Packing` of a Gymnasium environment, else None
+    renderer: str  # what draws a MuJoCo environment's frames, else empty
 
     @classmethod
     def of(cls, env: Env) -> "Handshake":
-        return cls(env.spec, getattr(env, "packing", None))
+        return cls(env.spec, getattr(env, "packing", None), getattr(env, "renderer", ""))
 
 
 Command = Reset | np.ndarray | None  # begin an episode, take an action, or stay as it is

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from ...errors import InputError
+from ...nets._fast.barrier import cpu_barrier
 from ...nets.base import to_pixels
 from ...nets.colour_key import COLOURS, ColourKey, colour_index, colour_shares, standing_out
 from ...nets.layered_images import LayerDecoder, Layers, TwoEncoders
@@ -68,7 +69,7 @@ class Foreground:
     def cut(self, params: Params, image: jax.Array) -> Layers:
         """Images [..., H, W, 3] as two layers, whose gaps are filled with the mean image."""
         inside = self.colours(params).at[colour_index(image)].get(mode="promise_in_bounds")
-        inside = jax.lax.optimization_barrier(inside)[..., None]
+        inside = cpu_barrier(inside)[..., None]
         blank = to_pixels(params.get("mean_image", jnp.zeros(())))
         return Layers(jnp.where(inside, image, blank), jnp.where(inside, blank, image))
 

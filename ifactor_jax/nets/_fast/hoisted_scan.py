@@ -14,6 +14,7 @@ import jax.numpy as jnp
 
 Linear = Callable[[str, jax.Array], jax.Array]
 Step = Callable[[Linear, Any, Any], tuple[Any, Any]]
+Scan = Callable[..., tuple[Any, Any]]
 Arrays = Mapping[str, jax.Array]
 
 
@@ -38,21 +39,26 @@ def _matmul_backward(saved: tuple[jax.Array, ...], d_y: jax.Array) -> tuple[jax.
 _matmul.defvjp(lambda x, kernel: (_matmul(x, kernel), (x, kernel.T)), _matmul_backward)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def hoisted_scan(step: Step, kernels: Arrays, offsets: Arrays, carry: Any, xs: Any) -> Any:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def hoisted_scan(
+    step: Step, scan: Scan, kernels: Arrays, offsets: Arrays, carry: Any, xs: Any
+) -> Any:
     """Scans `step(linear, carry, x) -> (carry, y)` and returns the stacked y.
 
     At step t, `linear(name, v)` is `v @ kernels[name] + offsets[name][t]`. `step` must call it
     once for each name, and must close over no array.
 
     Args:
+        scan: `lax.scan`, or a function like it.
         kernels: matrices [F, G].
         offsets: [T, B, G] for each: its bias, plus any input that is known before the scan.
     """
-    return _scan(step, kernels, offsets, carry, xs)[0]
+    return _scan(step, scan, kernels, offsets, carry, xs)[0]
 
 
-def _scan(step: Step, kernels: Arrays, offsets: Arrays, carry: Any, xs: Any) -> tuple[Any, Arrays]:
+def _scan(
+    step: Step, scan: Scan, kernels: Arrays, offsets: Arrays, carry: Any, xs: Any
+) -> tuple[Any, Arrays]:
     def body(carry: Any, now: tuple[Arrays, Any]) -> tuple[Any, Any]:
         offset, x = now
         inputs = {}
@@ -64,16 +70,18 @@ def _scan(step: Step, kernels: Arrays, offsets: Arrays, carry: Any, xs: Any) -> 
         carry, y = step(linear, carry, x)
         return carry, (y, inputs)
 
-    return jax.lax.scan(body, carry, (offsets, xs))[1]
+    return scan(body, carry, (offsets, xs))[1]
 
 
-def _forward(step: Step, kernels: Arrays, offsets: Arrays, carry: Any, xs: Any) -> tuple[Any, Any]:
-    with_fixed_kernels = functools.partial(_scan, step, kernels)
+def _forward(
+    step: Step, scan: Scan, kernels: Arrays, offsets: Arrays, carry: Any, xs: Any
+) -> tuple[Any, Any]:
+    with_fixed_kernels = functools.partial(_scan, step, scan, kernels)
     ys, pull_back, inputs = jax.vjp(with_fixed_kernels, offsets, carry, xs, has_aux=True)
     return ys, (pull_back, inputs)
 
 
-def _backward(step: Step, saved: Any, d_ys: Any) -> tuple[Any, ...]:
+def _backward(step: Step, scan: Scan, saved: Any, d_ys: Any) -> tuple[Any, ...]:
     pull_back, inputs = saved
     d_offsets, d_carry, d_xs = pull_back(d_ys)
     d_kernels = {

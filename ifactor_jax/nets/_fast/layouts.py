@@ -8,14 +8,19 @@ Either works on fused groups of blocks: a tuple with an array for each matmul.
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import block_diag
 
+from ..base import rms_scale
 from ..graph import Block
 
 Arrays = tuple[jax.Array, ...]
+
+_MAX_UNROLLED = 16  # steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +55,14 @@ class Apart:
             jnp.concatenate([sources[s] for s in self._sources(i)], -1) for i in range(len(h))
         )
 
-    def each(self, function: Callable[[jax.Array], jax.Array], group: jax.Array) -> jax.Array:
-        """`function` of each block's part of a group that is as wide as h."""
-        return function(group)
+    def rms_scales(self, group: jax.Array) -> jax.Array:
+        """What normalises each block's part of a group that is as wide as h."""
+        return rms_scale(jnp.mean(jnp.square(group), -1, keepdims=True))
+
+    @staticmethod
+    def scan(step: Callable[..., Any], carry: Any, xs: Any) -> tuple[Any, Any]:
+        """`lax.scan` over time, in the form that suits this layout."""
+        return jax.lax.scan(step, carry, xs)
 
     def _sources(self, index: int) -> list[int]:
         """The block's inputs, in the order of its kernel's rows, as places in (*z, *h, action)."""
@@ -88,8 +98,24 @@ class Merged(Apart):
     def inputs(self, h: Arrays, z: Arrays, action: jax.Array) -> Arrays:
         return self.join([*z, *h, action])
 
-    def each(self, function: Callable[[jax.Array], jax.Array], group: jax.Array) -> jax.Array:
-        return self.join([function(part) for part in cut(group, self.h_sizes)])[0]
+    def rms_scales(self, group: jax.Array) -> jax.Array:
+        # One masked sum serves all blocks, where cutting the group apart would take one each.
+        inside = np.repeat(np.eye(len(self.h_sizes), dtype=bool), self.h_sizes, 1)
+        sums = jnp.where(inside, jnp.square(group)[..., None, :], 0).sum(-1, keepdims=True)
+        scales = rms_scale(sums / np.array(self.h_sizes, np.float32)[:, None])
+        return jnp.where(inside, scales, 0).sum(-2)
+
+    @staticmethod
+    def scan(step: Callable[..., Any], carry: Any, xs: Any) -> tuple[Any, Any]:
+        """A loop takes a kernel to store each array that its gradient needs, at every step.
+
+        So a short one is unrolled. A long one, which would then compile for minutes, stores only
+        its matmuls' outputs.
+        """
+        if len(jax.tree.leaves(xs)[0]) <= _MAX_UNROLLED:
+            return jax.lax.scan(step, carry, xs, unroll=True)
+        policy = jax.checkpoint_policies.dots_saveable
+        return jax.lax.scan(jax.checkpoint(step, policy=policy, prevent_cse=False), carry, xs)
 
 
 def cut(x: jax.Array, sizes: Sequence[int], axis: int = -1) -> Arrays:

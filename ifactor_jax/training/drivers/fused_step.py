@@ -17,6 +17,7 @@ from ...data.replay_buffer import ReplayBuffer, append
 from ...envs.device.base import DeviceEnv
 from ...records import Array, Metrics, Transition
 from ...sharding import AXIS, across, for_each_seed
+from ..arithmetic import true_float32
 from ..placement import Placement
 from ..run import StepStats
 from ..schedule import acts_randomly, updates_owed
@@ -74,9 +75,9 @@ class FusedStep:
             return (states, collections), learned
 
         turns = self.placement.turns
-        with across(self.placement.mesh):
+        with across(self.placement.mesh), true_float32(self.placement.exact):
             after, learned = jax.lax.scan(turn, (list(states), list(collections)), length=turns)
-        return *after, learned
+        return after[0], after[1], learned
 
     def layout(self) -> Any:
         """The shardings of a `Collection`: each device has its share of the environments."""
@@ -95,7 +96,8 @@ class FusedStep:
         config, capacity = self.config, collections[0].buffer.capacity
         per_round = math.ceil(config.train.round_steps / (config.envs * config.env.repeat))
         limit = min(per_round + 1, _MAX_STEPS, capacity)  # one more, for a reset
-        light = [x._replace(buffer=x.buffer._replace(steps=None)) for x in collections]
+        nothing: Any = None
+        light = [x._replace(buffer=x.buffer._replace(steps=nothing)) for x in collections]
         taken = for_each_seed(functools.partial(self._steps, limit), states, light, list(until))
         return [
             now._replace(buffer=append(old.buffer, steps, now.buffer.written - old.buffer.written))

@@ -44,8 +44,11 @@ class DistractingSuite(Distractor):
         clip = jax.random.choice(keys[0], np.stack([bounds[:-1], bounds[1:]], -1))
         frame = jax.random.randint(keys[1], (), clip[0], clip[1])
         colours, offset = (
-            jax.random.uniform(own, part.low.shape, minval=part.low, maxval=part.high)
-            for own, part in zip(keys[3:], (self._colours, self._view), strict=True)
+            jax.random.uniform(own, low.shape, minval=low, maxval=high)
+            for own, low, high in (
+                (keys[3], self._colours.low, self._colours.high),
+                (keys[4], self._view.low, self._view.high),
+            )
         )
         direction = jax.random.rademacher(keys[2], ())
         return Distraction(clip, frame, direction, colours, offset, jnp.zeros(3), jnp.zeros(()))

@@ -29,7 +29,7 @@ class RayCaster:
         self._pixel = 2 * math.tan(math.radians(model.cam_fovy[stage.camera]) / 2) / side
         centres = np.indices((side, side))[::-1].reshape(2, 1, -1) + (1 - side) / 2
         across, down = self._pixel * (centres + _SAMPLES.T[..., None]).reshape(2, -1)
-        self._rays = np.stack([across, -down, -np.ones_like(down)]).astype(np.float32)
+        self._rays: Any = np.stack([across, -down, -np.ones_like(down)]).astype(np.float32)
         self._far = model.vis.map.zfar * model.stat.extent
         self._floor = int(np.argmax(stage.materials == model.material("grid").id))
         grid = stage.texture("grid")
@@ -52,7 +52,7 @@ class RayCaster:
         local = _apart(_turned(axes, [x - c for x, c in zip(point, centre, strict=True)]))
         kind = met(self._stage.kinds)
         normal = _apart(
-            _unit(_turned(axes.swapaxes(0, 1), _apart(self._normal(kind, local, size))))
+            _unit(_turned(axes.swapaxes(0, 1), _apart(self._normal(kind, local, list(size)))))
         )
         # OpenGL lights vertices, and a plane whose grid is coarser than itself has only corners.
         at_corner = (kind == PLANE) & (size[2] > 2 * size[0])
@@ -70,7 +70,7 @@ class RayCaster:
             surface = 255 * texture * jnp.minimum(colour * diffuse + specular, 1)
             channels.append(sky + is_hit * alpha * (surface - sky))
         means = [sum(x.reshape(len(_SAMPLES), -1)) / len(_SAMPLES) for x in _apart(channels)]
-        image = jnp.stack(_apart([(x + 0.5).astype(jnp.uint8) for x in means]), -1)
+        image = jnp.stack(_apart([jnp.uint8(x + 0.5) for x in means]), -1)
         return image.reshape(self._side, self._side, 3)
 
     def _nearest(self, scene: Scene, rays: Vector) -> tuple[jax.Array, jax.Array]:
