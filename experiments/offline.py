@@ -24,6 +24,7 @@ def main(argv: Argv = None) -> None:
     for item in walk(AnalysisConfig()):
         if item.name in ("frames", "probe_steps"):
             add_setting(parser, item)
+    parser.add_argument("--check", action="store_true", help="say how the data are read, and stop")
     parser.add_settings("offline")
     flags = parser.parse(argv)
     named = [RunFolder(flags.logdir)] if flags.logdir else []
@@ -32,6 +33,12 @@ def main(argv: Argv = None) -> None:
     if not config.offline.data:
         raise InputError("Name the episodes, such as --data=episodes.npz.")
     data = Path(config.offline.data)
+    if flags.check:
+        from ifactor_jax.data.check import describe
+        from ifactor_jax.training.offline_data import chosen_keys
+
+        print(describe(data, chosen_keys(config), config.env.image_size))
+        return
     run = data.parent if data.name == "replay" else data
     name = f"{run.parent.name}-{run.name}" if RunFolder(run).config.exists() else data.stem
 

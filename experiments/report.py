@@ -8,21 +8,33 @@ from ifactor_jax.errors import InputError
 
 def main(argv: Argv = None) -> None:
     parser = Parser("report", __doc__)
-    parser.usage = "report RUN... [--out DIR]"
+    parser.usage = "report RUN... [--out DIR] [--published[=CSV]]"
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="or a folder of runs")
     parser.add_argument(
         "--out", type=Path, default=Path("runs/report"), metavar="DIR", help="[runs/report]"
     )
+    parser.add_argument(
+        "--published",
+        "--reference",
+        nargs="?",
+        const="",
+        metavar="CSV",
+        help="also show other agents' published returns: those that we ship, or this file's",
+    )
     flags = parser.parse(argv)
     from ifactor_jax.comparison.groups import find_runs, group_runs
+    from ifactor_jax.comparison.published import SHIPPED, read_published
     from ifactor_jax.comparison.report import write_report
 
+    published = None
+    if flags.published is not None:
+        published = read_published(Path(flags.published or SHIPPED).expanduser())
     groups = group_runs(find_runs(flags.runs))
     try:
-        print(write_report(groups, flags.out.expanduser()))
+        print(write_report(groups, flags.out.expanduser(), published))
     except OSError as error:
         raise InputError(f"Cannot write the report to {flags.out}: {error}") from error
-    print(f"\nThe curves and CSV files are in {flags.out}")
+    print(f"\nThe figures, tables and CSV files are in {flags.out}")
 
 
 if __name__ == "__main__":

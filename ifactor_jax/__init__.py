@@ -7,10 +7,12 @@ from .errors import InputError, RunError
 
 if TYPE_CHECKING:
     from .analysis.saved_run import encode_recordings, load_run
+    from .data.episodes import Episode, load_dataset
     from .envs.device.base import DeviceEnv, StepResult, batched
     from .envs.device.gymnax import FromGymnax
     from .groups.run import load_group_model
     from .policy import Policy, PolicyState, load_policy
+    from .predictor import WorldModel, load_world_model
     from .records import ArraySpec, EnvSpec
     from .training.api import train
 
@@ -18,17 +20,21 @@ __all__ = [
     "ArraySpec",
     "DeviceEnv",
     "EnvSpec",
+    "Episode",
     "FromGymnax",
     "InputError",
     "Policy",
     "PolicyState",
     "RunError",
     "StepResult",
+    "WorldModel",
     "batched",
     "encode_recordings",
+    "load_dataset",
     "load_group_model",
     "load_policy",
     "load_run",
+    "load_world_model",
     "train",
 ]
 
@@ -37,15 +43,19 @@ _MODULES = {
     "ArraySpec": ".records",
     "DeviceEnv": ".envs.device.base",
     "EnvSpec": ".records",
+    "Episode": ".data.episodes",
     "FromGymnax": ".envs.device.gymnax",
     "Policy": ".policy",
     "PolicyState": ".policy",
     "StepResult": ".envs.device.base",
+    "WorldModel": ".predictor",
     "batched": ".envs.device.base",
     "encode_recordings": ".analysis.saved_run",
+    "load_dataset": ".data.episodes",
     "load_group_model": ".groups.run",
     "load_policy": ".policy",
     "load_run": ".analysis.saved_run",
+    "load_world_model": ".predictor",
     "train": ".training.api",
 }
 

@@ -1,5 +1,6 @@
 """A trained run as pure functions."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,17 +9,19 @@ import flax.struct
 import gymnasium
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from .agents.actor_critic import PolicyParams
 from .agents.dreamer import Dreamer, agent_with_model
 from .config import EnvConfig
 from .envs.host.as_gym import Packed
+from .envs.host.from_gym import observed
 from .errors import InputError
 from .nets import Latent
 from .records import Array, EnvSpec, Transition
 from .storage import RunFolder, checkpoints
-
-Observation = Array | Mapping[str, Array]
+from .training.forms import Forms, Observation
+from .training.offline_data import DataRecord
 
 
 class PolicyState(NamedTuple):
@@ -33,12 +36,14 @@ class Policy(flax.struct.PyTreeNode):
 
     An observation is an image [H, W, 3 x cameras] uint8, a vector [D], or a dict of both under
     "image" and "vector". An action is [A] in [-1, 1], or an index. Those are the forms of `wrap`.
+    A policy that learned from a dataset takes and gives that dataset's own forms and units.
     With a `key`, states and actions are sampled. Without one they are the same every time.
     """
 
     _weights: PolicyParams
     _agent: Dreamer = flax.struct.field(pytree_node=False)
     _wrapping: Any = flax.struct.field(pytree_node=False, default=None)  # for `wrap`
+    _forms: Forms | None = flax.struct.field(pytree_node=False, default=None)  # of a dataset
 
     def initial(self) -> PolicyState:
         """The state before an episode's first observation."""
@@ -58,6 +63,8 @@ class Policy(flax.struct.PyTreeNode):
             action = distribution.best(jax.random.key(0))
         else:
             action = distribution.sample(jax.random.normal(keys[1], state.action.shape))
+        if self._forms:
+            return PolicyState(latent, action), self._forms.unpack_action(action)
         return PolicyState(latent, action), action.argmax() if self._spec.discrete else action
 
     def encode(
@@ -71,6 +78,8 @@ class Policy(flax.struct.PyTreeNode):
         spec = self._spec
         if action is None:
             action = state.action
+        elif self._forms:
+            action = self._forms.pack_actions(jnp.asarray(action)[None])[0]
         elif spec.discrete:
             action = jax.nn.one_hot(action, spec.action_size)
         action = jnp.asarray(action, jnp.float32)
@@ -97,10 +106,8 @@ class Policy(flax.struct.PyTreeNode):
         """
         if self._wrapping is None:
             return env
-        pixels, settings = self._wrapping
-        if pixels:
-            env = gymnasium.wrappers.AddRenderObservation(env, render_only=True)
-        packed = Packed(env, settings)
+        gym, settings = self._wrapping
+        packed = Packed(observed(env, gym), settings)
         if (spec := packed.inner.spec) != self._spec:
             learned = self._spec.describe()
             raise InputError(f"This environment has {spec.describe()}, and the run {learned}.")
@@ -111,6 +118,9 @@ class Policy(flax.struct.PyTreeNode):
         return self._agent.world.spec.env
 
     def _checked(self, observation: Observation) -> dict[str, jax.Array]:
+        if self._forms:
+            steps = self._forms.pack(jax.tree.map(lambda x: jnp.asarray(x)[None], observation))
+            return {key: x[0] for key, x in steps.items()}
         wanted = self._spec.observation
         given = observation if isinstance(observation, Mapping) else {min(wanted): observation}
         arrays = {key: jnp.asarray(x) for key, x in given.items()}
@@ -129,14 +139,37 @@ def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
     """A run's newest checkpoint, or that one. It starts no environment."""
     folder = RunFolder(logdir)
     config = folder.required_config()
-    if not config.has_policy:
-        raise InputError(f"load_policy needs a run with a model and a policy, not {config.suite}.")
-    agent = agent_with_model(config, folder.stored_spec())
+    if not config.is_online and not config.offline.learn_policy:
+        raise InputError(
+            f"{folder.path} is an offline run with no policy. That needs --learn-policy."
+        )
+    forms = None if config.is_online else Forms.of_dataset(DataRecord.read(folder), config)
+    agent = agent_with_model(config, forms.spec if forms else folder.stored_spec())
     params = agent.policy_params(checkpoints.require(folder, agent, checkpoint).state.agent)
     # Only these settings, so that the policies of several seeds have one pytree structure.
     env = config.env
     settings = EnvConfig(
         repeat=env.repeat, episode_steps=env.episode_steps, image_size=env.image_size
     )
-    wrapping = (config.gym.pixels, settings) if config.suite == "gym" else None
-    return Policy(jax.tree.map(jnp.asarray, params), agent, wrapping)
+    wrapping = (
+        (dataclasses.replace(config.gym, kwargs=""), settings) if config.suite == "gym" else None
+    )
+    return Policy(jax.tree.map(jnp.asarray, params), agent, wrapping, forms)
+
+
+def export_policy(policy: Policy) -> jax.export.Exported:
+    """`policy.act` without a key, for any device. Its state is one vector, which starts at 0."""
+    start, unflatten = ravel_pytree(policy.initial())
+
+    def act(state: jax.Array, observation: Observation) -> tuple[jax.Array, jax.Array]:
+        after, action = policy.act(unflatten(state), observation)
+        return ravel_pytree(after)[0], action
+
+    shapes = {k: jax.ShapeDtypeStruct(*x) for k, x in policy._spec.observation.items()}
+    if policy._forms:
+        shapes = {
+            x.name: jax.ShapeDtypeStruct(x.shape, "uint8" if x.cameras else "float32")
+            for x in policy._forms.parts
+        }
+    observation = shapes if len(shapes) > 1 else next(iter(shapes.values()))
+    return jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))(start, observation)

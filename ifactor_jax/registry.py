@@ -46,7 +46,22 @@ ENVIRONMENTS = {
 # () -> Format. A dataset is read by the first that matches its path.
 FORMATS = {
     "replay": "ifactor_jax.data.formats.replay:ReplayFormat",
+    "lerobot": "ifactor_jax.data.formats.lerobot:LeRobotFormat",
+    "minari": "ifactor_jax.data.formats.minari:MinariFormat",
+    "robomimic": "ifactor_jax.data.formats.robomimic:RobomimicFormat",
+    "d4rl": "ifactor_jax.data.formats.d4rl:D4RLFormat",
+    "csv": "ifactor_jax.data.formats.csv:CSVFormat",
+    "parquet": "ifactor_jax.data.formats.parquet:ParquetFormat",
+    "dreamer_v3": "ifactor_jax.data.formats.dreamer_v3:DreamerV3Format",
+    "vd4rl": "ifactor_jax.data.formats.vd4rl:VD4RLFormat",
+    "drq_v2": "ifactor_jax.data.formats.drq_v2:DrQv2Format",
     "npz": "ifactor_jax.data.formats.npz:NpzFormat",
+}
+
+# (Config, the run folder's path) -> Logger. The key is also its library and its extra.
+LOGGERS = {
+    "wandb": "ifactor_jax.loggers.wandb:WandbLogger",
+    "mlflow": "ifactor_jax.loggers.mlflow:MlflowLogger",
 }
 
 

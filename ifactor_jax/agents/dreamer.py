@@ -37,7 +37,7 @@ class Dreamer(Agent):
     world_optimizer: Adam
     auxiliary_optimizer: Adam
     carried: int
-    learns_policy: bool  # an offline run trains only the world model
+    learns_policy: bool  # by default an offline run trains only the world model
 
     @classmethod
     def around(cls, world: WorldModel, config: Config, carried: int = 0) -> Self:
@@ -49,7 +49,7 @@ class Dreamer(Agent):
             Adam("world", model.learning_rate, clip, model.weight_decay),
             Adam("side", config.mi.learning_rate, clip),
             carried or world.spec.rewarding,
-            config.has_policy,
+            config.is_online or config.offline.learn_policy,
         )
 
     def init(self, key: jax.Array) -> ActorCriticState:

@@ -42,6 +42,9 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
 
 def export_latents(run: SavedRun, data: OfflineData, folder: RunFolder) -> None:
     """Writes latents.npz, with a row for every step of an offline run's dataset."""
+    if data.whole.streams:
+        print("The latents of so large a dataset are not written. Give encode_recordings a part.")
+        return
     arrays = latent_arrays(block_latents(run.model, data.whole), data.whole)
     write_latents(folder, arrays | {"held_out": np.arange(len(data.whole)) >= len(data.training)})
     print(f"The latents are in {folder.latents}")

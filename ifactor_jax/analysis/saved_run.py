@@ -1,6 +1,5 @@
 """A run's newest world model, with episodes to examine it on."""
 
-import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +20,8 @@ from ..storage.latent_files import latent_arrays
 from ..training.offline_data import DataRecord, OfflineData, load_data, read_episodes
 from .fresh_episodes import FreshEpisodes
 from .states import Model, block_latents
+
+_MAX_STREAMED = 100_000  # the last steps of each part of a dataset on disk, which are analysed
 
 
 class SavedRun(NamedTuple):
@@ -51,7 +52,7 @@ def load_run(
     """
     folder = RunFolder(logdir)
     config = folder.required_config()
-    if not config.has_policy:
+    if not config.is_online:
         config = override(config, {"offline.data": str(data or config.offline.data)})
         return with_data(config, folder, load_data(config, folder))
     agent = agent_with_model(config, folder.stored_spec())
@@ -67,22 +68,25 @@ def load_run(
 
 def with_data(config: Config, folder: RunFolder, data: OfflineData) -> SavedRun:
     """`load_run`, for an offline run whose dataset is already loaded."""
-    agent = agent_with_model(config, data.whole.spec)
+    agent = agent_with_model(config, data.record.spec(config))
     models = _models(agent, checkpoints.require(folder, agent).state)
-    return SavedRun(*models, [data.training], [data.held_out])
+    fit, test = (x[-_MAX_STREAMED:] if x.streams else x for x in (data.training, data.held_out))
+    return SavedRun(*models, [fit], [test])
 
 
 def encode_recordings(logdir: Path | str, data: Path | str) -> dict[str, np.ndarray]:
     """The latents [N, F] of a new dataset under an offline run's model, as in its latents.npz."""
     folder = RunFolder(logdir)
     config = folder.required_config()
-    if config.has_policy:
+    if config.is_online:
         raise InputError(
             f"encode_recordings needs a run of experiments.offline, not {config.suite}."
         )
     record = DataRecord.read(folder)
-    dataset = record.units.apply(read_episodes(config, data), str(data))
-    spec = dataclasses.replace(dataset.spec, can_terminate=record.can_terminate)
+    dataset = record.units.apply(read_episodes(config, data, record), str(data))
+    spec = record.spec(config)
+    if dataset.spec.observation != spec.observation:
+        raise InputError(f"{data} has {dataset.spec.describe()}, and the run {spec.describe()}.")
     agent = agent_with_model(config, spec)
     model = Model(agent.world, checkpoints.require(folder, agent).state.agent.world.params)
     return latent_arrays(block_latents(model, dataset), dataset)

@@ -35,6 +35,8 @@ def evaluate_run(
         "eval_return": float(np.mean(played.returns)),
         "eval_lengths": played.lengths,
     }
+    if played.successes:
+        result["eval_success"] = played.success_rate
     if config.task == "robodesk" or config.env.distractor != "none":
         result["footage"] = config.eval.footage
     out.mkdir(exist_ok=True)

@@ -39,6 +39,8 @@ def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -
         score = "Finished, without evaluation,"
         if result["eval_return"] is not None:
             score = f"Evaluation return {result['eval_return']:.1f}"
+        if "eval_success" in result:
+            score += f" and success {result['eval_success']:.0%}"
         print(f"{score} at {result['env_steps']:,} env steps{which}.")
 
 

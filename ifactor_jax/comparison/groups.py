@@ -26,6 +26,7 @@ class LoggedRun(NamedTuple):
     config: Config
     rows: list[dict[str, float]]
     final: float | None  # None until it has reached its budget
+    success: float | None = None  # the final rate, if its environment says what a success is
 
     def series(self, name: str) -> np.ndarray:
         """[2, N]: env steps and values."""
@@ -71,9 +72,9 @@ def find_runs(paths: Iterable[Path]) -> list[LoggedRun]:
     runs = []
     for folder in (RunFolder(file.parent) for file in sorted(files)):
         config = None if study_of(read_table(folder.config)) else folder.required_config()
-        if config and config.has_policy and not config.env.in_process:
-            final = (folder.stored_result() or {}).get("eval_return")
-            runs.append(LoggedRun(folder.path, config, folder.logged(), final))
+        if config and config.is_online and not config.env.in_process:
+            scores = map((folder.stored_result() or {}).get, ("eval_return", "eval_success"))
+            runs.append(LoggedRun(folder.path, config, folder.logged(), *scores))
         else:
             logger.info(f"Leaving out {folder.path}, which has no evaluations.")
     if not runs:

@@ -1,45 +1,57 @@
-"""Groups of runs as a table, two figures and two CSV files."""
+"""Groups of runs as tables, figures and CSV files."""
 
-import csv
-import math
-import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
-from tabulate import tabulate
 
-from ..analysis.figures import MI_LABELS
-from ..objectives.mi_terms import MI_NAMES
+from . import figures, text
+from .aggregates import Aggregate, aggregate
 from .groups import Group
+from .published import Published
 
-_COLUMNS = 4
+_KEY = ("task", "agent", "seed")
 
 
-def write_report(groups: Sequence[Group], folder: Path) -> str:
-    """Returns the table, which is also returns.md."""
+def write_report(groups: Sequence[Group], folder: Path, published: Published | None = None) -> str:
+    """Returns the tables, which are also returns.md and aggregates.md."""
     folder.mkdir(parents=True, exist_ok=True)
-    table = tabulate(list(map(_table_row, groups)), "keys", "github", disable_numparse=True)
-    (folder / "returns.md").write_text(table + "\n", encoding="utf-8")
+    aggregates = aggregate(groups, published or {})
+    judged = any(run.success is not None for group in groups for run in group.runs)
+    tables = {
+        "returns": [_returns_row(x) | (_success_cell(x) if judged else {}) for x in groups],
+        "aggregates": list(map(_aggregate_row, aggregates)),
+    }
+    for name, rows in tables.items():
+        for suffix, form in ((".md", text.markdown), (".tex", text.latex)):
+            (folder / f"{name}{suffix}").unlink(missing_ok=True)
+            if rows:
+                (folder / f"{name}{suffix}").write_text(form(rows) + "\n", encoding="utf-8")
+    _write_points(groups, folder)
+    drawn = {
+        "curves": figures.returns(groups, published or {}),
+        "mi": figures.information(groups),
+        "profiles": figures.profiles(aggregates),
+    }
+    for name, figure in drawn.items():
+        for suffix in (".png", ".pdf"):
+            (folder / f"{name}{suffix}").unlink(missing_ok=True)
+            if figure:
+                figure.savefig(folder / f"{name}{suffix}")
+    return "\n\n".join(text.markdown(rows) for rows in tables.values() if rows)
+
+
+def _write_points(groups: Sequence[Group], folder: Path) -> None:
     runs = [
         ((group.scene, group.label, run.config.seed), run) for group in groups for run in group.runs
     ]
     finals = ((*key, run.final, run.path) for key, run in runs)
-    _write_csv(folder / "returns.csv", ("final_return", "run"), finals)
+    text.write_csv(folder / "returns.csv", [(*_KEY, "final_return", "run"), *finals])
     points = ((*key, int(x), y) for key, run in runs for x, y in run.series("eval/return").T)
-    _write_csv(folder / "curves.csv", ("env_steps", "eval_return"), points)
-    for name, figure in (("curves.png", _returns(groups)), ("mi.png", _information(groups))):
-        if figure:
-            figure.savefig(folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)
-    return table
+    text.write_csv(folder / "curves.csv", [(*_KEY, "env_steps", "eval_return"), *points])
 
 
-def _table_row(group: Group) -> dict[str, str]:
+def _returns_row(group: Group) -> dict[str, str]:
     finals, interval = group.finals(), group.interval()
     return {
         "Task": group.scene,
@@ -53,59 +65,18 @@ def _table_row(group: Group) -> dict[str, str]:
     }
 
 
-def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("task", "agent", "seed", *columns), *rows])
+def _success_cell(group: Group) -> dict[str, str]:
+    rates = [run.success for run in group.runs if run.success is not None]
+    return {"Success": f"{np.mean(rates):.0%}" if rates else ""}
 
 
-def _returns(groups: Sequence[Group]) -> Figure | None:
-    groups = [group for group in groups if group.curves("eval/return")[0].size]
-    if not groups:
-        return None
-    scenes = list(dict.fromkeys(group.scene for group in groups))
-    figure, axes = _panels(len(scenes))
-    for scene, axis in zip(scenes, axes, strict=False):
-        _draw(axis, groups, scene, "eval/return", scene, "evaluation return")
-    return figure
-
-
-def _information(groups: Sequence[Group]) -> Figure | None:
-    names = [f"mi/{number}_{name}" for number, name in enumerate(MI_NAMES, 1)]
-    groups = [group for group in groups if group.curves(names[0])[0].size]
-    if not groups:
-        return None
-    scenes = list(dict.fromkeys(group.scene for group in groups))
-    figure, axes = _panels(len(names) * len(scenes))
-    for scene, row in zip(scenes, axes.reshape(len(scenes), -1), strict=True):
-        for axis, name, label in zip(row, names, MI_LABELS, strict=True):
-            _draw(axis, groups, scene, name, f"{scene}\n{label}", "nats")
-    return figure
-
-
-def _panels(count: int) -> tuple[Figure, np.ndarray]:
-    rows, columns = math.ceil(count / _COLUMNS), min(count, _COLUMNS)
-    figure = Figure(figsize=(4.2 * columns, 3.2 * rows), dpi=100, layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False).ravel()
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes
-
-
-def _draw(
-    axis: Axes, groups: Sequence[Group], scene: str, name: str, title: str, unit: str
-) -> None:
-    """Each group's mean, in a band from its worst seed to its best. A label keeps its colour."""
-    labels = sorted({group.label for group in groups}, key=lambda x: (x != "ifactor", x))
-    for group in (group for group in groups if group.scene == scene):
-        (steps, values), colour = group.curves(name), f"C{labels.index(group.label)}"
-        if not steps.size:
-            continue
-        label = textwrap.fill(f"{group.label} (n={len(values)})", 44).replace("$", r"\$")
-        axis.plot(steps, values.mean(0), ".-" if len(steps) < 30 else "-", c=colour, label=label)
-        axis.fill_between(steps, values.min(0), values.max(0), color=colour, alpha=0.18, lw=0)
-    axis.set_title(title, parse_math=False)
-    axis.set(xlabel="env steps", ylabel=unit)
-    axis.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
-    axis.spines[["top", "right"]].set_visible(False)
-    if axis.lines:
-        axis.legend(frameon=False, fontsize=8)
+def _aggregate_row(one: Aggregate) -> dict[str, str]:
+    interval = one.interval()
+    return {
+        "Agent": one.label,
+        "Env steps": f"{one.env_steps:,}",
+        "Tasks": str(len(one.returns)),
+        "Mean": f"{one.mean():.1f}",
+        "Interquartile mean": f"{one.interquartile_mean():.1f}",
+        "95% interval": "{:.1f} to {:.1f}".format(*interval) if interval else "",
+    }

@@ -99,6 +99,9 @@ class GymConfig:
     pixels: bool = setting(
         False, "observe the rendered image, in place of the environment's observation", short=True
     )
+    observation_keys: str = setting(
+        "", "the entries of a Dict to observe, as a,b; by default all", short=True
+    )
     on_device: bool = setting(
         False, "the task names a DeviceEnv, which steps inside the scan of updates", short=True
     )
@@ -127,11 +130,20 @@ class CartpoleConfig:
 class OfflineConfig:
     data: str = setting(
         "",
-        "the dataset: an .npz file, a folder of them, or a run folder",
+        "the dataset: a file or a folder in any known format, or a run folder",
         may_change=True,
         short=True,
         path=True,
     )
+    observation_keys: str = setting(
+        "", "its arrays or columns to observe, as a,b; by default the format's", short=True
+    )
+    action_keys: str = setting("", "the same, for the action", short=True)
+    reward_key: str = setting("", "the same, for the reward", short=True)
+    aligned: bool = setting(
+        False, "a table's row has the action and reward that led to it, not the next", short=True
+    )
+    learn_policy: bool = setting(False, "also train the actor, in imagination", short=True)
     updates: int = setting(10_000, "budget in updates", ge=1, le=10**9, may_change=True, short=True)
     held_out: float = setting(
         0.1,
@@ -141,7 +153,11 @@ class OfflineConfig:
         short=True,
     )
     max_gib: float = setting(
-        4.0, "limit on the dataset's size, in GiB", gt=0, may_change=True, short=True
+        4.0,
+        "GiB of memory for the dataset; a larger one streams from disk",
+        gt=0,
+        may_change=True,
+        short=True,
     )
     log_every: int = setting(
         100, "updates between logged losses", ge=1, may_change=True, short=True

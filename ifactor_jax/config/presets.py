@@ -107,6 +107,8 @@ _PRESETS: Mapping[str, Mapping[str, Any]] = {
 def implied(given: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults that follow from the `given` settings."""
     values = {"envs": 1} if given.get("env.in_process") else {}
+    if given.get("offline.learn_policy") and given.get("preset") == "small":
+        values["policy.starts"] = Config().policy.starts
     return values | ({"train.prefill": 0} if given.get("train.recordings") else {})
 
 
@@ -129,7 +131,7 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
         "suite": suite,
         **_PRESETS.get(name, {}),
         **suites.CHANGES.get(suite, {}).get(name, {}),
-        **implied(given),
+        **implied({**given, "preset": name}),
     }
     gates = _gates(values | given)
     values |= suites.distractor_changes(name, values | given | gates)

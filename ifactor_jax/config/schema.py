@@ -9,7 +9,7 @@ import math
 import re
 
 from ..errors import InputError
-from ..registry import AGENTS, ENVIRONMENTS
+from ..registry import AGENTS, ENVIRONMENTS, LOGGERS
 from . import baselines
 from .environments import (
     DCS_DISTRACTORS,
@@ -36,10 +36,19 @@ class TrainConfig:
     )
     recordings: str = setting(
         "",
-        "a dataset to prefill the replay buffer with: .npz files, or a run folder",
+        "a dataset to prefill the replay buffer with, in any format, or a run folder",
         short=True,
         path=True,
         unless="sac offline",
+    )
+    recording_keys: str = setting(
+        "",
+        "its arrays or columns for the observation, if not the format's",
+        short=True,
+        unless="sac offline",
+    )
+    recording_action_keys: str = setting(
+        "", "the same, for the action", short=True, unless="sac offline"
     )
     init_from: str = setting(
         "", "a run whose weights this one starts from", short=True, path=True, unless="sac offline"
@@ -121,6 +130,13 @@ class OutputConfig:
         10_000, "env steps between checkpoints", ge=1, may_change=True, unless="offline"
     )
     keep: int = setting(2, "checkpoints to keep; 0 for all", ge=0, may_change=True, short=True)
+    logger: str = setting(
+        "none",
+        "an experiment tracker that also gets the metrics",
+        choices=("none", *LOGGERS),
+        may_change=True,
+        short=True,
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,7 +196,7 @@ class Config:
     model: ModelConfig = setting(ModelConfig(), "the world model", unless="sac")
     mi: MIConfig = setting(MIConfig(), "IFactor's MI terms", unless="sac")
     tia: TIAConfig = setting(TIAConfig(), "TIA's losses", unless="sac")
-    policy: PolicyConfig = setting(PolicyConfig(), "actor and value", unless="offline")
+    policy: PolicyConfig = setting(PolicyConfig(), "actor and value")
     train: TrainConfig = setting(TrainConfig(), "the training loop")
     eval: EvalConfig = setting(EvalConfig(), "evaluation", unless="offline")
     output: OutputConfig = setting(OutputConfig(), "logs and checkpoints")
@@ -244,15 +260,15 @@ class Config:
         return f"{method}{self.preset}-seed{self.seed}"
 
     @property
-    def has_policy(self) -> bool:
-        """False for a run on a dataset, which learns only the world model."""
+    def is_online(self) -> bool:
+        """False for a run on a dataset."""
         return self.suite != "offline"
 
     @property
     def updates_per_round(self) -> int:
         """Updates between two pauses. An offline run pauses at every log and at its budget."""
         offline = math.gcd(self.offline.updates, self.offline.log_every)
-        return self.train.round_updates if self.has_policy else offline
+        return self.train.round_updates if self.is_online else offline
 
     def _check_environment(self) -> None:
         env = self.env
@@ -265,8 +281,12 @@ class Config:
                 "env.backend=mjx has no workers, and draws no shadows or reflections. So it needs "
                 "env.in_process=false and env.fast_render=true."
             )
-        if self.gym.on_device and (env.in_process or self.gym.pixels):
-            raise InputError("gym.on_device takes neither env.in_process nor gym.pixels.")
+        if self.gym.on_device and (env.in_process or self.gym.pixels or self.gym.observation_keys):
+            raise InputError("gym.on_device takes no env.in_process, pixels or observation_keys.")
+        if self.gym.pixels and self.gym.observation_keys:
+            raise InputError(
+                "gym.pixels replaces the observation, so it takes no observation_keys."
+            )
         if env.videos and self.suite == "dmc" and env.distractor == "none":
             raise InputError("--videos needs a --distractor that plays them, such as video.")
         if self.suite == "cartpole" and env.repeat != 1:

@@ -107,7 +107,7 @@ class GroupsConfig:
     seed: int = setting(0, "seed of training", ge=0, le=MAX_SEED)
     coil: str = setting("", "COIL-20 or COIL-100: a folder, a zip, or an .npz file of `images`")
     objects: tuple[int, ...] = setting((0,), "COIL's objects, from 1; 0 chooses them", ge=0)
-    data: str = setting("", "an .npz file of your transitions, in place of a world")
+    data: str = setting("", "your transitions or episodes, in place of a world")
     edge_data: str = setting("", "the same scenes under other dynamics, to seek causal edges in")
     max_gib: float = setting(2.0, "largest file to load, in GiB", gt=0)
     steps: int = setting(4000, "updates of a first attempt; restarts take longer", ge=250)

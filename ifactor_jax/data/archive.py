@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..files import natural_order
 
 DAMAGE = (EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
@@ -45,6 +46,13 @@ def read_arrays(path: Path, keys: Collection[str]) -> dict[str, np.ndarray]:
     """The arrays of those names."""
     with _reading(path), np.load(path, allow_pickle=False) as stored:
         return {key: stored[key] for key in keys}
+
+
+def files_of(path: Path, *suffixes: str) -> list[Path]:
+    """A folder's visible files of those types, in order, or else the path if it is one."""
+    files = path.glob("[!.]*") if path.is_dir() else [path]
+    fitting = [file for file in files if file.suffix.lower() in suffixes]
+    return sorted(fitting, key=lambda file: natural_order(file.name))
 
 
 @contextlib.contextmanager

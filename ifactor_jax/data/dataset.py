@@ -8,6 +8,7 @@ import numpy as np
 
 from ..checksums import checksum
 from ..records import ArraySpec, EnvSpec, Transition
+from .parts import Part
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,11 +19,15 @@ class Dataset:
         steps: [N, ...], with the observation "image", "vector" or both.
         factors: the true factors by name, [N, K] each, for scoring only.
         action_values: the integer that each entry stands for, if the actions were made one-hot.
+        parts: the stored arrays that make up the observation.
+        has_reward: without one, the rewards are 0.
     """
 
     steps: Transition
     factors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     action_values: tuple[int, ...] = ()
+    parts: tuple[Part, ...] = ()
+    has_reward: bool = True
 
     def __len__(self) -> int:
         return len(self.steps.reward)
@@ -33,12 +38,17 @@ class Dataset:
         factors = {name: x[rows] for name, x in self.factors.items()}
         is_first = steps.is_first.copy()
         is_first[:1] = True
-        return Dataset(steps._replace(is_first=is_first), factors, self.action_values)
+        return dataclasses.replace(self, steps=steps._replace(is_first=is_first), factors=factors)
 
     @property
     def observation(self) -> np.ndarray:
         """The image, or else the vector."""
         return self.steps.observation[min(self.steps.observation)]
+
+    @property
+    def streams(self) -> bool:
+        """Whether its arrays are on disk."""
+        return isinstance(self.observation, np.memmap)
 
     @property
     def spec(self) -> EnvSpec:

@@ -3,6 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from ..records import Array
+
 _CHANNELS = (1, 3, 4)
 _MIN_GREY_SIDE = 8  # a smaller matrix is taken for a vector
 
@@ -26,12 +28,14 @@ def describe(shape: tuple[int, ...]) -> str:
 
 def to_rgb(episodes: np.ndarray, size: int, unit: int) -> np.ndarray:
     """[E, T, ...] -> [E, T, size, size, 3]. Pixels are multiplied by `unit`."""
-    episodes = _colours(episodes)
+    episodes = colours(episodes)
     if (episodes.dtype, episodes.shape[2:], unit) == (np.uint8, (size, size, 3), 1):
         return episodes
     frames = np.empty((*episodes.shape[:2], size, size, 3), np.uint8)
     for index in np.ndindex(episodes.shape[:2]):
-        frame = np.clip(np.rint(episodes[index] * np.float32(unit)), 0, 255).astype(np.uint8)
+        frame = episodes[index]
+        if (frame.dtype, unit) != (np.uint8, 1):
+            frame = np.clip(np.rint(frame * np.float32(unit)), 0, 255).astype(np.uint8)
         picture = Image.fromarray(np.broadcast_to(frame, (*frame.shape[:2], 3)))
         frames[index] = np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR))
     return frames
@@ -44,7 +48,7 @@ def as_pixels(observations: np.ndarray, side: int) -> np.ndarray:
 
 def unit_of(pixels: np.ndarray) -> int:
     """What brings them to 0-255. Added noise may have pushed them a little out of 0-1."""
-    pixels = _colours(pixels)
+    pixels = colours(pixels)
     low, high = float(pixels.min()), float(pixels.max())
     if low < -0.25 or high > 255.5:
         raise ValueError(
@@ -54,8 +58,10 @@ def unit_of(pixels: np.ndarray) -> int:
     return 255 if high < 2 else 1
 
 
-def _colours(episodes: np.ndarray) -> np.ndarray:
+def colours(episodes: Array) -> Array:
     """[E, T, H, W, 1 or 3], without alpha."""
     if episodes.ndim == 4:
         return episodes[..., None]
-    return (episodes if episodes.shape[-1] in _CHANNELS else np.moveaxis(episodes, 2, -1))[..., :3]
+    return (episodes if episodes.shape[-1] in _CHANNELS else episodes.transpose(0, 1, 3, 4, 2))[
+        ..., :3
+    ]

@@ -1,11 +1,13 @@
 """Normalising a dataset to the units that the networks expect."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from ..errors import InputError
+from ..records import Array
 from .dataset import Dataset
 
 _ROWS_AT_ONCE = 10_000
@@ -25,40 +27,59 @@ class Units:
     reward_scale: float
 
     @classmethod
-    def of(cls, training: Dataset) -> "Units":
-        """Measures the units of the training steps."""
+    def of(cls, training: Dataset, reward_limit: float = 1.0) -> "Units":
+        """Measures the units of the training steps. Rewards within `reward_limit` keep theirs."""
         steps, mean, std = training.steps, [], []
         if "vector" in steps.observation:
             scaler = StandardScaler()
-            for start in range(0, len(training), _ROWS_AT_ONCE):  # its sums are in float64
-                scaler.partial_fit(training.observation[start : start + _ROWS_AT_ONCE])
+            for rows in _pieces(training):  # its sums are in float64
+                scaler.partial_fit(steps.observation["vector"][rows])
             mean, std = scaler.mean_.tolist(), scaler.scale_.tolist()
         action, reward = (
-            np.abs(x).max(0, initial=1).tolist() for x in (steps.action, steps.reward)
+            np.maximum(x.max(0, initial=1), -x.min(0)).tolist()
+            for x in (steps.action, steps.reward)
         )
+        reward = reward if reward > reward_limit else 1.0
         return cls(mean, std, list(training.action_values), action, reward)
 
+    def standard_vector(self, vector: Array) -> Array:
+        """[..., D] in the data's units -> the model's."""
+        return (vector - np.array(self.vector_mean, "f4")) / np.array(self.vector_std, "f4")
+
     def apply(self, dataset: Dataset, source: str = "The dataset") -> Dataset:
-        """`dataset` in these units. `source` names it if it does not fit them."""
+        """`dataset` in these units. `source` names it if it does not fit them.
+
+        One that streams is changed in place.
+        """
         steps = dataset.steps
         vector = steps.observation.get("vector")
         has = _describe(0 if vector is None else vector.shape[1], steps.action[0], dataset)
         if has != (needs := _describe(len(self.vector_mean), self.action_scale, self)):
             raise InputError(f"{source} holds {has}, but the model learned from {needs}.")
-        action = steps.action
-        if self.action_values:
-            if new := sorted(set(dataset.action_values) - set(self.action_values)):
-                raise InputError(f"{source} has actions that the model never saw: {new}.")
+        if new := sorted(set(dataset.action_values) - set(self.action_values)):
+            raise InputError(f"{source} has actions that the model never saw: {new}.")
+
+        def changed(array: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            result = array if dataset.streams else np.empty_like(array)
+            for rows in _pieces(dataset):
+                result[rows] = change(array[rows])
+            return result
+
+        action, seen = steps.action, dict(steps.observation)
+        if dataset.action_values != tuple(self.action_values):
             action = action @ np.equal.outer(dataset.action_values, self.action_values)
-        steps = steps._replace(
-            action=action / np.asarray(self.action_scale, np.float32),
-            reward=steps.reward / np.asarray(self.reward_scale, np.float32),
-        )
         if vector is not None:
-            vector = vector - np.asarray(self.vector_mean, np.float32)
-            vector /= np.asarray(self.vector_std, np.float32)
-            steps = steps._replace(observation={"vector": vector})
-        return Dataset(steps, dataset.factors, tuple(self.action_values))
+            seen["vector"] = changed(vector, self.standard_vector)
+        steps = steps._replace(
+            observation=seen,
+            action=changed(action, lambda x: x / np.array(self.action_scale, "f4")),
+            reward=steps.reward / np.array(self.reward_scale, "f4"),
+        )
+        return dataclasses.replace(dataset, steps=steps, action_values=tuple(self.action_values))
+
+
+def _pieces(dataset: Dataset) -> list[slice]:
+    return [slice(x, x + _ROWS_AT_ONCE) for x in range(0, len(dataset), _ROWS_AT_ONCE)]
 
 
 def _describe(vector_size: int, action: list[float] | np.ndarray, of: Units | Dataset) -> str:

@@ -41,20 +41,30 @@ def update(scales: Scales, steps: Transition, share: Array) -> Scales:
     return new
 
 
+def vector_unit(scales: Scales) -> jax.Array:
+    """[D]: what a vector is divided by, once its mean is taken off."""
+    std = jnp.maximum(jnp.sqrt(scales["variance"]), _RESOLUTION * jnp.abs(scales["mean"]))
+    return jnp.where(std > 0, std, 1)
+
+
+def reward_unit(scales: Scales) -> jax.Array:
+    """[]: what a reward is divided by."""
+    unit = jnp.maximum(jnp.sqrt(scales["reward_square"]), scales["reward_most"] / _LIMIT)
+    return jnp.where(unit > 0, unit, 1)
+
+
 def standard_observation(scales: Scales, observation: Mapping[str, Array]) -> Mapping[str, Array]:
     """`observation`, with its vector [..., D] standardised and clipped, if it has one."""
     if "vector" not in observation:
         return observation
     scales = jax.lax.stop_gradient(scales)  # they are statistics, which no loss may move
-    std = jnp.maximum(jnp.sqrt(scales["variance"]), _RESOLUTION * jnp.abs(scales["mean"]))
-    vector = (observation["vector"] - scales["mean"]) / jnp.where(std > 0, std, 1)
+    vector = (observation["vector"] - scales["mean"]) / vector_unit(scales)
     return {**observation, "vector": jnp.clip(vector, -_LIMIT, _LIMIT)}
 
 
 def standard_batch(scales: Scales, batch: Batch) -> Batch:
     """Rewards are divided and not shifted, since a shift would change the value of terminating."""
-    unit = jnp.maximum(jnp.sqrt(scales["reward_square"]), scales["reward_most"] / _LIMIT)
-    unit = jax.lax.stop_gradient(jnp.where(unit > 0, unit, 1))
+    unit = jax.lax.stop_gradient(reward_unit(scales))
     observation = standard_observation(scales, batch.steps.observation)
     steps = batch.steps._replace(observation=observation, reward=batch.steps.reward / unit)
     return batch._replace(steps=steps, returns=batch.returns / unit)

@@ -206,6 +206,18 @@ class WorldModel:
         decoded = self.observation.decode(params, features)
         return tile_cameras(decoded) if "image" in self.spec.env.observation else decoded
 
+    def decode_all(self, params: Params, features: jax.Array) -> dict[str, jax.Array]:
+        """Features [..., F] of all blocks -> observations, in the form that `embed` takes."""
+        keys = self.spec.env.observation
+        models = {
+            key: getattr(self.observation, key) if len(keys) > 1 else self.observation
+            for key in keys
+        }
+        decoded = {key: model.decode(params, features) for key, model in models.items()}
+        if "vector" in decoded and (running := params.get("scales")):
+            decoded["vector"] = running["mean"] + decoded["vector"] * scales.vector_unit(running)
+        return decoded
+
     def as_decoded(self, params: Params, observation: Observation) -> Array:
         """True observations for display: the cameras side by side, or else standardised vectors."""
         if "image" in observation:

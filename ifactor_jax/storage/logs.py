@@ -39,14 +39,16 @@ class Logs:
         # At this marker TensorBoard forgets the steps that were logged after the checkpoint.
         self._write(env_steps + 1, session_log=SessionLog(status=SessionLog.START))
 
-    def scalars(self, env_steps: int, values: Mapping[str, float]) -> None:
-        """Logs one row. Values that are not finite are left out."""
+    def scalars(self, env_steps: int, values: Mapping[str, float]) -> dict[str, float]:
+        """Logs one row, and returns it. Values that are not finite are left out."""
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        row = {self._clock: env_steps, **finite}
         with writing(self._folder.metrics):
-            self._lines.write(json.dumps({self._clock: env_steps} | finite).encode() + b"\n")
+            self._lines.write(json.dumps(row).encode() + b"\n")
             self._lines.flush()
         entries = [Summary.Value(tag=name, simple_value=value) for name, value in finite.items()]
         self._write(env_steps, summary=Summary(value=entries))
+        return row
 
     def image(self, env_steps: int, name: str, image: np.ndarray) -> None:
         """Logs an image [H, W, 3] uint8."""

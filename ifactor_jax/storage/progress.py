@@ -34,6 +34,7 @@ class Progress:
     evaluated_at: int = 0  # env steps
     eval_returns: list[float] = dataclasses.field(default_factory=list)
     eval_lengths: list[int] = dataclasses.field(default_factory=list)  # in env steps
+    eval_success: float | None = None  # the rate, if the environment says what a success is
     logged_bytes: int = 0  # the length of metrics.jsonl
     chunks: list[list[int]] = dataclasses.field(
         default_factory=list

@@ -69,7 +69,10 @@ def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> dict[str, Any]:
 
 def _dataset(config: SyntheticConfig) -> Dataset:
     if config.data:
-        return load_episodes(config.data, _IMAGE_SIZE, config.max_gib)
+        dataset = load_episodes(config.data, _IMAGE_SIZE, config.max_gib)
+        if not dataset.has_reward:
+            raise InputError(f"{config.data} has no reward, which the study needs.")
+        return dataset
     size = config.episodes * (config.burn_in + config.length) * _GENERATED_BYTES / machine.GIB
     if size > config.max_gib:
         raise InputError(

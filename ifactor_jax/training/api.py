@@ -3,13 +3,14 @@
 import datetime
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..config import Config, flatten, parse_all
 from ..envs.host.from_gym import MakeGym
 from ..errors import InputError, Interrupted
+from ..loggers import Callback
 from ..storage import RunFolder, read_settings
 from .configure import FUNCTION, merged_config
 
@@ -21,6 +22,7 @@ def train(
     make_env: "MakeGym | DeviceEnv",
     config: Mapping[str, Any] | Path | str | None = None,
     logdir: Path | str | None = None,
+    callbacks: Iterable[Callback] = (),
 ) -> dict[str, Any]:
     """Trains as `experiments.gym` does. Ctrl-C saves, and then raises `KeyboardInterrupt`.
 
@@ -30,6 +32,8 @@ def train(
             `DeviceEnv` itself, which steps inside the scan of updates.
         config: settings by dotted name or in nested mappings, or the path of a config file.
         logdir: the run folder, which is resumed if it holds a run. By default it is a new one.
+        callbacks: each is called with every row of metrics.jsonl, as a dict. If one raises, the
+            run is saved, and the exception goes on.
 
     Returns:
         The contents of result.json, and the run folder as "logdir".
@@ -44,6 +48,9 @@ def train(
         raise InputError(
             f"make_env must be a function that makes an environment, or a DeviceEnv: {make_env!r}"
         )
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
+    if not all(map(callable, callbacks)):
+        raise InputError(f"callbacks must be functions of a logged row: {callbacks!r}")
     if isinstance(config, str | os.PathLike):
         given = read_settings(Path(config))
     else:
@@ -62,7 +69,7 @@ def train(
     now = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
     folder = named[0] if named else RunFolder(f"{chosen.default_folder}-{now}")
     try:
-        result = online.train(environment(chosen, task=make_env), chosen, folder)
+        result = online.train(environment(chosen, task=make_env), chosen, folder, callbacks)
     except Interrupted as stop:
         if stop.exit_status == 128 + signal.SIGINT:
             raise KeyboardInterrupt(f"Saved in {folder.path}.") from None

@@ -29,6 +29,11 @@ class Evaluation(NamedTuple):
     lengths: list[int]  # in env steps
     first_episode: Transition | None  # [T, 1, ...]; None on the hosts that did not play it
     restarts: int = 0  # workers that were replaced
+    successes: Sequence[bool] = ()  # of the episodes whose environment said
+
+    @property
+    def success_rate(self) -> float | None:
+        return float(np.mean(self.successes)) if self.successes else None
 
 
 def evaluation_envs(source: Environment, config: Config) -> Envs:
@@ -61,9 +66,11 @@ def evaluate(
                 f"An evaluation lost a worker {MAX_FAILURES} times. The causes are above."
             )
         batches.append(batch)
-    returns, lengths, episodes, _ = zip(*batches, strict=True)
+    returns, lengths, episodes, _, successes = zip(*batches, strict=True)
     replaced = envs.restarts - restarts
-    return Evaluation([*chain(*returns)], [*chain(*lengths)], episodes[0], replaced)
+    return Evaluation(
+        [*chain(*returns)], [*chain(*lengths)], episodes[0], replaced, [*chain(*successes)]
+    )
 
 
 def _play(
@@ -73,7 +80,10 @@ def _play(
     act, seed, restarts = compiled_act(agent, explore=False), np.uint32(seeds[0]), envs.restarts
     steps = rollout(agent, lambda carry, step, i: act(params, carry, step, seed, i), envs, seeds)
     returns, lengths, recorded = np.zeros(envs.count), np.zeros(envs.count, int), []
-    for index, (step, env_steps) in enumerate(steps):
+    successes: dict[int, bool] = {}
+    for index, (step, outcomes) in enumerate(steps):
+        env_steps = np.array([x.env_steps if x else 0 for x in outcomes])
+        successes |= {i: x.success for i, x in enumerate(outcomes) if x and x.success is not None}
         if envs.restarts > restarts or envs.should_stop():
             return None
         returns += (env_steps > 0) * step.reward
@@ -85,4 +95,10 @@ def _play(
             warn(f"Evaluation episodes were cut at eval.max_steps, {index:,} agent steps.")
             break
     episode = jax.tree.map(lambda *xs: np.stack(xs), *recorded)
-    return Evaluation(returns[: len(seeds)].tolist(), lengths[: len(seeds)].tolist(), episode)
+    return Evaluation(
+        returns[: len(seeds)].tolist(),
+        lengths[: len(seeds)].tolist(),
+        episode,
+        0,
+        [*successes.values()],
+    )

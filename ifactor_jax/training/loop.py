@@ -36,6 +36,7 @@ class Loop:
             try:
                 while self._active:
                     self.iterate()
+                    self._tell_listeners()
                     self._show(bar)
             except (Interrupted, EnvFailure) as error:
                 if isinstance(error, EnvFailure) and hosts.count() > 1:
@@ -45,6 +46,7 @@ class Loop:
                         run.log_metrics()
                     self.save(run)
                 self.writer.wait()
+                self._tell_listeners()
                 self._signals.check()  # a cluster's signal may be what ended the environment
                 raise
             self.writer.wait()  # a first signal now must not cost the last checkpoint
@@ -66,6 +68,17 @@ class Loop:
     def should_stop(self) -> bool:
         """Whether a signal has asked for a stop. One host of several cannot stop alone."""
         return bool(self._signals.received) and hosts.count() == 1
+
+    def _tell_listeners(self) -> None:
+        """A callback that raises ends the run, but loses nothing."""
+        try:
+            for run in self.runs:
+                run.tell_listeners()
+        except Exception:
+            for run in self._active:
+                self.save(run)
+            self.writer.wait()
+            raise
 
     def _periodic_tasks(self, run: Run) -> bool:
         """Logs, evaluates and saves, where that is due. Returns whether the run is complete."""

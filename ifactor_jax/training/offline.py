@@ -7,10 +7,12 @@ from typing import Any
 from ..agents.dreamer import agent_with_model
 from ..config import Config
 from ..console import say
+from ..data.check import NO_REWARD
 from ..files import write_json
 from ..optimisation import parameter_count
 from ..storage import Progress, RunFolder, Writer, checkpoints
-from .drivers.dataset import DatasetDriver
+from .drivers.dataset import DatasetDriver, sources
+from .listeners import check_logger
 from .loop import Loop
 from .offline_data import OfflineData
 from .placement import enable_compilation_cache, place
@@ -21,7 +23,12 @@ from .startup import introduce, open_run
 def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[str, Any]:
     """Trains to `offline.updates`, from the folder's checkpoint if any. Returns result.json."""
     started = time.monotonic()
-    budget, spec, placement = config.offline.updates, data.whole.spec, place(config, folder=folder)
+    budget, spec, placement = (
+        config.offline.updates,
+        data.record.spec(config),
+        place(config, folder=folder),
+    )
+    check_logger(config)
     enable_compilation_cache()
     introduce(config, f"{len(data.training):,} recorded steps for {budget:,} updates", placement)
     agent = agent_with_model(config, spec)
@@ -30,6 +37,8 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
     placement = placement.resuming(done)
     if (scale := data.record.units.reward_scale) != 1:
         say("rewards", f"divided by {scale:g}, the largest in size")
+    if not data.record.has_reward:
+        say("rewards", NO_REWARD)
     say("parameters", f"{parameter_count(start.state.agent.world):,}")
     say("run folder", f"{folder.path} (resuming at {done:,} updates)" if done else str(folder.path))
     with contextlib.ExitStack() as stack, Writer() as writer:
@@ -37,9 +46,9 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
         data.record.write(folder)
         if done < budget:
             folder.latents.unlink(missing_ok=True)
-            Loop(
-                [run], DatasetDriver(data.training, placement.train_step(config, spec)), writer
-            ).run()
+            feed = sources(data.training, config, done, placement.scan_length)
+            stack.callback(feed.close)
+            Loop([run], DatasetDriver(feed, placement.train_step(config, spec)), writer).run()
     result = {"updates": run.updates, "seconds": run.progress.seconds}
     write_json(folder.result, result)
     return result

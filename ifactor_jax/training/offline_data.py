@@ -8,13 +8,19 @@ from typing import NamedTuple
 from ..config import Config
 from ..console import warn
 from ..data.dataset import Dataset
+from ..data.episodes import keys_of
+from ..data.formats.base import OBSERVATION_KEYS, Keys
 from ..data.loading import load_episodes
+from ..data.parts import Part, model_shapes
+from ..data.reader import stored_episodes
 from ..data.units import Units
 from ..errors import InputError
 from ..files import write_json
+from ..records import EnvSpec
 from ..storage import RunFolder
 
 _MIN_HELD_OUT, _FEW_HELD_OUT = 4, 200
+_POLICY_REWARDS = 10.0  # up to it they keep their units, as in an online run that starts from this
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,17 +30,32 @@ class DataRecord:
     fingerprint: int  # before the units are applied
     can_terminate: bool
     units: Units
+    parts: tuple[Part, ...] = ()  # release 0.1.0 stored none, and read one array
+    has_reward: bool = True
 
     @classmethod
     def read(cls, folder: RunFolder) -> "DataRecord":
         try:
             values = json.loads(folder.data.read_text(encoding="utf-8-sig"))
-            return cls(**values | {"units": Units(**values["units"])})
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            parts = tuple(map(Part.from_json, values.get("parts", ())))
+            return cls(**values | {"units": Units(**values["units"]), "parts": parts})
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder.data} is missing or damaged: {error}") from error
 
     def write(self, folder: RunFolder) -> None:
         write_json(folder.data, dataclasses.asdict(self))
+
+    def observed(self, config: Config) -> tuple[Part, ...]:
+        """The parts of an observation, also of a run that stored none."""
+        size, side = len(self.units.vector_mean), config.env.image_size
+        only = Part("observation", (size,)) if size else Part("observation", (side, side, 3), 1)
+        return self.parts or (only,)
+
+    def spec(self, config: Config) -> EnvSpec:
+        """That of the run's agent. Only an actor needs to know that the actions are discrete."""
+        shapes = model_shapes(self.observed(config), config.env.image_size)
+        discrete = bool(self.units.action_values) and config.offline.learn_policy
+        return EnvSpec(shapes, len(self.units.action_scale), self.can_terminate, discrete)
 
 
 class OfflineData(NamedTuple):
@@ -49,7 +70,10 @@ class OfflineData(NamedTuple):
 def load_data(config: Config, folder: RunFolder) -> OfflineData:
     """Loads a run's dataset. If the run has saved, it must be the one that it learned from."""
     offline = config.offline
-    dataset = read_episodes(config, offline.data)
+    record = DataRecord.read(folder) if folder.has_checkpoint() else None
+    dataset = read_episodes(config, offline.data, record, may_stream=True)
+    if offline.learn_policy and not dataset.has_reward:
+        raise InputError(f"{offline.data} has no reward, which --learn-policy needs.")
     training, held_out = dataset.split(offline.held_out)
     if len(training) < config.train.length or len(held_out) < _MIN_HELD_OUT:
         raise InputError(
@@ -60,10 +84,10 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
     if len(held_out) < _FEW_HELD_OUT:
         warn(f"Only {len(held_out)} steps are held out, so the scores will be rough.")
     fingerprint = dataset.fingerprint()
-    if folder.has_checkpoint():
-        record = DataRecord.read(folder)
-    else:
-        record = DataRecord(fingerprint, dataset.spec.can_terminate, Units.of(training))
+    if record is None:
+        units = Units.of(training, _POLICY_REWARDS if offline.learn_policy else 1.0)
+        about = (dataset.spec.can_terminate, units, dataset.parts, dataset.has_reward)
+        record = DataRecord(fingerprint, *about)
     if record.fingerprint != fingerprint:
         raise InputError(
             f"{offline.data} is not the data that {folder.path} learned from. Give that with "
@@ -73,6 +97,20 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
     return OfflineData(whole, whole[: len(training)], whole[len(training) :], record)
 
 
-def read_episodes(config: Config, path: Path | str) -> Dataset:
-    """The dataset at `path`, at the run's image size."""
-    return load_episodes(path, config.env.image_size, config.offline.max_gib)
+def chosen_keys(config: Config) -> Keys:
+    """Those that the settings name."""
+    offline = config.offline
+    return keys_of(
+        offline.observation_keys, offline.action_keys, offline.reward_key, offline.aligned
+    )
+
+
+def read_episodes(
+    config: Config, path: Path | str, record: DataRecord | None = None, may_stream: bool = False
+) -> Dataset:
+    """The dataset at `path`, read as the run with that `record` reads its own."""
+    keys = chosen_keys(config)
+    if record and not record.parts:
+        held = next(iter(stored_episodes(Path(path).expanduser())[1])).headers
+        keys = keys._replace(observation=tuple(x for x in OBSERVATION_KEYS if x in held)[:1])
+    return load_episodes(path, config.env.image_size, config.offline.max_gib, keys, may_stream)

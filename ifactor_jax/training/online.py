@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from ..envs.host import VectorEnv
 from ..envs.sources import Environment
 from ..errors import InputError
 from ..files import write_json
+from ..loggers import Callback
 from ..optimisation import parameter_count
 from ..storage import RunFolder, Writer
 from ..storage.checkpoints import Checkpoint
@@ -30,6 +31,7 @@ from .drivers.host_collector import HostCollector
 from .drivers.online import Experience, OnlineDriver
 from .evaluation import evaluation_envs
 from .evaluator import BackgroundEvaluator, Evaluator
+from .listeners import check_logger
 from .loop import Loop
 from .machine import GIB
 from .placement import Placement, enable_compilation_cache, place
@@ -42,14 +44,18 @@ from .startup import introduce, open_run
 Folders = Mapping[int, RunFolder]  # by seed
 
 
-def train(source: Environment, config: Config, folder: RunFolder) -> dict[str, Any]:
+def train(
+    source: Environment, config: Config, folder: RunFolder, callbacks: Sequence[Callback] = ()
+) -> dict[str, Any]:
     """Trains to `config.steps`, from the folder's checkpoint if it has one. Returns result.json."""
-    return train_seeds(source, config, {config.seed: folder})[config.seed]
+    return train_seeds(source, config, {config.seed: folder}, callbacks)[config.seed]
 
 
-def train_seeds(source: Environment, config: Config, folders: Folders) -> dict[int, dict[str, Any]]:
+def train_seeds(
+    source: Environment, config: Config, folders: Folders, callbacks: Sequence[Callback] = ()
+) -> dict[int, dict[str, Any]]:
     """`train` for each seed in place of `config.seed`, with one vmapped update for them all."""
-    with prepared_loop(source, config, folders) as loop:
+    with prepared_loop(source, config, folders, callbacks) as loop:
         if loop.runs:
             loop.run()
         results = {run.config.seed: _result(run) for run in loop.runs}
@@ -62,11 +68,14 @@ def train_seeds(source: Environment, config: Config, folders: Folders) -> dict[i
 
 
 @contextlib.contextmanager
-def prepared_loop(source: Environment, config: Config, folders: Folders) -> Iterator[Loop]:
+def prepared_loop(
+    source: Environment, config: Config, folders: Folders, callbacks: Sequence[Callback] = ()
+) -> Iterator[Loop]:
     """The loop of those runs that have not reached the budget, with their workers started."""
     if config.env.in_process and len(folders) > 1:
         raise InputError("env.in_process has one environment, so it cannot train several --seeds.")
     started = time.monotonic()
+    check_logger(config)
     configs = {seed: dataclasses.replace(config, seed=seed) for seed in folders}
     for seed, folder in folders.items():
         folder.check_resumable(configs[seed])
@@ -110,7 +119,9 @@ def prepared_loop(source: Environment, config: Config, folders: Folders) -> Iter
             start = found.checkpoint(agent, own)
             collector = _collector(agent, own, envs[seed], start)
             runs.append(
-                open_run(own, folder, agent, spec, start, placement, writer, stack, started)
+                open_run(
+                    own, folder, agent, spec, start, placement, writer, stack, started, callbacks
+                )
             )
             evaluates = hosts.is_leader() and not config.env.in_process
             eval_envs = stack.enter_context(evaluation_envs(source, own)) if evaluates else None
@@ -190,7 +201,7 @@ def _own_rows(arrays: Any, config: Config) -> Any:
 
 
 def _result(run: Run) -> dict[str, Any]:
-    progress = run.progress
+    progress, success = run.progress, run.progress.eval_success
     return {
         "env_steps": progress.env_steps,
         "updates": run.updates,
@@ -200,4 +211,4 @@ def _result(run: Run) -> dict[str, Any]:
         "train_returns": progress.train_returns,
         "worker_restarts": progress.restarts,
         "seconds": progress.seconds,
-    }
+    } | ({} if success is None else {"eval_success": success})

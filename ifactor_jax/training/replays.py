@@ -69,7 +69,7 @@ class HostReplay(Replay):
     def sources(self, updates: range) -> Iterator[Source]:
         def fetch(first: int) -> Batch:
             numbers = np.arange(first, first + updates.step, dtype=np.int32)
-            batches = _draw(self._sampler, self.buffer, self._seed, numbers)
+            batches = draw_batches(self._sampler, self.buffer, self._seed, numbers)
             return jax.block_until_ready(jax.device_put(batches, self._learners))
 
         with ThreadPoolExecutor(1) as thread:
@@ -90,7 +90,8 @@ def open_replay(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _draw(sampler: Sampler, buffer: ReplayBuffer, seed: Array, numbers: Array) -> Batch:
+def draw_batches(sampler: Sampler, buffer: ReplayBuffer, seed: Array, numbers: Array) -> Batch:
+    """The batches [updates, T, B, ...] of the updates with those `numbers`."""
     return jax.vmap(functools.partial(sampler.draw, buffer, seed))(numbers)
 
 

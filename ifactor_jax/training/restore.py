@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import jax
 
-from .. import registry
-from ..agents import Agent, TrainState, init_state, make_agent
-from ..config import Config, differences, show
+from ..agents import Agent, TrainState, init_state
+from ..config import Config
 from ..console import warn
+from ..data.episodes import keys_of
 from ..data.for_replay import load_for_replay
 from ..envs.device.base import DeviceEnv
 from ..envs.host import VectorEnv
@@ -19,6 +19,7 @@ from ..records import EnvSpec, Transition
 from ..storage import Episode, Progress, RunFolder, checkpoints, replay_files
 from ..storage.checkpoints import Checkpoint
 from .drivers.device_collector import EnvState
+from .warm_start import warm_start
 
 
 class Restored(NamedTuple):
@@ -69,10 +70,11 @@ def restore(
             recorder.check_spec(spec)
         packing = getattr(envs, "packing", None)
         packing = packing or Packing.of(*spaces_of(spec), config.env.image_size)
-        prefill = load_for_replay(config.train.recordings, packing, config.envs)
+        keys = keys_of(config.train.recording_keys, config.train.recording_action_keys)
+        prefill = load_for_replay(config.train.recordings, packing, config.envs, keys)
         progress.ticks = progress.recorded_ticks = prefill.reward.shape[1]
-    warm_start = _warm_start(config, spec) if config.train.init_from else None
-    return Restored(progress, None, env_state, prefill, warm_start)
+    weights = warm_start(config, spec) if config.train.init_from else None
+    return Restored(progress, None, env_state, prefill, weights)
 
 
 def _check_replay(folder: RunFolder, config: Config, spec: EnvSpec, checkpoint: Checkpoint) -> None:
@@ -89,22 +91,3 @@ def _check_replay(folder: RunFolder, config: Config, spec: EnvSpec, checkpoint: 
             warn(f"{error}. The replay now starts after it, at step {chunk[1]:,}.")
             del progress.chunks[: index + 1]
             return
-
-
-def _warm_start(config: Config, spec: EnvSpec) -> TrainState:
-    folder = RunFolder(config.train.init_from)
-    theirs = folder.required_config()
-    if not theirs.has_policy or theirs.suite in registry.SUITE_AGENTS:
-        raise InputError(f"--init-from needs a run with a model and a policy, not {theirs.suite}.")
-    folder.check_spec(spec)
-    changes = [
-        f"  {old.name}: there {show(old.value)}, here {show(new.value)}\n"
-        for old, new in differences(theirs, config)
-        if old.rule.architecture
-    ]
-    if changes:
-        raise InputError(
-            f"The networks of {folder.path} differ from this run's:\n{''.join(changes)}"
-            f"--config={folder.config} takes its settings."
-        )
-    return checkpoints.require(folder, make_agent(theirs, spec)).state

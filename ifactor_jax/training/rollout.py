@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ..agents import Agent, Carry
-from ..envs.host import Reset
+from ..envs.host import Outcome, Reset
 from ..envs.sources import Envs
 from ..records import Array, Transition
 
@@ -16,17 +16,17 @@ Policy = Callable[[Carry, Transition, int], tuple[Carry, Array]]  # the int coun
 
 def rollout(
     agent: Agent, policy: Policy, envs: Envs, seeds: Sequence[int]
-) -> Iterator[tuple[Transition, np.ndarray]]:
-    """Yields each vector step [S, ...] with the env steps [S] that it took, from the reset on.
+) -> Iterator[tuple[Transition, Sequence[Outcome | None]]]:
+    """Yields each vector step [S, ...] with its outcomes, from the reset on.
 
-    Environment i plays the episode of `seeds[i]`, and then repeats its last step with 0 env steps.
+    Environment i plays the episode of `seeds[i]`, and then repeats its last step with no outcome.
     Environments beyond the seeds stay idle.
     """
     commands = [*map(Reset, seeds), *[None] * (envs.count - len(seeds))]
     carry = jax.device_get(agent.init_carry(envs.count))
     for index in itertools.count():
         outcomes = envs.advance(commands)
-        yield envs.latest, np.array([x.env_steps if x else 0 for x in outcomes])
+        yield envs.latest, outcomes
         playing = [x is not None and not x.is_last for x in outcomes]
         if not any(playing):
             return

@@ -1,8 +1,10 @@
 """One seed's run: its state and counters, and the logs and checkpoints that record them."""
 
+import collections
 import copy
 import dataclasses
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +14,7 @@ from ..agents import Agent, Carry, TrainState
 from ..config import Config
 from ..console import warn
 from ..errors import RunError
+from ..loggers import Callback, Row
 from ..records import Array, Metrics, Params, Transition, tile_cameras
 from ..storage import Progress, RunFolder, Writer, checkpoints
 from ..storage.logs import Logs
@@ -33,6 +36,8 @@ class StepStats(NamedTuple):
     return_sum: Array = 0.0  # of those episodes
     diverged: Array = 0  # those of them that unstable physics cut
     restarts: Array = 0  # workers that were replaced
+    judged: Array = 0  # episodes that ended, and said whether they succeeded
+    successes: Array = 0
 
 
 class Moment(NamedTuple):
@@ -55,12 +60,14 @@ class Run:
     writer: Writer
     logs: Logs | None  # only the leader among several hosts writes files
     started: float  # on the monotonic clock, as if the run had never stopped
+    listeners: Sequence[Callback] = ()
 
     def __post_init__(self) -> None:
         self.schedule = Schedule.of(self.config)
         self.updates, self.inherited = int(self.state.updates), int(self.state.inherited)
         self.latest: dict[str, float] = {}  # returns, for the progress bar
         self._unlogged: list[Metrics] = []
+        self._untold: collections.deque[Row] = collections.deque()
         self._diverged_in_a_row = 0
         self._logged_at, self._saved_at = self.now, self._position()
 
@@ -94,7 +101,8 @@ class Run:
             return
         self.latest["return"] = mean = stats.return_sum / stats.episodes
         progress.train_returns = [*progress.train_returns, mean][-_LATEST_RETURNS:]
-        self._log({"train/return": mean})
+        success = {"train/success": stats.successes / stats.judged} if stats.judged else {}
+        self._log({"train/return": mean} | success)
         all_diverged = stats.diverged == stats.episodes
         self._diverged_in_a_row = self._diverged_in_a_row + stats.diverged if all_diverged else 0
         if self._diverged_in_a_row >= _MAX_DIVERGED_IN_A_ROW:
@@ -117,6 +125,13 @@ class Run:
                 f"Stopped after {in_a_row} non-finite updates in a row (not finite: {names}). "
                 f"They changed no weight, and {self.folder.checkpoints} is as it was."
             )
+
+    def tell_listeners(self) -> None:
+        """Gives them the rows that were logged since. The loop calls it where a save is safe."""
+        while self._untold:
+            row = self._untold.popleft()
+            for listener in self.listeners:
+                listener(dict(row))
 
     def log_due(self) -> bool:
         """Whether `log_metrics` is due."""
@@ -151,17 +166,20 @@ class Run:
 
     def log_evaluation(self, evaluation: Evaluation, moment: Moment) -> None:
         """Logs its scores now, and its video and the agent's report in the background."""
-        returns, lengths, episode, restarts = evaluation
+        returns, lengths, episode, restarts, _ = evaluation
         progress = self.progress
         progress.restarts += restarts
         progress.evaluated_at = moment.env_steps
         progress.eval_returns, progress.eval_lengths = returns, lengths
         self.latest["eval"] = float(np.mean(returns))
         scores = {"return": np.mean(returns), "std": np.std(returns), "length": np.mean(lengths)}
+        progress.eval_success = evaluation.success_rate
+        if progress.eval_success is not None:
+            scores["success"] = np.float64(progress.eval_success)
         if not self.logs:
             return
         values = {f"eval/{name}": float(score) for name, score in scores.items()}
-        self.logs.scalars(moment.env_steps, moment.counters | values)
+        self._untold.append(self.logs.scalars(moment.env_steps, moment.counters | values))
         if episode and "image" in episode.observation:
             self.writer.submit(self._log_images, self.logs, moment, episode)
 
@@ -191,7 +209,8 @@ class Run:
 
     def _log(self, values: dict[str, Any]) -> None:
         if self.logs:
-            self.logs.scalars(self.progress.env_steps, self._counters() | values)
+            row = self.logs.scalars(self.progress.env_steps, self._counters() | values)
+            self._untold.append(row)
 
     def _log_images(self, logs: Logs, moment: Moment, episode: Transition) -> None:
         env_steps, _, params = moment

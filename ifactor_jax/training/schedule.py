@@ -23,7 +23,7 @@ class Schedule(NamedTuple):
     def of(cls, config: Config) -> Self:
         """An offline run counts updates. One environment in this process is never evaluated."""
         offline, output = config.offline, config.output
-        if not config.has_policy:
+        if not config.is_online:
             return cls("updates", offline.updates, offline.log_every, offline.save_every)
         eval_every = 0 if config.env.in_process else config.eval.every
         return cls("steps", config.steps, output.log_every, output.save_every, eval_every)

@@ -1,14 +1,17 @@
 """Opening a run in its folder, and telling the user what it is about to do."""
 
 import contextlib
+from collections.abc import Sequence
 
 from ..agents import Agent
 from ..config import Config, show
 from ..console import say
+from ..loggers import Callback
 from ..records import EnvSpec
 from ..storage import RunFolder, Writer, checkpoint_folder, checkpoints, write_config
 from ..storage.logs import Logs
 from . import hosts
+from .listeners import open_listeners
 from .placement import Placement, replicate
 from .run import Run
 
@@ -34,12 +37,13 @@ def open_run(
     writer: Writer,
     stack: contextlib.ExitStack,
     started: float,
+    callbacks: Sequence[Callback] = (),
 ) -> Run:
     """The run that goes on from `start`. The leader prepares its folder and logs.
 
     `started` is when this command began, on the monotonic clock.
     """
-    progress, logs = start.progress, None
+    progress, logs, listeners = start.progress, None, []
     if hosts.is_leader():
         checkpoint_folder.check_usable(folder)
         checkpoints.clear_beyond(folder, start)
@@ -47,5 +51,8 @@ def open_run(
         folder.result.unlink(missing_ok=True)  # it would mark an extended run as finished
         logs = Logs(folder, progress.logged_bytes, progress.env_steps)
         stack.callback(logs.close)
+        listeners = open_listeners(config, folder, callbacks, stack)
     state = replicate(start.state, placement.mesh)
-    return Run(config, folder, agent, state, progress, writer, logs, started - progress.seconds)
+    return Run(
+        config, folder, agent, state, progress, writer, logs, started - progress.seconds, listeners
+    )

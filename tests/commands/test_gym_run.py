@@ -210,3 +210,20 @@ def test_a_run_of_format_1_resumes_whole_and_a_newer_format_is_refused(tmp_path)
     folder.config.write_text(json.dumps(config | {"format_version": 99}))
     with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         load_policy(folder.path)
+
+
+@pytest.mark.slow
+def test_its_world_model_takes_volts_and_predicts_counts_and_rewards(trained):
+    model, arm = ifactor_jax.load_world_model(trained.path), Arm()
+    steps = [(arm.reset(seed=0)[0], 0.0)]
+    volts = np.float32([[12], [12], [12], [24], [24], [24]])
+    steps += [arm.step(action)[:2] for action in volts[1:]]
+    seen, rewards = jax.tree.map(lambda *xs: np.array(xs), *steps)
+    state = model.observe({name: x[:3] for name, x in seen.items()}, volts[:3])
+    future, moved = model.imagine(state, volts[3:]), seen["encoder"][-1] - seen["encoder"][2]
+    assert abs(future.observation["encoder"][-1] - seen["encoder"][-1]) < abs(moved) / 2
+    assert abs(future.reward[0] - rewards[3]) < np.abs(rewards).max() / 2
+    assert (future.observation["wrist"].dtype, future.observation["wrist"].shape[-1]) == (
+        "uint8",
+        3,
+    )

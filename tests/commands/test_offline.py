@@ -2,14 +2,22 @@
 
 import html.parser
 import json
+import subprocess
+import sys
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 
-from experiments import analyze, offline
-from ifactor_jax import encode_recordings
+from examples import predict
+from experiments import analyze, export, offline
+from ifactor_jax import encode_recordings, load_policy, load_world_model
+from ifactor_jax.agents import make_agent
+from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
+from ifactor_jax.records import ArraySpec, EnvSpec
+from ifactor_jax.training.warm_start import warm_start
 
 FLAGS = ("--preset=debug", "--train.batch=16", "--train.length=8", "--model.learning_rate=3e-3")
 EPISODES, LENGTH = 120, 12
@@ -32,7 +40,8 @@ def run(tmp_path_factory):
     record(base / "data.npz")
     folder = base / "<script>&run"
     with mock.patch("ifactor_jax.analysis.run.write_analysis"):  # the second call's replaces it
-        offline.main([*FLAGS, f"--data={base / 'data.npz'}", f"--logdir={folder}", "--updates=100"])
+        flags = [*FLAGS, f"--data={base / 'data.npz'}", "--learn-policy", "--updates=100"]
+        offline.main([*flags, f"--logdir={folder}", "--policy.actor_learning_rate=3e-3"])
     offline.main([f"--logdir={folder}", "--updates=400", "--frames=500", "--probe_steps=200"])
     return folder
 
@@ -42,11 +51,10 @@ def read(path):
 
 
 @pytest.mark.slow
-def test_a_resumed_run_logs_each_stretch_once_and_trains_no_policy(run):
+def test_a_resumed_run_logs_each_stretch_once(run):
     rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     assert [row["updates"] for row in rows] == list(range(10, 401, 10))
     assert rows[-1]["loss/vector"] < rows[0]["loss/vector"] / 10
-    assert "loss/actor" not in rows[-1]
     assert read(run / "result.json")["updates"] == 400
 
 
@@ -122,3 +130,81 @@ def test_bad_data_writes_nothing(tmp_path):
     with pytest.raises(InputError, match="holds 5 steps"):
         offline.main([*FLAGS, f"--data={tmp_path / 'few.npz'}", f"--logdir={tmp_path / 'run'}"])
     assert not (tmp_path / "run").exists()
+
+
+def first_steps(run, count=4):
+    data = np.load(run.parent / "data.npz")
+    return (
+        data["observation"][-1, :count],
+        data["action"][-1, :count],
+        data["reward"][-1, count - 1],
+    )
+
+
+@pytest.mark.slow
+def test_the_model_answers_what_an_action_does_in_the_datas_units(run):
+    model, (seen, actions, reward) = load_world_model(run), first_steps(run)
+    state = model.observe(seen, actions)
+    imagine = jax.jit(jax.vmap(type(model).imagine, (None, None, 0)))
+    left, right = (
+        jax.tree.map(lambda x, i=i: x[i, -1], imagine(model, state, np.array([[0] * 3, [1] * 3])))
+        for i in (0, 1)
+    )
+    np.testing.assert_allclose(right.observation - left.observation, [24, 24, 0], atol=8)
+    np.testing.assert_allclose([left.reward, right.reward], [reward - 0.6, reward + 0.6], atol=0.35)
+    in_parts = model.observe(
+        {"observation": seen[2:]}, actions[2:], model.observe(seen[:2], actions[:2])
+    )
+    np.testing.assert_allclose(in_parts.latent.features(), state.latent.features(), atol=1e-5)
+    assert model.imagine(in_parts, actions).observation["observation"].shape == (4, 3)
+    with pytest.raises(InputError, match="It has 3 for 4"):
+        model.observe(seen, actions[1:])
+
+
+@pytest.mark.slow
+def test_the_example_scores_predictions_beside_two_simple_ones(run, monkeypatch):
+    monkeypatch.setattr(predict, "CONTEXT", 4)
+    monkeypatch.setattr(predict, "HORIZON", 6)
+    errors = predict.errors(run)
+    # Each of 6 steps adds a variance of 16 for the drift, to 3 readings, and for the action, to 2.
+    assert errors["linear"] == pytest.approx((6 * 16) ** 0.5, rel=0.3)
+    assert errors["ifactor"] < errors["nothing changes"] == pytest.approx(160**0.5, rel=0.3)
+
+
+@pytest.mark.slow
+def test_a_policy_learned_from_the_data_alone_loads_with_jax_alone(run, tmp_path):
+    policy, (seen, _, _) = load_policy(run), first_steps(run)
+    state, expected = policy.initial(), []
+    for observation in seen:
+        state, action = policy.act(state, observation)
+        expected.append(int(action))
+    assert expected == [1] * 4  # to the right, where the reward is
+    export.main([f"--logdir={run}", f"--out={tmp_path / 'policy'}"])
+    program = f"""
+import sys
+sys.modules.update(dict.fromkeys(["ifactor_jax", "flax", "distrax"]))  # importing them now fails
+import jax, numpy as np
+act = jax.export.deserialize(bytearray(open("policy", "rb").read()))
+state = np.zeros(act.in_avals[0].shape, np.float32)
+for observation in np.float32({seen.tolist()}):
+    state, action = act.call(state, observation)
+print([int(action), *state.tolist()])
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    np.testing.assert_allclose(
+        json.loads(done.stdout), np.hstack([1, *jax.tree.leaves(state)]), atol=1e-4
+    )
+
+
+@pytest.mark.slow
+def test_an_online_run_starts_with_what_the_offline_one_learned(run):
+    config = preset("debug", {"suite": "gym", "train.init_from": run})
+    spec = EnvSpec({"vector": ArraySpec((3,), "float32")}, 2, can_terminate=True, discrete=True)
+    start, model, (seen, _, _) = warm_start(config, spec), load_world_model(run), first_steps(run)
+    embed = make_agent(config, spec).world.embed
+    online = embed(start.agent.world.params, {"vector": np.float32(seen)[:, None]})
+    packed = jax.tree.map(lambda x: x[:, None], model._forms.pack(seen))
+    np.testing.assert_allclose(online, model._networks.embed(model._params, packed), atol=1e-4)
+    assert start.updates == 400 and "continuation" in start.agent.world.params
+    with pytest.raises(InputError, match=r"learned from vector \[3\], 2 discrete"):
+        warm_start(config, EnvSpec(spec.observation, 2))

@@ -1,13 +1,17 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from ifactor_jax.experiments import grid, report
 from PIL import Image
 
+from ifactor_jax.comparison.aggregates import Aggregate
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError, RunError
 from ifactor_jax.storage import write_config
+
+PLAIN = {"env.distractor": "none"}
 
 
 def write_run(folder, final, name="small", **settings):
@@ -55,6 +59,41 @@ def test_no_runs_and_a_copied_run_are_refused(tmp_path):
         write_run(tmp_path / name, 1)
     with pytest.raises(InputError, match="count twice"):
         report.main([str(tmp_path)])
+
+
+def test_scores_across_tasks_stand_beside_the_published_ones(tmp_path):
+    finals = {"cheetah_run": (0, 100, 200, 300), "walker_walk": (400, 500, 600, 1000)}
+    for task, scores in finals.items():
+        for seed, final in enumerate(scores):
+            write_run(tmp_path / "runs" / f"{task}{seed}", final, task=task, seed=seed, **PLAIN)
+    report.main([str(tmp_path / "runs"), f"--out={tmp_path}", "--published"])
+    rows = [
+        [x.strip() for x in row.split("|")[1:-1]]
+        for row in (tmp_path / "aggregates.md").read_text().splitlines()
+    ]
+    ours, theirs = (next(x for x in rows if x[0].startswith(y)) for y in ("ifactor", "DreamerV3"))
+    assert ours[1:5] == ["100,000", "2", "387.5", "350.0"]
+    low, high = map(float, ours[5].split(" to "))
+    assert 200 <= low < 350 < high <= 650
+    assert theirs[3:] == ["488.0", "488.0", ""]  # 337 and 639
+    assert r"cheetah\_run" in (tmp_path / "returns.tex").read_text()
+    assert all((tmp_path / f"{x}.pdf").read_bytes()[:4] == b"%PDF" for x in ("curves", "profiles"))
+
+
+def test_a_profile_counts_every_task_alike():
+    one = Aggregate("a", 1, {"x": [10, 30, 30, 30], "y": [20]})
+    assert one.profile(np.array([0, 10, 20, 30])).tolist() == [1, 7 / 8, 3 / 8, 0]
+    assert one.interval() is None
+
+
+def test_a_tasks_name_stays_text_in_every_table(tmp_path):
+    write_run(tmp_path / "run", 1, suite="gym", task="=SUM(1:2)|<b>_50%", **PLAIN)
+    report.main([str(tmp_path / "run"), f"--out={tmp_path}"])
+    assert "\n'=SUM(1:2)|<b>_50%," in (tmp_path / "returns.csv").read_text()
+    assert r"=SUM(1:2)\|\<b\>\_50%" in (tmp_path / "returns.md").read_text()
+    assert (
+        r"\textbar{}\ensuremath{<}b\ensuremath{>}\_50\%" in (tmp_path / "returns.tex").read_text()
+    )
 
 
 def listed(capsys, *flags):

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ...console import logger
 from ...errors import InputError
-from ...files import natural_order
-from ..archive import read_arrays, read_headers
+from ..archive import files_of, read_arrays, read_headers
 from .base import OBSERVATION_KEYS, Format, StoredEpisodes
 
 
@@ -30,7 +29,11 @@ class NpzFormat(Format):
                     f"Skipping {file}, which holds only: {', '.join(headers) or 'nothing'}."
                 )
         if not found:
-            raise InputError(f"{path} holds no .npz file with observation, action and reward.")
+            raise InputError(
+                f"{path} holds no dataset that is known: no .npz file with observation and action, "
+                "and none of Minari, D4RL, robomimic, LeRobot, DreamerV3, DrQ-v2, V-D4RL, CSV or "
+                "Parquet."
+            )
 
 
 def holds_episodes(file: Path) -> bool:
@@ -40,6 +43,4 @@ def holds_episodes(file: Path) -> bool:
 
 def npz_files(path: Path) -> list[Path]:
     """The .npz files in a folder, in order, or else the path itself."""
-    if not path.is_dir():
-        return [path]
-    return sorted(path.glob("[!.]*.[nN][pP][zZ]"), key=lambda file: natural_order(file.name))
+    return files_of(path, ".npz") if path.is_dir() else [path]

@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     is_terminal: bool = False
     diverged: bool = False  # the simulation became unstable, and the episode was cut
     lost: bool = False  # its worker was replaced, so there was no step and the episode is gone
+    success: bool | None = None  # of the episode so far, if the environment says
 
 
 class Env(Protocol):

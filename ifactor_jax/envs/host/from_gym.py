@@ -37,6 +37,7 @@ class FromGym:
             self.spec = self.spec.with_observation(shapes_of(self.observe()))
 
     def reset(self, seed: int | None, options: Any = None) -> None:
+        self._success: bool | None = None
         self._steps, more = 0, {"options": options} if options else {}
         self._remember(*self._env.reset(seed=seed, **more))
 
@@ -48,7 +49,13 @@ class FromGym:
             self._remember(observation, info)
             if not math.isfinite(reward := float(np.asarray(reward).item())):
                 raise ValueError(f"The reward is {reward}.")
-            return Outcome(reward, 1, bool(terminated or truncated), bool(terminated))
+            # Goal environments mean the last step, and Meta-World and its kin any step.
+            if "is_success" in info:
+                self._success = bool(info["is_success"])
+            elif "success" in info:
+                self._success = bool(info["success"] or self._success)
+            is_last = bool(terminated or truncated)
+            return Outcome(reward, 1, is_last, bool(terminated), success=self._success)
 
         outcome = repeated(once, self._config, self._steps)
         self._steps += outcome.env_steps
@@ -82,14 +89,27 @@ def open_gym(task: str | MakeGym, gym: GymConfig, config: EnvConfig, truth: bool
         hint = " A DeviceEnv needs --on_device." if hasattr(env, "for_evaluation") else ""
         raise InputError(f"{task!r} must give a gymnasium.Env, not {type(env).__name__}.{hint}")
     try:
-        if gym.pixels:
-            env = gymnasium.wrappers.AddRenderObservation(env, render_only=True)
-        return FromGym(env, config, truth)
+        return FromGym(observed(env, gym), config, truth)
     except BaseException as error:
         env.close()
         if isinstance(error, gymnasium.error.Error):
             raise InputError(f"Cannot use {task}: {error}") from error
         raise
+
+
+def observed(env: gymnasium.Env, gym: GymConfig) -> gymnasium.Env:
+    """`env`, with the observation that the settings ask for."""
+    if gym.pixels:
+        return gymnasium.wrappers.AddRenderObservation(env, render_only=True)
+    if not (keys := [key.strip() for key in gym.observation_keys.split(",") if key.strip()]):
+        return env
+    if not isinstance(space := env.observation_space, gymnasium.spaces.Dict):
+        raise InputError(f"--observation_keys picks from a Dict, and the observation is {space}.")
+    for key in keys:
+        if key not in space.spaces:
+            held = ", ".join(map(str, space.spaces))
+            raise InputError(f"The observation has no {key}. It has: {held}.")
+    return gymnasium.wrappers.FilterObservation(env, keys)
 
 
 def _make(task: str, kwargs: dict[str, Any]) -> Any:

@@ -179,6 +179,8 @@ def _parts(space: Any, name: str, path: tuple[Any, ...] = ()) -> Iterator[Part]:
         raise InputError(
             f"{name} is a {type(space).__name__} space, which is not supported. Spaces are Box, "
             "Discrete, MultiDiscrete, MultiBinary, and Dicts or Tuples of them."
+            + " --observation_keys picks a Dict's other entries."
+            * name.startswith("observation.")
         )
 
 

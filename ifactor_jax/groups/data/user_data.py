@@ -1,4 +1,4 @@
-"""A user's transitions, from an .npz file."""
+"""A user's transitions, from an .npz file of them, or from episodes in any format."""
 
 from pathlib import Path
 
@@ -7,17 +7,49 @@ import numpy as np
 from ...console import logger
 from ...data import images
 from ...data.archive import read_arrays, read_headers
+from ...data.formats.base import FLAGS
+from ...data.loading import load_episodes
 from ...errors import InputError
+from ...records import tile_cameras
 from .transitions import Transitions
 from .worlds import Truth, World
 
 _KEYS = ("observation", "action", "next_observation")
+_OTHER_TYPES = (".hdf5", ".h5", ".csv", ".tsv", ".parquet")
 _MAX_ACTIONS, _MAX_VALUES, _MAX_SIDE = 64, 20, 64
 _RESOLUTION = 1e-4  # of each coordinate's range
 
 
 def load_transitions(path: Path, max_gib: float) -> World:
     """Actions are named by their numbers, and run from 0 to the largest."""
+    arrays = _from_episodes(path, max_gib) if _holds_episodes(path) else _read(path, max_gib)
+    action = _actions(path, arrays["action"])
+    table, before, after = _table(path, arrays["observation"], arrays["next_observation"])
+    names = tuple(map(str, range(action.max() + 1)))
+    truth = _truth(arrays["factors"], before, len(table)) if "factors" in arrays else None
+    return World(Transitions(table, before, action, after, names), truth)
+
+
+def _holds_episodes(path: Path) -> bool:
+    """A file with neither a reward nor a flag may be transitions that lack next_observation."""
+    if path.is_dir() or path.suffix.lower() in _OTHER_TYPES:
+        return True
+    names = read_headers(path).keys()
+    return "next_observation" not in names and bool(names & {"reward", *FLAGS})
+
+
+def _from_episodes(path: Path, max_gib: float) -> dict[str, np.ndarray]:
+    """Several cameras are put side by side, and a vector beside them is not used."""
+    dataset = load_episodes(path, _MAX_SIDE, max_gib)
+    later, seen = np.flatnonzero(~dataset.steps.is_first), dataset.observation
+    seen = tile_cameras(seen) if seen.ndim == 4 else seen
+    action = dataset.steps.action[later]
+    arrays = {"observation": seen[later - 1], "action": action, "next_observation": seen[later]}
+    factors = [x[later - 1] for x in dataset.factors.values()]
+    return arrays | ({"factors": np.hstack(factors)} if factors else {})
+
+
+def _read(path: Path, max_gib: float) -> dict[str, np.ndarray]:
     headers = read_headers(path)
     if missing := [key for key in _KEYS if key not in headers]:
         raise InputError(
@@ -40,11 +72,7 @@ def load_transitions(path: Path, max_gib: float) -> World:
     for key, x in arrays.items():
         if len(bad := np.flatnonzero(~np.isfinite(x.reshape(len(x), -1)).all(1))):
             raise InputError(f"{path}: {key} has NaN or infinity, first in row {bad[0]}.")
-    action = _actions(path, arrays["action"])
-    table, before, after = _table(path, arrays["observation"], arrays["next_observation"])
-    names = tuple(map(str, range(action.max() + 1)))
-    truth = _truth(arrays["factors"], before, len(table)) if "factors" in arrays else None
-    return World(Transitions(table, before, action, after, names), truth)
+    return arrays
 
 
 def _actions(path: Path, action: np.ndarray) -> np.ndarray:

@@ -1,33 +1,76 @@
 """The driver of an offline run, which samples a fixed dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 
 from ...agents import Carry
+from ...config import Config
 from ...data.dataset import Dataset
 from ...data.replay_buffer import ReplayBuffer
 from ...envs.host import ShouldStop
+from ...records import Batch, Transition
+from ..replays import draw_batches
 from ..run import Run
+from ..train_step import Sampler, Source
 from .base import Driver, Timer
 
 
 class DatasetDriver(Driver):
-    """The dataset is a replay buffer of one stream. `env_steps` counts the steps replayed."""
+    """`env_steps` counts the steps replayed."""
 
-    def __init__(self, dataset: Dataset, train_step: jax.stages.Wrapped) -> None:
-        stream = jax.tree.map(lambda x: x[None], dataset.steps)
-        self._buffer = jax.device_put(ReplayBuffer(stream, np.int32(0), np.int32(len(dataset))))
+    def __init__(self, sources: Iterator[Source], train_step: jax.stages.Wrapped) -> None:
+        self._sources, self._next = sources, next(sources)
         self._train_step, self.timer = train_step, Timer()
 
     def compile(self, runs: Sequence[Run]) -> None:
-        self._train_step.lower([runs[0].state], [self._buffer]).compile()
+        self._train_step.lower([runs[0].state], [self._next]).compile()
 
     def advance(self, runs: Sequence[Run], should_stop: ShouldStop) -> None:
         (run,) = runs
-        run.record_updates(*self._train_step([run.state], [self._buffer])[0])
+        run.record_updates(*self._train_step([run.state], [self._next])[0])
         run.progress.env_steps = run.updates * run.config.train.batch * run.config.train.length
+        self._next = next(self._sources)
 
     def snapshot(self, run: Run) -> tuple[Carry, None]:
         return jax.device_get(run.agent.init_carry(run.config.envs)), None
+
+
+def sources(
+    dataset: Dataset, config: Config, first: int, scan_length: int
+) -> Generator[Source, None, None]:
+    """What each scan samples, from update `first` on. The batches are the same either way."""
+    if dataset.streams:
+        yield from _from_disk(dataset, config, first, scan_length)
+    buffer = _as_buffer(dataset.steps)
+    while True:
+        yield buffer
+
+
+def _from_disk(dataset: Dataset, config: Config, first: int, scan_length: int) -> Iterator[Batch]:
+    """The buffer holds only the rows' numbers. A thread reads the next scan's rows."""
+    large = (dataset.steps.observation, dataset.steps.action)
+    numbers = np.arange(len(dataset), dtype=np.int32)
+    buffer = _as_buffer(dataset.steps._replace(observation={}, action=numbers))
+
+    def fetch(first: int) -> Batch:
+        updates = np.arange(first, first + scan_length, dtype=np.int32)
+        batches = draw_batches(Sampler.of(config), buffer, np.uint32(config.seed), updates)
+        rows = np.asarray(batches.steps.action)
+        observation, action = jax.tree.map(lambda x: np.asarray(x[rows]), large)
+        steps = batches.steps._replace(observation=observation, action=action)
+        return jax.device_get(batches._replace(steps=steps))
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(fetch, first)
+        while True:
+            first += scan_length
+            ready, coming = coming.result(), thread.submit(fetch, first)
+            yield ready
+
+
+def _as_buffer(steps: Transition) -> ReplayBuffer:
+    stream = jax.tree.map(lambda x: np.asarray(x)[None], steps)
+    return jax.device_put(ReplayBuffer(stream, np.int32(0), np.int32(len(steps.reward))))

@@ -97,6 +97,7 @@ class HostCollector:
         for episode, outcome in taken:
             episode.reward += outcome.reward
         returns = [episode.reward for episode, outcome in taken if outcome.is_last]
+        judged = [x.success for _, x in taken if x.is_last and x.success is not None]
         restarts, self._restarts = self.envs.restarts - self._restarts, self.envs.restarts
         return StepStats(
             vector_steps=1,
@@ -106,6 +107,8 @@ class HostCollector:
             return_sum=sum(returns),
             diverged=sum(outcome.diverged for _, outcome in taken),
             restarts=restarts,
+            judged=len(judged),
+            successes=sum(judged),
         )
 
     def _begin(self, row: int) -> Command:

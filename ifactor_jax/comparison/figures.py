@@ -1,0 +1,100 @@
+"""A report's figures: learning curves, MI curves and performance profiles."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from ..analysis.figures import MI_LABELS
+from ..objectives.mi_terms import MI_NAMES
+from .aggregates import Aggregate
+from .groups import Group
+from .published import Published
+
+_COLUMNS = 4
+_MARKERS = "sD^vP"  # of published agents
+_MAX_RETURN = 1000  # of the Control Suite
+
+
+def returns(groups: Sequence[Group], published: Published) -> Figure | None:
+    """A panel for each scene, with the published points up to where our runs end."""
+    groups = [group for group in groups if group.curves("eval/return")[0].size]
+    if not groups:
+        return None
+    scenes = list(dict.fromkeys(group.scene for group in groups))
+    figure, axes = _panels(len(scenes))
+    agents = sorted({agent for own in published.values() for agent in own})
+    for scene, axis in zip(scenes, axes, strict=False):
+        reached = max(x.curves("eval/return")[0][-1] for x in groups if x.scene == scene)
+        for agent, points in published.get(scene, {}).items():
+            if shown := sorted(x for x in points.items() if x[0] <= 1.01 * reached):
+                style = _MARKERS[agents.index(agent) % len(_MARKERS)] + ":"
+                axis.plot(*zip(*shown, strict=True), style, c="grey", label=_plain(agent))
+        _draw(axis, groups, scene, "eval/return", scene, "evaluation return")
+    return figure
+
+
+def profiles(aggregates: Sequence[Aggregate]) -> Figure | None:
+    """The share of runs above each return."""
+    if not aggregates:
+        return None
+    (figure, (axis,)), thresholds = _panels(1), np.linspace(0, _MAX_RETURN, 501)
+    for one in aggregates:
+        label = _plain(f"{one.label}: {len(one.returns)} tasks, {one.env_steps:,} steps")
+        axis.plot(thresholds, one.profile(thresholds), label=label)
+    axis.set(xlabel="final return", ylabel="share of runs above it", ylim=(-0.02, 1.02))
+    axis.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, fontsize=8, loc="outside lower center")
+    return figure
+
+
+def information(groups: Sequence[Group]) -> Figure | None:
+    """The four MI estimates, for each scene that has them."""
+    names = [f"mi/{number}_{name}" for number, name in enumerate(MI_NAMES, 1)]
+    groups = [group for group in groups if group.curves(names[0])[0].size]
+    if not groups:
+        return None
+    scenes = list(dict.fromkeys(group.scene for group in groups))
+    figure, axes = _panels(len(names) * len(scenes))
+    for scene, row in zip(scenes, axes.reshape(len(scenes), -1), strict=True):
+        for axis, name, label in zip(row, names, MI_LABELS, strict=True):
+            _draw(axis, groups, scene, name, f"{scene}\n{label}", "nats")
+    return figure
+
+
+def _plain(label: str) -> str:
+    """Matplotlib reads dollars as maths, and hides a label that starts with an underscore."""
+    return " " * label.startswith("_") + textwrap.fill(label, 50).replace("$", r"\$")
+
+
+def _panels(count: int) -> tuple[Figure, np.ndarray]:
+    rows, columns = math.ceil(count / _COLUMNS), min(count, _COLUMNS)
+    figure = Figure(figsize=(4.2 * columns, 3.2 * rows), dpi=100, layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False).ravel()
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes
+
+
+def _draw(
+    axis: Axes, groups: Sequence[Group], scene: str, name: str, title: str, unit: str
+) -> None:
+    """Each group's mean, in a band from its worst seed to its best. A label keeps its colour."""
+    labels = sorted({group.label for group in groups}, key=lambda x: (x != "ifactor", x))
+    for group in (group for group in groups if group.scene == scene):
+        (steps, values), colour = group.curves(name), f"C{labels.index(group.label)}"
+        if not steps.size:
+            continue
+        label = _plain(f"{group.label} (n={len(values)})")
+        axis.plot(steps, values.mean(0), ".-" if len(steps) < 30 else "-", c=colour, label=label)
+        axis.fill_between(steps, values.min(0), values.max(0), color=colour, alpha=0.18, lw=0)
+    axis.set_title(title, parse_math=False)
+    axis.set(xlabel="env steps", ylabel=unit)
+    axis.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
+    axis.spines[["top", "right"]].set_visible(False)
+    if axis.lines:
+        axis.legend(frameon=False, fontsize=8)

@@ -1,0 +1,69 @@
+"""The parts of a stored observation, and their places in the image and the vector of a model."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from ..records import ArraySpec
+from . import images
+from .reader import EpisodeReader
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """One stored array. Run folders store these fields by name."""
+
+    name: str
+    shape: tuple[int, ...]  # of one step
+    cameras: int = 0  # the RGB panes that it gives; 0 for numbers
+    stacked: bool = False  # it holds several frames, channels first, and the newest is used
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{**values, "shape": tuple(values["shape"])})
+
+    @property
+    def size(self) -> int:
+        """Its share of the image's channels, or else of the vector."""
+        return 3 * self.cameras or math.prod(self.shape)
+
+    def panes(self, frames: Any) -> list[Any]:
+        """Its frames [E, T, ...] as those of single cameras."""
+        if self.stacked:
+            return [frames[:, :, -3:]]
+        if self.cameras == 1:
+            return [frames]
+        return [frames[..., 3 * i : 3 * i + 3] for i in range(self.cameras)]
+
+    def describe(self) -> str:
+        form = "the newest of its frames" if self.stacked else images.describe(self.shape)
+        form = f"{self.cameras} cameras" if self.cameras > 1 else form
+        return f"{self.name} of shape {self.shape}, read as {form}"
+
+
+def parts_of(reader: EpisodeReader) -> tuple[Part, ...]:
+    """Cameras go into the image, and all else into the vector, each in the order of the keys."""
+
+    def part(name: str) -> Part:
+        shape = reader.trailing(name)
+        if reader.format.stacks_frames:
+            return Part(name, shape, 1, stacked=True)
+        if reader.stored.packed and len(shape) == 3:
+            return Part(name, shape, shape[-1] // 3)
+        if len(shape) > 2 and not images.is_image(shape):
+            raise reader.refuse(
+                f"{name} has shape {shape}, which is neither a vector nor an image with 1, 3 or "
+                "4 channels."
+            )
+        return Part(name, shape, int(images.is_image(shape)))
+
+    return tuple(map(part, reader.keys.observation))
+
+
+def model_shapes(parts: Sequence[Part], side: int) -> dict[str, ArraySpec]:
+    """The observation that a model gets."""
+    channels = sum(part.size for part in parts if part.cameras)
+    numbers = sum(part.size for part in parts if not part.cameras)
+    image = {"image": ArraySpec((side, side, channels), "uint8")} if channels else {}
+    return image | ({"vector": ArraySpec((numbers,), "float32")} if numbers else {})

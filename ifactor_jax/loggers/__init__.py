@@ -1,0 +1,27 @@
+"""Experiment trackers, which get every row of metrics.jsonl. One file for each."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Protocol
+
+from ..errors import missing_extra
+
+Row = Mapping[str, float]
+Callback = Callable[[Row], object]
+
+
+class Logger(Protocol):
+    """Made from a run's `Config` and its folder's path. A resumed run continues its record."""
+
+    def __call__(self, row: Row) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def client(name: str) -> ModuleType:
+    """The tracker's own library, which is the extra of the same name."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise missing_extra(f"--logger={name}", name, name) from None
