@@ -20,7 +20,7 @@ def adding_agent(terminal_at):
         "scale_returns": False,
     }
     world = types.SimpleNamespace(
-        rssm=types.SimpleNamespace(noise=lambda key, shape: None),
+        rssm=types.SimpleNamespace(noise=lambda key, shape: None, merged=False),
         policy_features=lambda latent: latent,
         imagine_step=lambda params, latent, action, noise: latent + action,
         heads=types.SimpleNamespace(

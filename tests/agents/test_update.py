@@ -38,7 +38,7 @@ def test_agents_are_equal_unless_a_setting_that_they_read_differs():
     assert make_agent(CONFIG, SPEC, Compute(merged=True)) != AGENT
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_scan_on_two_devices_makes_the_updates_of_one_from_a_batch_they_do_not_divide(state):
     assert CONFIG.train.batch % 2 == 1
     steps = jax.tree.map(lambda x: x.swapaxes(0, 1), random_batch(SPEC, 12, 2).steps)
@@ -144,7 +144,7 @@ def test_an_accelerators_bfloat16_keeps_float32_state_and_nearly_the_same_losses
     assert metrics["loss/image"] != expected["loss/image"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
     agent, state, batch, losses = AGENTS["paper"], trained_state("paper"), reference_batch(), []
     batch.steps.observation["image"][:] //= 4

@@ -51,7 +51,7 @@ def trained(tmp_path_factory):
 
 def test_a_run_says_what_it_is_and_writes_its_folder(trained):
     folder, output = trained
-    names = ["preset", "device", "precision", "MI weights", "parameters", "replay", "run folder"]
+    names = ["preset", "device", "precision", "MI weights", "renderer", "parameters", "replay"]
     assert [line[:12].strip() for line in output.splitlines()[:7]] == names
     result, config = read(folder / "result.json"), read(folder / "config.json")
     assert (result["env_steps"], result["updates"]) == (1200, 20)

@@ -42,13 +42,13 @@ def replay(logdir, name):
     return np.concatenate([np.load(chunk)[name] for chunk in chunks], 1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_task_that_needs_a_camera_and_a_raw_sensor_is_learned(trained):
     # Standing still scores about -5,000, and perfect play about -500.
     assert trained.stored_result()["eval_return"] > -2000
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_loaded_policy_plays_as_well_under_jit_and_vmap(trained):
     policy = load_policy(trained.path)
     envs = gymnasium.vector.SyncVectorEnv([lambda: policy.wrap(Arm(10))] * 20)
@@ -72,7 +72,7 @@ def test_the_loaded_policy_plays_as_well_under_jit_and_vmap(trained):
         policy.wrap(arm)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_example_wrapper_hands_on_features_that_hold_the_reward(trained):
     env, generator = RewardRelevantBlocks(Arm(10), trained.path), np.random.default_rng(0)
     rows, gaps = [], []
@@ -87,7 +87,7 @@ def test_the_example_wrapper_hands_on_features_that_hold_the_reward(trained):
     assert np.corrcoef(rows[300:] @ weights, gaps[300:])[0, 1] > 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_factors_in_info_reach_the_analysis(trained):
     sizes = ["--episodes=40", "--frames=200", "--probe_steps=2"]
     analyze.main([f"--logdir={trained.path}", "--task=examples.robot:Arm", *sizes])
@@ -129,7 +129,7 @@ def test_another_environment_cannot_resume_a_run(stored):
         ifactor_jax.train(lambda length: gymnasium.make("CartPole-v1"), {}, stored.path)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_init_from_starts_with_that_runs_policy_and_a_replay_can_be_handed_on(trained, tmp_path):
     given = {"train.init_from": trained.path, "train.recordings": trained.path}
     result = ifactor_jax.train(Arm, BRIEF | given, tmp_path / "next")
@@ -212,7 +212,7 @@ def test_a_run_of_format_1_resumes_whole_and_a_newer_format_is_refused(tmp_path)
         load_policy(folder.path)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_its_world_model_takes_volts_and_predicts_counts_and_rewards(trained):
     model, arm = ifactor_jax.load_world_model(trained.path), Arm()
     steps = [(arm.reset(seed=0)[0], 0.0)]

@@ -8,7 +8,7 @@ from ifactor_jax.errors import InputError
 from ifactor_jax.storage import RunFolder
 
 ONE = ("--envs=1", "--eval.episodes=1")
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from ifactor_jax.synthetic.generator import generate
 
 FLAGS = ("--steps=4000", "--restarts=2")
 EPISODES = 20_000
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from ifactor_jax.errors import InputError
 CONFIG = EnvConfig(repeat=2)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_task_loads_steps_and_draws():
     tasks = dmc.import_suite().ALL_TASKS
     assert len(tasks) > 45

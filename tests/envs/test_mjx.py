@@ -18,7 +18,7 @@ from ifactor_jax.envs.host.dmc import DMC, footage_of
 from ifactor_jax.envs.sources import environment
 from ifactor_jax.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
+pytestmark = pytest.mark.usefixtures("no_workers", "counting_agent")
 
 
 @pytest.fixture(autouse=True)
@@ -98,7 +98,7 @@ def test_a_task_that_it_lacks_is_refused_with_those_that_it_has():
 @pytest.mark.slow
 def test_a_stopped_run_ends_as_an_unbroken_one_and_plays_in_dm_control(tmp_path):
     flags = ["--task=reacher_easy", "--preset=debug", "--env.backend=mjx", "--distractor=video"]
-    flags += ["--agent=dreamer", "--env.image_size=16", "--train.replay_steps=300"]
+    flags += ["--agent=counting", "--env.image_size=16", "--train.replay_steps=300"]
     flags += ["--train.prefill=200", "--env.episode_steps=80", "--eval.episodes=1"]
     for name, steps in (("whole", 600), ("parts", 400), ("parts", 600)):
         dmc.main([*flags, f"--steps={steps}", f"--logdir={tmp_path / name}"])
@@ -106,7 +106,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one_and_plays_in_dm_control(tmp_path)
         [json.loads(x) for x in (tmp_path / name / "metrics.jsonl").read_text().splitlines()]
         for name in ("whole", "parts")
     )
-    last = [[x["loss/world"] for x in rows if "loss/world" in x][-1] for rows in (whole, parts)]
+    last = [[x["loss/image"] for x in rows if "loss/image" in x][-1] for rows in (whole, parts)]
     assert last[0] == last[1]
     evaluate.main([f"--logdir={tmp_path / 'whole'}", "--env.backend=dm_control"])
     result = json.loads((tmp_path / "whole/evaluation-dm_control/result.json").read_text())

@@ -77,7 +77,7 @@ def test_a_resumed_run_equals_an_unbroken_one(unbroken, tmp_path):
     assert steps.action.sum(-1).tolist() == (~steps.is_first).tolist()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_policy_learns_to_stay_alive(tmp_path, no_report):
     result, _, _ = run(tmp_path, steps=1600, agent="dreamer", **{"model.h_sizes": (32,)})
     returns = [value for _, value in logged(RunFolder(tmp_path), "train/return")]

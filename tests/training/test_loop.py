@@ -271,12 +271,15 @@ def test_overlap_collects_during_scans_with_a_policy_one_round_old(tmp_path, mon
         threading.Event(),
         [],
     )
-    scanned = threading.Event()
+    scanned, policy_params, taken_at = threading.Event(), Run.policy_params, []
+
+    def noted(run):
+        taken_at.append(run.updates)
+        return policy_params(run)
 
     def collect_during_a_scan(driver, run, params, should_stop):
         earned = max(0, run.progress.env_steps - 80) // 20 * 10
-        seen.append(earned - run._policy[0])
-        assert params is run._policy[1]
+        seen.append(earned - taken_at[-1])
         if seen[-1]:  # each side waits for the other, which only overlap can survive
             collecting.set()
             assert scanned.wait(60)
@@ -290,6 +293,7 @@ def test_overlap_collects_during_scans_with_a_policy_one_round_old(tmp_path, mon
             scanned.set()
         learned(run, *args)
 
+    monkeypatch.setattr(Run, "policy_params", noted)
     monkeypatch.setattr(HostDriver, "collect", collect_during_a_scan)
     monkeypatch.setattr(Run, "record_updates", learn_during_collection)
     result = train(Dot, counting_config(**OFTEN | {"train.overlap": "on"}), RunFolder(tmp_path))

@@ -1,6 +1,8 @@
 """One of dm_control's own models, simulated by MJX."""
 
+import contextlib
 import copy
+import io
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from unittest import mock
@@ -8,10 +10,13 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 import numpy as np
-from mujoco import mjx
-from mujoco.mjx._src import solver
 
 from ....records import Array
+
+# MJX prints that it lacks its other backend, Warp, which is not used here.
+with contextlib.redirect_stdout(io.StringIO()):
+    from mujoco import mjx
+    from mujoco.mjx._src import solver
 
 _DIVERGED = 1e10  # MuJoCo's own limit on a position or a speed
 
