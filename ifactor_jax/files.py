@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from .errors import RunError
+from .errors import InputError, RunError
 
 PARTIAL = ".partial"
 
@@ -43,7 +43,10 @@ def natural_order(name: str) -> list[int | str]:
 
 def cache_folder() -> Path:
     """Where compiled programs and decoded videos are kept."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ifactor-jax"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ifactor-jax"
+    except RuntimeError:
+        raise InputError("This user has no home folder for caches. Set XDG_CACHE_HOME.") from None
 
 
 def write_json(path: Path, values: Any) -> None:

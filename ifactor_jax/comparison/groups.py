@@ -9,9 +9,10 @@ import numpy as np
 import scipy.stats
 
 from ..config import Config, differences, preset, show, walk
-from ..console import logger
+from ..console import logger, warn
 from ..errors import InputError
 from ..storage import RunFolder, read_table, study_of
+from ..training.configure import FUNCTION
 
 _POINTS = 200
 _NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks")
@@ -71,6 +72,9 @@ def find_runs(paths: Iterable[Path]) -> list[LoggedRun]:
         files.update(found)
     runs = []
     for folder in (RunFolder(file.parent) for file in sorted(files)):
+        if not _is_ours(folder):
+            logger.info(f"Leaving out {folder.path}, whose config.json is another tool's.")
+            continue
         config = None if study_of(read_table(folder.config)) else folder.required_config()
         if config and config.is_online and not config.env.in_process:
             scores = map((folder.stored_result() or {}).get, ("eval_return", "eval_success"))
@@ -98,6 +102,11 @@ def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
             by_label.setdefault(" ".join([run.config.method, *own]), []).append(run)
         groups += [Group(scene, label, members) for label, members in sorted(by_label.items())]
     for group in groups:
+        if group.scene == f"{FUNCTION}lambda" and len(group.runs) > 1:
+            warn(
+                f"{len(group.runs)} runs whose environments were lambdas count as one task. If "
+                'they differ, report them apart, and give train a "task" as their label.'
+            )
         group.runs.sort(key=lambda run: run.config.seed)
         for one, other in itertools.pairwise(group.runs):
             if one.config.seed == other.config.seed and not one.config.sac.run:
@@ -106,6 +115,12 @@ def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
                     "count twice. Name only one."
                 )
     return groups
+
+
+def _is_ours(folder: RunFolder) -> bool:
+    """A damaged run of ours counts, so that it is named and not left out of a mean."""
+    text = folder.config.read_bytes()
+    return folder.checkpoints.is_dir() or all(x in text for x in (b'"format_version"', b'"suite"'))
 
 
 def _departures(config: Config) -> list[tuple[str, Any]]:

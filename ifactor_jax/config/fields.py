@@ -138,7 +138,8 @@ def _parse_table(name: str, value: Any) -> str:
         if isinstance(value, str) and value.lstrip().startswith("{"):
             table = _literal(value)
         elif isinstance(value, str):
-            pairs = [x.split("=", 1) for x in re.split(r",\s*(?=\w+\s*=)", value) if x.strip()]
+            entries = re.split(r"(?:,\s*|\s+)(?=\w+\s*=)", value.strip().removesuffix(","))
+            pairs = [x.split("=", 1) for x in entries if x.strip()]
             table = {key.strip(): _literal(text) for key, text in pairs}
         return json.dumps({**table}, sort_keys=True) if table else ""
     except (TypeError, ValueError):
@@ -147,6 +148,8 @@ def _parse_table(name: str, value: Any) -> str:
 
 def _literal(text: str) -> Any:
     """A value in JSON's or Python's notation, or else the text itself."""
+    if text.strip().lower() in ("true", "false"):
+        return text.strip().lower() == "true"
     for read in (json.loads, ast.literal_eval):
         with contextlib.suppress(ValueError, SyntaxError):
             return read(text.strip())

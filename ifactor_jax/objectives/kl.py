@@ -37,6 +37,6 @@ def kl_loss(kl: jax.Array, betas: Sequence[float], floored: int, free_nats: floa
     chex.assert_axis_dimension(kl, 0, len(betas))
     weights = jnp.asarray(betas, jnp.float32)
     weighted = weights.reshape(-1, *[1] * (kl.ndim - 1)) * kl
-    floor = free_nats * weights[:floored].mean()
+    floor = free_nats * (weights[:floored].mean() if floored else 0.0)
     shared = jnp.where(kl[:floored].sum(0) < free_nats, floor, weighted[:floored].sum(0))
     return jnp.mean(shared + weighted[floored:].sum(0))

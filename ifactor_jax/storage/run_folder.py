@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import shutil
 import tempfile
 import time
@@ -22,6 +23,8 @@ class RunFolder:
     """The paths of one run, and what they hold. It need not exist yet."""
 
     def __init__(self, path: Path | str) -> None:
+        if re.match(r"[A-Za-z][\w+.-]+:/", str(path)) and not Path(path).exists():
+            raise InputError(f"{path} is an address, and a run needs a folder. Mount it first.")
         self.path = Path(path).expanduser().resolve()  # Orbax takes absolute paths only
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -40,11 +41,8 @@ def has_bfloat16() -> bool:
 
 def free_host_memory() -> float:
     """The bytes that this process may still take."""
-    free = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError):  # a container's limit, if there is one
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        free = min(free, limit - psutil.Process().memory_info().rss)
-    return free
+    used = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(limit - used for limit in _memory_limits())])
 
 
 def free_device_memory() -> float:
@@ -56,6 +54,20 @@ def free_device_memory() -> float:
 def device_memory() -> dict[str, int]:
     """The first device's memory statistics, or none."""
     return jax.local_devices()[0].memory_stats() or {}  # some allocators keep no count
+
+
+def _memory_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Those of this process's control group and all above it, as Docker and Slurm set them."""
+    groups = ["0::/"]
+    with contextlib.suppress(OSError):
+        groups += (root / "proc/self/cgroup").read_text().splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in groups):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        folder, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+        for level in (own := Path(group.lstrip("/")), *own.parents):
+            with contextlib.suppress(OSError, ValueError):  # it has none, or says "max"
+                yield int((root / "sys/fs/cgroup" / folder / level / name).read_text())
 
 
 def _cpu_info(field: str) -> str:

@@ -8,7 +8,7 @@ import ifactor_jax.gym  # noqa: F401
 from ifactor_jax.agents import init_state, make_agent
 from ifactor_jax.analysis.sensors import sensor_table
 from ifactor_jax.analysis.states import Model
-from ifactor_jax.models.gates.sensors import SensorGate, ancestors
+from ifactor_jax.models.gates.sensors import SensorGate, _needed, ancestors
 from ifactor_jax.optimisation import STATISTICS
 from ifactor_jax.records import ArraySpec, Batch, EnvSpec
 
@@ -51,6 +51,14 @@ def test_ancestors_by_hand():
     parents = np.eye(5, k=1, dtype=bool)  # 4 drives 3, which drives 2, and so on
     assert ancestors(parents, np.arange(5) == 0).all()
     assert ancestors(parents, np.arange(5) == 3).tolist() == [False, False, False, True, True]
+
+
+@pytest.mark.parametrize(("has_endings", "kept"), [(False, [0]), (True, [0, 1, 2])])
+def test_where_episodes_can_end_all_that_the_actions_reach_is_kept(has_endings, kept):
+    gates = np.zeros((4 + 3, 4 + 1))  # the targets, by their inputs
+    gates[4, 0] = 1  # sensor 0 tells the reward
+    gates[1, 4] = gates[2, 1] = 1  # the action drives sensor 1, which drives 2; 3 is left alone
+    assert np.flatnonzero(_needed(gates, False, has_endings)).tolist() == kept
 
 
 def test_every_sensor_of_a_generated_world_gets_its_true_block(sorted_world):

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
+from ...console import warn
 from ...errors import InputError
 from ...records import ArraySpec, EnvSpec
 
@@ -37,6 +38,7 @@ class Observations:
         self.parts, self._side = list(_parts(space, "observation")), side
         self._panes = {part.name: _pane_count(part.space) for part in self.parts}
         size = sum(spaces.flatdim(x.space) for x in self.parts if not self._panes[x.name])
+        self._looked_at: set[str] = set()
         self.shapes: dict[str, ArraySpec] = {}
         if panes := sum(self._panes.values()):
             self.shapes["image"] = ArraySpec((side, side, 3 * panes), "uint8")
@@ -54,9 +56,13 @@ class Observations:
         for name, _, space in self.parts:
             value = _checked(name, space, values[name])
             if self._panes[name]:
+                self._check_range(name, space, value)
                 pieces["image"] += map(self._square, _panes(_pixels(space, value)))
-            else:
-                pieces["vector"].append(np.asarray(spaces.flatten(space, value), np.float32))
+            else:  # Gymnasium would cast a Box's numbers to its dtype, and so drop fractions
+                flat = (
+                    value.ravel() if isinstance(space, spaces.Box) else spaces.flatten(space, value)
+                )
+                pieces["vector"].append(np.asarray(flat, np.float32))
         return {key: np.concatenate(arrays, -1) for key, arrays in pieces.items()}
 
     def forms(self) -> list[str]:
@@ -68,6 +74,18 @@ class Observations:
             return f"{part.name} as {count} {unit}" + "s" * (count != 1)
 
         return list(map(form, self.parts))
+
+    def _check_range(self, name: str, space: spaces.Box, value: np.ndarray) -> None:
+        """Looks at a camera's first frame that is not blank. It only warns: depth may clip."""
+        if name in self._looked_at or (low := value.min()) == (high := value.max()):
+            return
+        self._looked_at.add(name)
+        outside = np.mean((value < space.low) | (value > space.high))
+        if outside > 0.5 or (value.dtype.kind == "f" and high <= 1 and space.high.min() >= 255):
+            warn(
+                f"{name} has pixels from {low:g} to {high:g}, but its space is {space}. The agent "
+                "will see a nearly blank picture."
+            )
 
     def _square(self, pane: np.ndarray) -> np.ndarray:
         picture = Image.fromarray(pane).resize((self._side,) * 2, Image.Resampling.BILINEAR)

@@ -89,7 +89,8 @@ class SensorGate(NamedTuple):
         varies = variance > 1e-8 * (1 + jnp.square(mean))
         targets = jnp.where(varies, (rows.targets - mean) * jax.lax.rsqrt(variance + 1e-20), 0.0)
 
-        needed = _needed(self.learner.params["gates"], beside_image)
+        has_endings = varies[-_OUTCOMES + 1]
+        needed = _needed(self.learner.params["gates"], beside_image, has_endings)
         readings = batch.steps.observation["vector"].reshape(-1, len(needed))
         inputs = (rows._replace(targets=targets), readings, needed, self.error, key)
         grads, (error, copy_error) = jax.grad(_loss, has_aux=True)(self.learner.params, *inputs)
@@ -118,10 +119,15 @@ def _controllable(gates: jax.Array) -> jax.Array:
     return gates[:-_OUTCOMES, -1] > _GATE_OPEN
 
 
-def _needed(gates: jax.Array, beside_image: bool) -> jax.Array:
-    """[D] bool: the sensors that lead to an outcome. Until any is known to, all may."""
+def _needed(gates: jax.Array, beside_image: bool, has_endings: Array = False) -> jax.Array:
+    """[D] bool: the sensors that lead to an outcome. Until any is known to, all may.
+
+    A good policy avoids endings, so the data hold too few to clear anything that the actions reach.
+    """
     parents = gates[:, :-1] > _GATE_OPEN
+    reached = ancestors(parents[:-_OUTCOMES].T, _controllable(gates))
     roots = parents[-_OUTCOMES:].any(0) | (beside_image & _controllable(gates))
+    roots |= has_endings & reached
     return ancestors(parents[:-_OUTCOMES], roots) | ~roots.any()
 
 
