@@ -7,7 +7,7 @@ import pytest
 from examples import nnx_bridge, optax_loop
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("example", [optax_loop, nnx_bridge])
 def test_our_modules_learn_in_someone_elses_loop(example):
     loss, bounds = example.train(jax.random.key(0))

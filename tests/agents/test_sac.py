@@ -43,7 +43,7 @@ def test_time_limits_bootstrap_from_the_lower_q_and_resets_are_left_out():
     assert float(loss) == pytest.approx(2 * ((1 + 0.8 * 10) ** 2 + 1 + 0) / 3)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.usefixtures("no_workers")
 def test_sac_solves_a_task_from_states_and_finds_its_target_entropy(tmp_path):
     folder = RunFolder(tmp_path)

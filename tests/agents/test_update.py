@@ -107,14 +107,14 @@ def critics_trained():
     return np.array([x for name, x in metrics.items() if name.startswith("mi/")]), state
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_all_four_critics_raise_their_bounds(critics_trained):
     bounds, _ = critics_trained
     assert bounds.shape == (4, 300)
     assert (np.diff(bounds[:, ::30]) > 0).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_model_raises_i1_and_i3_and_lowers_i2_and_i4(critics_trained):
     state, world, batch = critics_trained[1], AGENT.world, jax.device_put(reference_batch())
     params, critics = state.world.params, state.side.params

@@ -35,7 +35,7 @@ def test_the_saved_policy_plays_the_same_episodes_and_draws_its_predictions(run)
     assert (strip[:8] != strip[8:]).any()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_analysis_scores_every_factor_and_embeds_its_animations(run):
     analyze.main([f"--logdir={run}"])
     r2 = read(run / "analysis/result.json")["r2"]
@@ -45,7 +45,7 @@ def test_the_analysis_scores_every_factor_and_embeds_its_animations(run):
     assert (run / "analysis/index.html").read_text("utf-8").count("data:image/gif") == 2
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_example_in_the_docs_runs(run):
     (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "analysis.md").read_text(), re.S)
     code = code.replace('"runs/cartpole/small-seed0"', "RUN").replace("=250", "=4")

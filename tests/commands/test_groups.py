@@ -58,7 +58,7 @@ def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, 
     assert sum(len(x.get_xdata()) for x in summary.by_error(results).axes[0].lines[::2]) >= 3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_poor_warm_start_gives_way_to_a_fresh_one(monkeypatch):
     def blank(first, params, masked, data):
         start = discovery_warm_start(first, params, masked, data)
@@ -75,7 +75,7 @@ def test_a_poor_warm_start_gives_way_to_a_fresh_one(monkeypatch):
     assert answer.fit is fitter.fits[-1] and answer.fit.error < 0.1 and not answer.problems
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "predicted"), [("lsbd_vae", 4), ("quessard", 2), ("beta_vae", 0)]
 )

@@ -158,7 +158,7 @@ def test_only_a_run_of_the_control_suite_is_evaluated_under_a_distractor(stored)
         evaluate.main([f"--logdir={stored.path}", "--distractor=video"])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_replay_is_prefilled_from_the_robots_own_logs_and_learned_from_at_once(tmp_path):
     for seed in range(4):
         record(tmp_path / f"episode {seed}.npz", seed)

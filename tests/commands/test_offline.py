@@ -50,7 +50,7 @@ def read(path):
     return json.loads(path.read_text())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_resumed_run_logs_each_stretch_once(run):
     rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     assert [row["updates"] for row in rows] == list(range(10, 401, 10))
@@ -58,7 +58,7 @@ def test_a_resumed_run_logs_each_stretch_once(run):
     assert read(run / "result.json")["updates"] == 400
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_analysis_finds_what_was_learned(run):
     result = read(run / "analysis/result.json")
     assert result["r2"]["latent_1"]["1,2"] > 0.9 > result["r2_untrained"]["latent_1"]["1,2"]
@@ -71,7 +71,7 @@ def test_the_analysis_finds_what_was_learned(run):
     assert result["unused_blocks"] == [i for i, kl in enumerate(result["kl"], 1) if kl < 0.01]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_exported_latents_line_up_with_the_files_steps(run):
     latents, data = np.load(run / "latents.npz"), np.load(run.parent / "data.npz")
     assert [latents[f"block_{i}"].shape[1] for i in (1, 2, 3, 4)] == [20, 10, 10, 10]
@@ -81,7 +81,7 @@ def test_the_exported_latents_line_up_with_the_files_steps(run):
     assert np.linalg.lstsq(features, reward)[1] / len(reward) < 0.03 * reward.var()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_page_stands_alone_and_keeps_names_as_text(run):
     tags, text = [], []
     parser = html.parser.HTMLParser()
@@ -95,7 +95,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(run):
     assert f"What the blocks hold: {run.parent.name}/<script>&run" in text
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_new_recordings_are_encoded_in_the_units_of_the_old(run, tmp_path):
     old, path = np.load(run.parent / "data.npz"), tmp_path / "new.npz"
     # The start of an episode that takes only the second action, so its own one-hot would differ.
@@ -115,7 +115,7 @@ def test_new_recordings_are_encoded_in_the_units_of_the_old(run, tmp_path):
             encode_recordings(run, path)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_other_data_is_refused(run, tmp_path):
     record(tmp_path / "other.npz", seed=1)
     before = (run / "config.json").read_text()
@@ -141,7 +141,7 @@ def first_steps(run, count=4):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_model_answers_what_an_action_does_in_the_datas_units(run):
     model, (seen, actions, reward) = load_world_model(run), first_steps(run)
     state = model.observe(seen, actions)
@@ -161,7 +161,7 @@ def test_the_model_answers_what_an_action_does_in_the_datas_units(run):
         model.observe(seen, actions[1:])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_example_scores_predictions_beside_two_simple_ones(run, monkeypatch):
     monkeypatch.setattr(predict, "CONTEXT", 4)
     monkeypatch.setattr(predict, "HORIZON", 6)
@@ -171,7 +171,7 @@ def test_the_example_scores_predictions_beside_two_simple_ones(run, monkeypatch)
     assert errors["ifactor"] < errors["nothing changes"] == pytest.approx(160**0.5, rel=0.3)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_policy_learned_from_the_data_alone_loads_with_jax_alone(run, tmp_path):
     policy, (seen, _, _) = load_policy(run), first_steps(run)
     state, expected = policy.initial(), []
@@ -196,7 +196,7 @@ print([int(action), *state.tolist()])
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_online_run_starts_with_what_the_offline_one_learned(run):
     config = preset("debug", {"suite": "gym", "train.init_from": run})
     spec = EnvSpec({"vector": ArraySpec((3,), "float32")}, 2, can_terminate=True, discrete=True)

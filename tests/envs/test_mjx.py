@@ -53,7 +53,7 @@ def test_rewards_are_dm_controls_in_states_that_earn_much_and_little(task):
     np.testing.assert_allclose(jax.jit(jax.vmap(reward))(states), expected, atol=1e-5)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_step_with_contacts_and_its_frame_are_dm_controls():
     row, _ = backends.compare("cheetah_run")
     assert row["worst_reward_error"] < 1e-4 < row["mean_reward"]

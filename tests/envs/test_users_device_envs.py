@@ -95,7 +95,7 @@ def test_gymnaxs_actions_span_its_box_and_its_time_limit_is_no_ending():
     assert result.is_last.all() and not result.is_terminal.any()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_learns_from_python_and_the_commands_take_the_run_up(tmp_path):
     sizes = {"model.h_sizes": (16,), "model.z_sizes": (4,), "policy.actor_learning_rate": 3e-3}
     settings = {"preset": "debug", "agent": "dreamer", "steps": 2400, "eval.every": 2400}

@@ -62,7 +62,7 @@ def shared_memory(children):
     return {x.path for child in children for x in child.memory_maps() if "/psm_" in x.path}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_run_that_is_killed_at_random_equals_an_unbroken_one(start, tmp_path):
     settings, generator = OFTEN | {"steps": 1500 * KILLS}, random.Random(0)
     folder, unbroken = RunFolder(tmp_path / "killed"), RunFolder(tmp_path / "unbroken")

@@ -46,7 +46,7 @@ def run_hosts(*flags_of_each):
             process.kill()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_hosts_make_the_updates_of_one_and_a_run_moves_between_them(tmp_path):
     def config_of(steps):
         """With one size of replay, runs of any length share their compiled train step."""
