@@ -42,7 +42,8 @@ class PatchEncoder(Net):
         x = _sorted_frames(image, centre, self.patches)
         for index, (channels, patch) in enumerate(zip(self.channels, self.patches, strict=True)):
             x = x.reshape(-1, patch * patch * depth)
-            x = self.activation(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN)(x))
+            kernel, bias = _weights(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN), x)
+            x = self.activation(matmul(x, kernel.astype(self.dtype)) + bias)
             depth = channels
         x = self.dense(self.width, "output")(x.reshape(math.prod(leading), -1))
         return self.activate(x).reshape(*leading, self.width)
@@ -103,10 +104,8 @@ class PatchDecoder(Net):
         names = [f"_part_{i}" if i else "" for i in range(len(parts))]
         x = jnp.concatenate(list(map(self._finest_cells, parts, names)), -1)
         layer = self.dense(self.patches[0] ** 2 * self.shape[-1], "patch_0", 0.01)
-        if self.is_initializing():
-            layer(x)
-        weights = layer.variables["params"]
-        return x, _PIXEL_UNIT * weights["kernel"], _PIXEL_UNIT * weights["bias"]
+        kernel, bias = _weights(layer, x)
+        return x, _PIXEL_UNIT * kernel, _PIXEL_UNIT * bias
 
     @nn.nowrap
     def _finest_cells(self, x: jax.Array, suffix: str) -> jax.Array:
@@ -133,6 +132,14 @@ def unsort_pixels(pixels: jax.Array, shape: Sequence[int], patches: Sequence[int
     split, order = _layout(shape, patches)
     x = pixels.reshape(-1, *(split[axis - 1] for axis in order[1:]))
     return x.transpose(np.argsort(order)).reshape(-1, *shape)
+
+
+def _weights(layer: nn.Dense, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The kernel and the bias of a layer whose input is `x`."""
+    if layer.is_initializing():
+        layer(x)
+    weights = layer.variables["params"]
+    return weights["kernel"], weights["bias"]
 
 
 def _sorted_frames(image: jax.Array, centre: jax.Array | None, patches: Sequence[int]) -> jax.Array:

@@ -95,12 +95,13 @@ class PixelGate(NamedTuple):
 
     def _keeps(self, images: jax.Array, groups: jax.Array) -> jax.Array:
         """What the scenes keep, and every colour of `groups` [GROUPS] bool."""
-        overruled = groups[evidence.group_index(scenes.PALETTE)]
-        colours = jnp.where(overruled, scenes.KEPT, self.verdicts.colours)
+        colours = jnp.where(scenes.by_colour(groups), scenes.KEPT, self.verdicts.colours)
         return scenes.kept(self.verdicts._replace(colours=colours), images)
 
     def _shares_aside(self, frames: jax.Array) -> jax.Array:
         """[2]: those of the area and of the variance, in `frames` [B, H, W, 3]."""
-        pixels, dropped = to_unit(frames), ~self.keeps(frames)
-        squares = jnp.square(pixels - pixels.mean(0)).sum(-1)
+        pixels, dropped = to_unit(frames).reshape(len(frames), -1), ~self.keeps(frames)
+        # A CPU sums over a last axis of 3 far more slowly than it adds three arrays.
+        squares = jnp.square(pixels - pixels.mean(0)).reshape(frames.shape)
+        squares = squares[..., 0] + squares[..., 1] + squares[..., 2]
         return jnp.stack([dropped.mean(), jnp.sum(squares * dropped) / (squares.sum() + 1e-12)])

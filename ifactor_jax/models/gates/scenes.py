@@ -34,9 +34,6 @@ _STEADY = 0.25
 
 DROPPED, SHARED, KEPT = 0, 1, 2
 
-# [colours, 3]: a pixel of each colour.
-PALETTE = np.indices((2**_COLOUR_BITS,) * 3, np.uint8).reshape(3, -1).T << (8 - _COLOUR_BITS)
-
 
 class Scenes(NamedTuple):
     """Running means over frames, to which a frame adds only in the row of its own scene."""
@@ -105,6 +102,13 @@ def kept(verdicts: Verdicts, images: jax.Array) -> jax.Array:
     place = verdicts.places.at[_place_index(images)].get(mode="promise_in_bounds")
     shade = verdicts.shades.at[_shade_index(images)].get(mode="promise_in_bounds")
     return colour + (shade & place) >= KEPT
+
+
+def by_colour(table: jax.Array) -> jax.Array:
+    """A table of coarser colours -> [colours]: each colour's entry in it."""
+    side = round(len(table) ** (1 / 3))
+    finer = 2**_COLOUR_BITS // side
+    return jnp.broadcast_to(table.reshape((side, 1) * 3), (side, finer) * 3).ravel()
 
 
 def _nearest_scene(scenes: Scenes, histograms: jax.Array) -> jax.Array:

@@ -36,11 +36,12 @@ def linear_error(
     inputs = jnp.pad(cells, ((0, 0), (0, 1)), constant_values=1)
     # The terms nearly cancel, so all are computed from the same rounded numbers.
     matrix, target = jnp.vstack([kernel, bias]).astype(dtype), target.astype(dtype)
-    cross = matmul(target.reshape(-1, len(bias)), -2 * matrix.T)
+    patches = target.reshape(-1, len(bias))
+    cross = matmul(patches, -2 * matrix.T)
     gram = _exact_matmul(matrix, matrix.T)
     varying = inputs * (_exact_matmul(inputs, gram) + cross)
-    constant = jnp.square(target.astype(jnp.float32)).sum(-1)
-    return weights @ (varying.reshape(len(weights), -1).sum(-1) + constant)
+    errors = varying.sum(-1) + jnp.square(patches.astype(jnp.float32)).sum(-1)
+    return weights @ errors.reshape(len(weights), -1).sum(-1)
 
 
 def _exact_matmul(x: jax.Array, y: jax.Array) -> jax.Array:
