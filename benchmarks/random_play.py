@@ -48,7 +48,7 @@ def _in_a_scan(env: Any, count: int) -> Work:
     import jax
 
     from ifactor_jax.envs.device.base import advance, blank_states
-    from ifactor_jax.training import machine, placement
+    from ifactor_jax.training import compilation_cache, machine
 
     def vector_step(before: Any, key: jax.Array) -> tuple[Any, Any]:
         (states, is_last), keys = before, jax.random.split(key, count + 1)
@@ -57,7 +57,7 @@ def _in_a_scan(env: Any, count: int) -> Work:
         # Unless they are returned, the observations are never drawn.
         return (after.state, after.step.is_last), (after.env_steps, after.step.observation)
 
-    placement.enable_compilation_cache()
+    compilation_cache.enable_compilation_cache()
     scan, numbers = jax.jit(functools.partial(jax.lax.scan, vector_step)), itertools.count()
     now = blank_states(env, count), jax.numpy.ones(count, bool)
 

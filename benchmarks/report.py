@@ -11,7 +11,7 @@ from tabulate import tabulate
 from ifactor_jax.cli import Argv, Parser, given_settings
 from ifactor_jax.config import Config, preset
 from ifactor_jax.errors import InputError, missing_extra
-from ifactor_jax.files import write_json
+from ifactor_jax.files import output_file, write_json
 from ifactor_jax.training.configure import DEFAULT_PRESET
 
 from .timing import Row
@@ -31,9 +31,8 @@ def parse(parser: Parser, argv: Argv, timed: bool = True) -> argparse.Namespace:
     flags = parser.parse(argv)
     if flags.repeats < 1:
         raise InputError(f"--repeats must be at least 1, not {flags.repeats}.")
-    for flag, path in (("--json", flags.json), ("--chart", flags.chart)):
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            raise InputError(f"{flag} must name a file in a folder that exists, not {path}.")
+    flags.json = flags.json and output_file("--json", flags.json)
+    flags.chart = flags.chart and output_file("--chart", flags.chart)
     if flags.chart and flags.chart.suffix.lower() not in _CHART_TYPES:
         raise InputError(f"--chart must end in one of {', '.join(_CHART_TYPES)}.")
     return flags

@@ -6,8 +6,7 @@ Its function is act(state, observation) -> (state, action). An episode's first s
 from pathlib import Path
 
 from ifactor_jax.cli import Argv, Parser, run_command, share_the_gpu
-from ifactor_jax.errors import InputError
-from ifactor_jax.files import replacing, writing
+from ifactor_jax.files import output_file, replacing, writing
 
 
 def main(argv: Argv = None) -> None:
@@ -18,9 +17,7 @@ def main(argv: Argv = None) -> None:
         "--checkpoint", type=int, metavar="N", help="one that was kept [the newest]"
     )
     flags = parser.parse(argv)
-    out = flags.out.expanduser()
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"--out must name a file in a folder that exists, not {out}.")
+    out = output_file("--out", flags.out)
     share_the_gpu()
     from ifactor_jax.policy import export_policy, load_policy
 

@@ -28,9 +28,11 @@ def main(argv: Argv = None) -> None:
     parser.add_argument("figure", choices=GRIDS, metavar="FIGURE", help=about)
     parser.add_argument("--list", action="store_true", help="only print the commands left to run")
     parser.add_argument("--shard", default="0/1", metavar="I/N", help="part I of N, from 0 [0/1]")
-    parser.add_argument("--preset", choices=PRESET_NAMES, default="paper", help="[paper]")
+    parser.add_argument("--preset", choices=PRESET_NAMES, help="[paper; for suite, small]")
     parser.add_argument("--root", type=Path, metavar="DIR", help="of the runs [runs/grid/PRESET]")
     flags, further = parser.parse_known_args(argv)
+    is_suite = flags.figure == "suite"
+    flags.preset = flags.preset or ("small" if is_suite else "paper")
     flags.root = flags.root or Path("runs", "grid", flags.preset)
     flags.settings = _settings(further)
     chains, (index, count) = GRIDS[flags.figure][1], _shard(flags.shard)
@@ -45,7 +47,8 @@ def main(argv: Argv = None) -> None:
         raise RunError(f"These failed, and the same command resumes them: {', '.join(failed)}")
     if count == 1:
         folders = {str(flags.root / job.folder) for chain in chains for job in chain}
-        report.main([f"--out={flags.root / f'report-{flags.figure}'}", "--", *folders])
+        out = f"--out={flags.root / f'report-{flags.figure}'}"
+        report.main([out, *["--published="] * is_suite, "--", *folders])
     else:
         print("Once every shard has ended, the same command without --shard draws the figure.")
 
@@ -98,7 +101,7 @@ def _finished(job: Job, arguments: list[str], folder: RunFolder) -> bool:
     if job.command == "analyze":
         return (folder.analysis / "result.json").exists()
     if job.command == "sac":
-        config, _ = sac.plan(arguments)
+        config, *_ = sac.plan(arguments)
     else:
         config, _ = plan_runs(parse_training(Parser("", None), arguments, job.command), job.command)
     folder.check_resumable(config)

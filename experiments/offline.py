@@ -15,6 +15,7 @@ from ifactor_jax.cli import (
 )
 from ifactor_jax.config import AnalysisConfig, Config, override, walk
 from ifactor_jax.errors import InputError
+from ifactor_jax.files import check_writable
 from ifactor_jax.storage import RunFolder
 
 
@@ -50,9 +51,12 @@ def main(argv: Argv = None) -> None:
 
     from ifactor_jax.analysis.run import export_latents, write_analysis
     from ifactor_jax.analysis.saved_run import with_data
+    from ifactor_jax.training.listeners import check_logger
     from ifactor_jax.training.offline import train_offline
     from ifactor_jax.training.offline_data import load_data
 
+    check_logger(config)
+    check_writable(folder.path)
     episodes = load_data(config, folder)
     keep_freed_memory()
     with folder.claim():

@@ -11,14 +11,14 @@ from ifactor_jax.storage import RunFolder
 
 
 def main(argv: Argv = None) -> None:
-    config, folder = plan(argv)
+    config, folder, task = plan(argv)
     from ifactor_jax.envs.sources import environment  # it imports JAX, which --help does not need
 
-    train_and_tell(environment(config), config, {config.seed: folder})
+    train_and_tell(environment(config, task=task), config, {config.seed: folder})
 
 
-def plan(argv: Argv) -> tuple[Config, RunFolder]:
-    """The settings that the flags describe, and SAC's own run folder."""
+def plan(argv: Argv) -> tuple[Config, RunFolder, str | None]:
+    """The settings, SAC's own run folder, and a frozen Gymnasium run's task if it was named."""
     parser = Parser("sac", __doc__)
     parser.add_argument("--logdir", metavar="RUN", help="the run whose model is frozen")
     parser.add_argument(
@@ -28,6 +28,8 @@ def plan(argv: Argv) -> tuple[Config, RunFolder]:
     )
     parser.add_settings("sac")
     flags = parser.parse(argv)
+    is_gym = flags.logdir and RunFolder(flags.logdir).required_config().suite == "gym"
+    task = vars(flags).pop("task", None) if is_gym else None
     if bool(flags.logdir) == ("task" in flags):
         raise InputError("Give --logdir=RUN for its blocks, or else --task=NAME for true states.")
     if "sac.blocks" in flags and not flags.logdir:
@@ -41,15 +43,17 @@ def plan(argv: Argv) -> tuple[Config, RunFolder]:
     stored = folder.stored_settings() or {}
     if (stored.get("suite"), stored.get("preset")) == ("sac", name):  # it keeps its own defaults
         config = preset(name, stored | settings)
-    return config, folder
+    return config, folder, task
 
 
 def _frozen_settings(flags: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     """The frozen run's preset, and the settings that describe it and its environment."""
     folder = RunFolder(flags.logdir)
     frozen = folder.required_config()
-    if frozen.suite not in ("dmc", "robodesk"):
-        raise InputError(f"SAC needs a run of experiments.dmc or robodesk, not of {frozen.suite}.")
+    if frozen.suite in ("offline", "sac") or folder.stored_spec().discrete:
+        raise InputError(
+            f"SAC needs a run with an environment and continuous actions: {folder.path}"
+        )
     if (result := folder.stored_result()) is None:
         raise InputError(f"{folder.path} has not finished training, so its model cannot be frozen.")
     blocks = given_settings(flags).get("sac.blocks", (1, 2) if frozen.agent == "ifactor" else (1,))

@@ -25,6 +25,7 @@ _COMMANDS = {
     "env_steps": ("benchmarks", "measure env steps per second"),
     "end_to_end": ("benchmarks", "measure real training, by phase"),
     "long_run": ("benchmarks", "measure memory and saving over a long run"),
+    "soak": ("benchmarks", "kill and resume a run many times, and compare its weights"),
     "streaming": ("benchmarks", "measure time and memory against a dataset's size"),
     "backends": ("benchmarks", "compare MJX's rewards and frames with dm_control's"),
     "compile": ("benchmarks", "count an update's kernels on a GPU that is not here"),

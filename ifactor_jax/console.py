@@ -1,7 +1,10 @@
 """Messages for the user, through the logger `ifactor_jax`, and progress bars."""
 
+import contextlib
 import logging
+import os
 import sys
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -9,11 +12,33 @@ logger = logging.getLogger("ifactor_jax")
 summary_logger = logger.getChild("summary")
 
 
+class Forgiving:
+    """A text stream whose failures are ignored. A pipe's reader may end, or its disk may fill."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            try:
+                self._stream.write(text)
+            except UnicodeEncodeError:  # a file's name need not be text in its encoding
+                self._stream.write(text.encode("ascii", "backslashreplace").decode())
+        return len(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 class _ConsoleHandler(logging.StreamHandler):
     """Sends a run's summary to the current stdout, and every other message to stderr."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.stream = sys.stdout if record.name == summary_logger.name else sys.stderr
+        self.stream = Forgiving(sys.stdout if record.name == summary_logger.name else sys.stderr)
         super().emit(record)
 
 
@@ -37,10 +62,11 @@ def progress_bar(total: int, initial: int, unit: str, shown: bool = True) -> tqd
     return tqdm(
         total=total,
         initial=initial,
+        file=Forgiving(sys.stderr),
         unit=unit,
         smoothing=0.05,
         dynamic_ncols=True,
-        mininterval=0.5 if sys.stderr.isatty() else 30,
+        mininterval=0.5 if os.isatty(2) else 30,
         maxinterval=60,
         disable=not shown,
     )

@@ -11,6 +11,10 @@ class InputError(ValueError):
     exit_status = 2
 
 
+class ContractError(InputError):
+    """A user's environment gave what its interface does not allow."""
+
+
 class RunError(RuntimeError):
     """A run that started and cannot go on."""
 
@@ -22,7 +26,7 @@ class EnvFailure(RunError):
 
 
 class Interrupted(Exception):
-    """Ctrl-C or SIGTERM stopped a run, which has been saved."""
+    """A signal stopped a run, which has been saved."""
 
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)

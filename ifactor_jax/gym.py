@@ -32,9 +32,9 @@ def _make(**given: Any) -> AsGym:
     config = _preset(preset, settings | {"eval.footage": "training"})
     if config.suite == "cartpole":  # for scoring, its carts would start further out
         env = Cartpole(config.cartpole, config.env.image_size, config.env.episode_steps, True)
-        return AsGym(AsHostEnv(env), render_mode)
+        return AsGym(AsHostEnv(env), config.env.repeat, render_mode)
     make_env: Any = environment(config, scoring=True)
-    return AsGym(make_env(), render_mode)
+    return AsGym(make_env(), config.env.repeat, render_mode)
 
 
 _make.metadata = AsGym.metadata  # type: ignore[attr-defined]  # Gymnasium reads the render modes here

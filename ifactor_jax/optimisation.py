@@ -1,5 +1,6 @@
 """Parameters with their optimiser state, and gradient descent on them."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class Adam(NamedTuple):
     learning_rate: float
     clip: float  # the limit on the gradient's global norm
     weight_decay: float = 0.0  # AdamW's, on kernels only
+    apart: str = ""  # a pattern: the parameters whose paths match it are clipped on their own
 
     def init(self, params: Params) -> Learner:
         """A learner that starts from `params`."""
@@ -61,7 +63,13 @@ class Adam(NamedTuple):
         return optax.chain(optax.stateless(self._clipped), adam)
 
     def _clipped(self, grads: Params, _: Params) -> Params:
-        return optax.tree.scale(self.clip / jnp.maximum(_norm(grads), self.clip), grads)
+        leaves = jax.tree.leaves_with_path(grads)
+        paths = (jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in leaves)
+        sides = [bool(self.apart and re.search(self.apart, path)) for path in paths]
+        pairs = [(side, x) for side, (_, x) in zip(sides, leaves, strict=True)]
+        norms = {one: _norm([x for side, x in pairs if side == one]) for one in set(sides)}
+        clipped = [x * (self.clip / jnp.maximum(norms[side], self.clip)) for side, x in pairs]
+        return jax.tree.unflatten(jax.tree.structure(grads), clipped)
 
 
 def gradient(loss: Loss, params: Params, *inputs: Any) -> tuple[tuple[jax.Array, Any], Params]:

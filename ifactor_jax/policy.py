@@ -14,8 +14,9 @@ from jax.flatten_util import ravel_pytree
 from .agents.actor_critic import PolicyParams
 from .agents.dreamer import Dreamer, agent_with_model
 from .config import EnvConfig
-from .envs.host.as_gym import Packed
+from .envs.host.as_gym import AsGym, Packed
 from .envs.host.from_gym import observed
+from .envs.host.spaces import spaces_of
 from .errors import InputError
 from .nets import Latent
 from .records import Array, EnvSpec, Transition
@@ -102,15 +103,22 @@ class Policy(flax.struct.PyTreeNode):
     def wrap(self, env: gymnasium.Env) -> gymnasium.Env:
         """`env` as the run saw it: with this policy's forms, and its action repeat and time limit.
 
-        The environments of `ifactor_jax.gym` have all that already, and need no wrapping.
+        One of `ifactor_jax.gym` has all that already, and is only checked.
         """
-        if self._wrapping is None:
+        if self._wrapping is None:  # it learned from a dataset, and takes that one's forms
             return env
-        gym, settings = self._wrapping
+        (gym, settings), learned = self._wrapping, self._spec
+        is_ours = isinstance(env.unwrapped, AsGym)
+        if not learned.parts and (env.observation_space, env.action_space) == spaces_of(learned):
+            if is_ours and (repeat := env.get_wrapper_attr("repeat")) != settings.repeat:
+                raise InputError(f"This environment's repeat is {repeat}, not {settings.repeat}.")
+            return env
         packed = Packed(observed(env, gym), settings)
-        if (spec := packed.inner.spec) != self._spec:
-            learned = self._spec.describe()
-            raise InputError(f"This environment has {spec.describe()}, and the run {learned}.")
+        spec = packed.inner.spec
+        fits = learned.fits(spec) if learned.parts else spaces_of(learned) == spaces_of(spec)
+        if not fits or (is_ours and not learned.parts):
+            seen = f"{env.observation_space} and {env.action_space}" if fits else spec.describe()
+            raise InputError(f"This environment has {seen}, and the run {learned.describe()}.")
         return packed
 
     @property
@@ -151,9 +159,7 @@ def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
     settings = EnvConfig(
         repeat=env.repeat, episode_steps=env.episode_steps, image_size=env.image_size
     )
-    wrapping = (
-        (dataclasses.replace(config.gym, kwargs=""), settings) if config.suite == "gym" else None
-    )
+    wrapping = (dataclasses.replace(config.gym, kwargs=""), settings) if config.is_online else None
     return Policy(jax.tree.map(jnp.asarray, params), agent, wrapping, forms)
 
 

@@ -59,6 +59,7 @@ class EnvSpec:
     can_terminate: bool = False
     discrete: bool = False  # actions are one-hot
     parts: tuple[str, ...] = ()  # what a Gymnasium environment's arrays and actions mean
+    action_keys: tuple[str, ...] = ()  # those of a Dict of actions, in the order of their numbers
 
     def __hash__(self) -> int:
         return hash((*sorted(self.observation.items()), self.action_size))
@@ -67,12 +68,19 @@ class EnvSpec:
     def from_json(cls, values: Mapping[str, Any]) -> "EnvSpec":
         """The spec that a run's config.json describes."""
         shapes = {k: ArraySpec(tuple(x[0]), x[1]) for k, x in values["observation"].items()}
-        return cls(**{**values, "observation": shapes, "parts": tuple(values["parts"])})
+        words = {name: tuple(values.get(name, ())) for name in ("parts", "action_keys")}
+        return cls(**{**values, "observation": shapes, **words})
+
+    def fits(self, other: "EnvSpec") -> bool:
+        """Whether weights that were stored with this spec mean the same in `other`."""
+        keys = self.action_keys or other.action_keys  # release 0.1.0 stored none
+        return dataclasses.replace(self, action_keys=keys) == other
 
     def describe(self) -> str:
         """The observations and actions in words, for a message."""
         seen = " and ".join(f"{k} {list(x.shape)}" for k, x in sorted(self.observation.items()))
         actions = f"{self.action_size} {'discrete' if self.discrete else 'continuous'} actions"
+        actions += f" for {', '.join(self.action_keys)}" * bool(self.action_keys)
         details = f" ({'; '.join(self.parts)})" if self.parts else ""
         return f"{seen}, {actions}" + ", endings" * self.can_terminate + details
 

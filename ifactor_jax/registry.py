@@ -14,6 +14,9 @@ AGENTS = {
     "dreamer": "ifactor_jax.agents.dreamer:make",
     "denoised_mdp": "ifactor_jax.agents.denoised_mdp:make",
     "tia": "ifactor_jax.agents.tia:make",
+    "curl": "ifactor_jax.agents.model_free.curl:make",
+    "dbc": "ifactor_jax.agents.model_free.dbc:make",
+    "pisac": "ifactor_jax.agents.model_free.pisac:make",
 }
 
 # The same, for a suite that always trains one agent and has no `--agent`.

@@ -1,9 +1,11 @@
 """Input that is easy to misread gives the right result, or is named."""
 
+import functools
 import json
 from pathlib import Path
 from unittest import mock
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -15,6 +17,7 @@ from ifactor_jax.envs.host.spaces import Observations
 from ifactor_jax.files import cache_folder
 from ifactor_jax.objectives import kl_loss
 from ifactor_jax.storage import RunFolder, write_config
+from ifactor_jax.training.api import _label
 from ifactor_jax.training.machine import _memory_limits
 
 LEVELS = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
@@ -58,6 +61,17 @@ def test_a_report_passes_over_other_tools_and_doubts_lambdas(tmp_path, capsys):
     (group,) = group_runs(find_runs([tmp_path]))
     assert len(group.runs) == 2
     assert "2 runs whose environments were lambdas" in capsys.readouterr().err
+
+
+def test_lambdas_share_a_label_only_if_their_code_and_values_are_the_same():
+    def closure(name):
+        return lambda: gymnasium.make(name)
+
+    alike = [closure("A-v0"), closure("A-v0"), closure("B-v0"), lambda: abs(1), lambda: abs(2)]
+    alike += [functools.partial(gymnasium.make, x) for x in ("A-v0", "B-v0")]
+    first, *others = map(_label, alike)
+    assert first == others[0]
+    assert len(set(others)) == 6
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,11 @@ class ActorCritic:
     ) -> tuple[ActorCriticState, Metrics]:
         """One step of the value on `loss(params, *inputs)`, which its target network follows."""
         value, _, metrics = self.value_optimizer.minimise(loss, state.value, *inputs)
+        return self.with_value(state, value), metrics
+
+    def with_value(self, state: ActorCriticState, value: Learner) -> ActorCriticState:
+        """`state` with that value, and with its target network moved towards it."""
         target = state.slow_value
         if target is not None:
             target = optax.incremental_update(value.params, target, self.config.slow_value)
-        return state.replace(value=value, slow_value=target), metrics
+        return state.replace(value=value, slow_value=target)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ..config import Config
+from ..errors import InputError
 from ..nets.mlp import TwinHeads
 from ..optimisation import Adam
 from ..records import Batch, EnvSpec, Metrics, Params, Transition
@@ -41,10 +42,13 @@ class SAC(Agent):
     nets: ActorCritic
     temperature_optimizer: Adam
     observation_size: int
+    temperature: float = 1.0  # at the start
+    entropy: float = 1.0  # the policy's is steered to minus this, for each coordinate of an action
 
     def init(self, key: jax.Array) -> ActorCriticState:
+        start = jnp.log(jnp.float32(self.temperature))
         no_model = self.temperature_optimizer.init(None)
-        temperature = self.temperature_optimizer.init({"log_temperature": jnp.zeros(())})
+        temperature = self.temperature_optimizer.init({"log_temperature": start})
         sizes = (self.observation_size, self.observation_size + self.nets.actor.action_size)
         return self.nets.init(jax.random.split(key, 3)[1:], no_model, temperature, *sizes)
 
@@ -55,13 +59,20 @@ class SAC(Agent):
         transitions = Transitions.of(batch)
         q_key, actor_key = jax.random.split(key)
         state, metrics = self.nets.update_value(self.q_loss, state, state, transitions, q_key)
+        state, policy_metrics = self.update_policy(state, transitions, actor_key)
+        return state, metrics | policy_metrics
+
+    def update_policy(
+        self, state: ActorCriticState, transitions: Transitions, key: jax.Array
+    ) -> tuple[ActorCriticState, Metrics]:
+        """One step each for the actor and the temperature."""
         actor, policy, actor_metrics = self.nets.actor_optimizer.minimise(
-            self.actor_loss, state.actor, state, transitions, actor_key
+            self.actor_loss, state.actor, state, transitions, key
         )
         temperature, own, temperature_metrics = self.temperature_optimizer.minimise(
             self.temperature_loss, state.side, policy["policy/entropy"]
         )
-        metrics |= policy | actor_metrics | own | temperature_metrics
+        metrics = policy | actor_metrics | own | temperature_metrics
         return state.replace(actor=actor, side=temperature), metrics
 
     def q_loss(
@@ -84,9 +95,9 @@ class SAC(Agent):
         return -soft_value.mean(), metrics
 
     def temperature_loss(self, params: Params, entropy: jax.Array) -> tuple[jax.Array, Metrics]:
-        """Steers the policy's entropy [] to minus the action's size: equation 13."""
+        """Steers the policy's entropy [] to its target: equation 13."""
         log_temperature = params["log_temperature"]
-        loss = log_temperature * (entropy + self.nets.actor.action_size)
+        loss = log_temperature * (entropy + self.entropy * self.nets.actor.action_size)
         return loss, {"policy/temperature": jnp.exp(log_temperature)}
 
     def policy_params(self, state: ActorCriticState) -> Params:
@@ -115,7 +126,13 @@ class SAC(Agent):
 
 
 def make(config: Config, env: EnvSpec, compute: Compute) -> SAC:
+    """On the environment's vector."""
+    return on_features(config, env, compute, *env.observation["vector"].shape)
+
+
+def on_features(config: Config, env: EnvSpec, compute: Compute, size: int) -> SAC:
     """The temperature has the Q functions' learning rate."""
+    if not config.policy.slow_value or config.policy.distribution != "tanh_normal":
+        raise InputError("SAC needs a policy.slow_value above 0, and the tanh_normal distribution.")
     nets = ActorCritic.of(config, env, compute.dtype, value=TwinHeads)
-    (size,) = env.observation["vector"].shape
     return SAC(nets, nets.value_optimizer._replace(name="side"), size)

@@ -34,6 +34,7 @@ from .base import Compute
 from .dreamer import Dreamer, model_spec
 
 _DISTRACTOR = 1  # the index of its block
+_DISTRACTOR_PARAMETERS = rf"^solo/|/back/|^rssm/.*_{_DISTRACTOR}_(kernel|bias)$"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,4 +93,7 @@ def make(config: Config, env: EnvSpec, compute: Compute) -> Dreamer:
         regularisers=(SoloReconstruction(image_decoder(spec), tia.solo_weight),),
         auxiliary=RewardAdversary(Heads(spec).net, tia.adversary_weight, tia.adversary_steps),
     )
-    return Dreamer.around(world, config)
+    agent = Dreamer.around(world, config)
+    # Under one clip, the adversary's large gradient would scale the task model's down.
+    optimizer = agent.world_optimizer._replace(apart=_DISTRACTOR_PARAMETERS)
+    return dataclasses.replace(agent, world_optimizer=optimizer)

@@ -6,7 +6,7 @@ import numpy as np
 from tabulate import tabulate
 
 from ..config import AnalysisConfig
-from ..files import write_json, writing
+from ..files import check_writable, write_json, writing
 from ..storage import RunFolder
 from ..storage.latent_files import latent_arrays, write_latents
 from ..training.offline_data import OfflineData
@@ -17,6 +17,7 @@ from .saved_run import SavedRun
 
 def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -> None:
     """Writes the page and the numbers into `analysis/`, and prints a summary."""
+    check_writable(folder.analysis)
     print("Analysing the newest checkpoint", flush=True)
     findings = analyze(
         run.model,

@@ -11,10 +11,10 @@ from ..agents import make_agent
 from ..animations import encode_gif
 from ..config import Config
 from ..envs.sources import Environment
-from ..files import write_json
+from ..files import check_writable, write_json, writing
 from ..records import tile_cameras
 from ..storage import RunFolder, checkpoints
-from ..training import placement
+from ..training.compilation_cache import enable_compilation_cache
 from ..training.evaluation import evaluate, evaluation_envs
 
 
@@ -22,7 +22,8 @@ def evaluate_run(
     source: Environment, config: Config, folder: RunFolder, out: Path, number: int | None = None
 ) -> dict[str, Any]:
     """Plays that checkpoint or the newest, and writes returns and images to `out`."""
-    placement.enable_compilation_cache()
+    check_writable(out)
+    enable_compilation_cache()
     with evaluation_envs(source, config) as envs:
         folder.check_spec(envs.spec)
         agent = make_agent(config, envs.spec)
@@ -39,11 +40,12 @@ def evaluate_run(
         result["eval_success"] = played.success_rate
     if config.task == "robodesk" or config.env.distractor != "none":
         result["footage"] = config.eval.footage
-    out.mkdir(exist_ok=True)
-    write_json(out / "result.json", result)
-    if "image" in (episode := played.first_episode).observation:
-        frames = tile_cameras(episode.observation["image"][:, 0])
-        (out / "video.gif").write_bytes(encode_gif(frames))
-        for name, image in jax.device_get(agent.report(params, episode)).items():
-            Image.fromarray(image).save(out / f"{name}.png")
+    with writing(out):
+        out.mkdir(exist_ok=True)
+        write_json(out / "result.json", result)
+        if "image" in (episode := played.first_episode).observation:
+            frames = tile_cameras(episode.observation["image"][:, 0])
+            (out / "video.gif").write_bytes(encode_gif(frames))
+            for name, image in jax.device_get(agent.report(params, episode)).items():
+                Image.fromarray(image).save(out / f"{name}.png")
     return result

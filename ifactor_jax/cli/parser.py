@@ -1,11 +1,12 @@
 """What the commands share: a flag for every setting, and errors as exit statuses."""
 
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ..config import PRESET_NAMES, Config, Setting, parse_all, preset, show, walk
-from ..console import logger
+from ..console import Forgiving, logger
 from ..errors import InputError, Interrupted, RunError, suggest
 
 Argv = Sequence[str] | None  # a command's flags; None for those of this process
@@ -74,8 +75,15 @@ def given_settings(flags: argparse.Namespace, schema: Any = None) -> dict[str, A
 
 def run_command(main: Callable[[Argv], None], argv: Argv = None) -> None:
     """Runs a command. A failure that the user can act on ends it with a message and a status."""
+    # They stay in place, since Python would end with status 120 if its last flush failed.
+    streams: list[Any] = [
+        x if isinstance(x, Forgiving) else Forgiving(x) for x in (sys.stdout, sys.stderr)
+    ]
+    sys.stdout, sys.stderr = streams
     try:
         main(argv)
+    except MemoryError as error:
+        _exit(f"error: The machine is out of memory. {error}", 2)
     except (InputError, RunError) as error:
         _exit(f"error: {error}", error.exit_status)
     except Interrupted as signal:

@@ -1,5 +1,6 @@
-"""A report's figures: learning curves, MI curves and performance profiles."""
+"""A report's figures: learning curves, MI curves, performance profiles and returns by task."""
 
+import itertools
 import math
 import textwrap
 from collections.abc import Sequence
@@ -49,6 +50,27 @@ def profiles(aggregates: Sequence[Aggregate]) -> Figure | None:
     axis.set(xlabel="final return", ylabel="share of runs above it", ylim=(-0.02, 1.02))
     axis.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, fontsize=8, loc="outside lower center")
+    return figure
+
+
+def tasks(aggregates: Sequence[Aggregate]) -> Figure | None:
+    """Each task's mean final return, with a marker for each agent."""
+    if not aggregates:
+        return None
+    first = aggregates[0].returns
+    names = {task for one in aggregates for task in one.returns}
+    order = sorted(names, key=lambda task: (np.mean(first.get(task, -1)), task))
+    figure = Figure(figsize=(7, 1.6 + 0.25 * len(order)), dpi=100, layout="constrained")
+    axis = figure.subplots()
+    for one, marker in zip(aggregates, itertools.cycle("o" + _MARKERS)):
+        means, rows = list(map(np.mean, one.returns.values())), list(map(order.index, one.returns))
+        label = _plain(f"{one.label}: mean {one.mean():.0f} at {one.env_steps:,} steps")
+        axis.plot(means, rows, marker, alpha=0.8, label=label, clip_on=False)
+    axis.set_yticks(range(len(order)), order)
+    axis.set(xlabel="final return", xlim=(0, _MAX_RETURN), ylim=(-0.6, len(order) - 0.4))
+    axis.grid(axis="y", alpha=0.3)
+    axis.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, fontsize=8, loc="outside lower center", ncols=2)
     return figure
 
 

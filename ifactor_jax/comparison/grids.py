@@ -1,4 +1,4 @@
-"""The runs behind each figure of the paper. Figures that need the same run share its folder."""
+"""The runs behind the paper's figures, and the whole suite. Grids share their runs' folders."""
 
 import itertools
 from collections.abc import Mapping
@@ -7,8 +7,15 @@ from typing import NamedTuple
 
 from ..config import PAPER_DISTRACTORS
 
-_AGENTS = ("ifactor", "dreamer", "denoised_mdp", "tia")
+_AGENTS = ("ifactor", "dreamer", "denoised_mdp", "tia", "curl", "dbc", "pisac")
 _TASKS = ("cheetah_run", "walker_walk", "reacher_easy")
+_SUITE = (
+    *("acrobot_swingup", "ball_in_cup_catch", "cartpole_balance", "cartpole_balance_sparse"),
+    *("cartpole_swingup", "cartpole_swingup_sparse", "cheetah_run", "finger_spin"),
+    *("finger_turn_easy", "finger_turn_hard", "hopper_hop", "hopper_stand", "pendulum_swingup"),
+    *("quadruped_run", "quadruped_walk", "reacher_easy", "reacher_hard", "walker_run"),
+    *("walker_stand", "walker_walk"),
+)
 _SUBSETS = ("1", "2", "1,2", "1,2,3", "1,2,3,4")
 
 
@@ -62,16 +69,16 @@ def _probes() -> list[Chain]:
     return [[job, Job("analyze", job.folder, ())] for job in jobs]
 
 
-_VIDEO_SEEDS = {"ifactor": 3, "dreamer": 3, "denoised_mdp": 1, "tia": 1}
+_VIDEO_SEEDS = dict.fromkeys(_AGENTS, 1) | {"ifactor": 3, "dreamer": 3}
 
 # For each figure, its description and its chains.
 GRIDS: Mapping[str, tuple[str, list[Chain]]] = {
     "dmc": (
-        "3 tasks x 4 variants x 4 agents x 3 seeds",
+        "3 tasks x 4 variants x 7 agents x 3 seeds",
         [[_dmc(*x)] for x in itertools.product(_TASKS, PAPER_DISTRACTORS, _AGENTS, range(3))],
     ),
     "robodesk": (
-        "4 agents x 5 seeds",
+        "7 agents x 5 seeds",
         [[_robodesk(*x)] for x in itertools.product(_AGENTS, range(5))],
     ),
     "ablation": (
@@ -81,7 +88,11 @@ GRIDS: Mapping[str, tuple[str, list[Chain]]] = {
     "sac": ("SAC on 5 sets of blocks x 5 seeds, on RoboDesk", list(map(_sac, range(5)))),
     "probes": ("traversals and probe decoders, on the cartpole, RoboDesk and 3 tasks", _probes()),
     "video": (
-        "the 4 agents on cheetah_run with video",
+        "the 7 agents on cheetah_run with video",
         [[_dmc("cheetah_run", "video", x, i)] for x in _AGENTS for i in range(_VIDEO_SEEDS[x])],
+    ),
+    "suite": (
+        "the 20 standard tasks of the Control Suite, one seed each",
+        [[_dmc(task, "none", "ifactor", 0)] for task in _SUITE],
     ),
 }

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.stats
 
-from ..config import Config, differences, preset, show, walk
+from ..config import Config, departures, override, show
 from ..console import logger, warn
 from ..errors import InputError
 from ..storage import RunFolder, read_table, study_of
 from ..training.configure import FUNCTION
 
 _POINTS = 200
-_NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks")
+_NAMELESS = (f"{FUNCTION}lambda", f"{FUNCTION}env")  # release 0.1.0 gave all such runs these labels
+_NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks", "gym.seed_bits")
 # These count, though they may change on a resume.
 _ALSO_COMPARED = ("steps", "train.replay_steps", "env.videos", "eval.footage")
 
@@ -77,8 +78,7 @@ def find_runs(paths: Iterable[Path]) -> list[LoggedRun]:
             continue
         config = None if study_of(read_table(folder.config)) else folder.required_config()
         if config and config.is_online and not config.env.in_process:
-            scores = map((folder.stored_result() or {}).get, ("eval_return", "eval_success"))
-            runs.append(LoggedRun(folder.path, config, folder.logged(), *scores))
+            runs.append(_logged_run(folder, config))
         else:
             logger.info(f"Leaving out {folder.path}, which has no evaluations.")
     if not runs:
@@ -102,7 +102,7 @@ def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
             by_label.setdefault(" ".join([run.config.method, *own]), []).append(run)
         groups += [Group(scene, label, members) for label, members in sorted(by_label.items())]
     for group in groups:
-        if group.scene == f"{FUNCTION}lambda" and len(group.runs) > 1:
+        if group.scene in _NAMELESS and len(group.runs) > 1:
             warn(
                 f"{len(group.runs)} runs whose environments were lambdas count as one task. If "
                 'they differ, report them apart, and give train a "task" as their label.'
@@ -117,6 +117,15 @@ def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
     return groups
 
 
+def _logged_run(folder: RunFolder, config: Config) -> LoggedRun:
+    """Its `steps` are those that it took, if its budget was lowered after it had passed that."""
+    result = folder.stored_result() or {}
+    if (taken := result.get("env_steps", 0)) >= config.steps + config.envs * config.env.repeat:
+        config = override(config, {"steps": taken})
+    scores = map(result.get, ("eval_return", "eval_success"))
+    return LoggedRun(folder.path, config, folder.logged(), *scores)
+
+
 def _is_ours(folder: RunFolder) -> bool:
     """A damaged run of ours counts, so that it is named and not left out of a mean."""
     text = folder.config.read_bytes()
@@ -125,11 +134,8 @@ def _is_ours(folder: RunFolder) -> bool:
 
 def _departures(config: Config) -> list[tuple[str, Any]]:
     """The preset, and the settings that shape learning and are not that preset's."""
-    values = {item.name: item.value for item in walk(config)}
-    choosing = ("suite", "task", "agent", "model.factorization", "env.distractor")
-    usual = preset(config.preset, {name: values[name] for name in choosing})
     return [("preset", config.preset)] + [
         (own.name, own.value)
-        for _, own in differences(usual, config)
+        for own in departures(config)
         if own.name not in _NOT_COMPARED and (own.name in _ALSO_COMPARED or not own.rule.may_change)
     ]

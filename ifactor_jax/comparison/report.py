@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..files import check_writable
 from . import figures, text
 from .aggregates import Aggregate, aggregate
 from .groups import Group
@@ -15,6 +16,7 @@ _KEY = ("task", "agent", "seed")
 
 def write_report(groups: Sequence[Group], folder: Path, published: Published | None = None) -> str:
     """Returns the tables, which are also returns.md and aggregates.md."""
+    check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     aggregates = aggregate(groups, published or {})
     judged = any(run.success is not None for group in groups for run in group.runs)
@@ -32,6 +34,7 @@ def write_report(groups: Sequence[Group], folder: Path, published: Published | N
         "curves": figures.returns(groups, published or {}),
         "mi": figures.information(groups),
         "profiles": figures.profiles(aggregates),
+        "tasks": figures.tasks(aggregates),
     }
     for name, figure in drawn.items():
         for suffix in (".png", ".pdf"):
@@ -53,10 +56,11 @@ def _write_points(groups: Sequence[Group], folder: Path) -> None:
 
 def _returns_row(group: Group) -> dict[str, str]:
     finals, interval = group.finals(), group.interval()
+    reached = max((x["env_steps"] for run in group.runs for x in run.rows[-1:]), default=0)
     return {
         "Task": group.scene,
         "Agent": group.label,
-        "Env steps": f"{group.runs[0].config.steps:,}",
+        "Env steps": f"{group.runs[0].config.steps if finals else int(reached):,}",
         "Mean return": f"{np.mean(finals):.1f}" if finals else "",
         "95% interval": "{:.1f} to {:.1f}".format(*interval) if interval else "",
         "By seed": ", ".join(

@@ -3,7 +3,7 @@
 from .environments import PAPER_DISTRACTORS, CartpoleConfig, EnvConfig, GymConfig
 from .fields import Setting, differences, flatten, override, parse_all, show, split_list, walk
 from .learning import MIConfig, ModelConfig, NetConfig, PolicyConfig
-from .presets import implied, preset
+from .presets import departures, implied, preset
 from .schema import PRESET_NAMES, Config
 from .studies import (
     GROUP_METHODS,

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from .fields import setting
+from .fields import MAX_SIZE, setting
 
 PAPER_DISTRACTORS = ("none", "video", "video_sensor", "video_jitter")
 VIDEO_DISTRACTORS = (*PAPER_DISTRACTORS[1:], "video_rgb")  # these replace a scene's blue pixels
@@ -15,6 +15,7 @@ class EnvConfig:
         4,
         "action repeat: env steps per agent step",
         ge=1,
+        le=MAX_SIZE,
         unless="cartpole offline",
         architecture=True,
     )
@@ -104,6 +105,9 @@ class GymConfig:
     )
     on_device: bool = setting(
         False, "the task names a DeviceEnv, which steps inside the scan of updates", short=True
+    )
+    seed_bits: int = setting(
+        31, "bits of the seeds that reset gets; 31 fit a simulator's int in C", ge=8, le=32
     )
 
 

@@ -8,13 +8,21 @@ import math
 import operator
 import os
 import re
+import reprlib
 import typing
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from ..errors import InputError, suggest
+from ..nesting import check_depth
 
 T = TypeVar("T")
+
+MAX_SIZE = 2**20  # of a layer, a batch or any other axis of an array
+_MAX_ENTRIES = 256  # of a list
+_MAX_TABLE = 2**20  # characters of keyword arguments
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = 80
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +91,8 @@ def flatten(config: Any, values: Mapping[str, Any], prefix: str = "") -> dict[st
     """Nested tables as one table with dotted names, down to the settings of `config`."""
     known, flat = {item.name for item in walk(config)}, dict[str, Any]()
     for key, value in values.items():
-        nested = (name := f"{prefix}{key}") not in known and isinstance(value, Mapping)
+        name = f"{prefix}{key}"
+        nested = isinstance(value, Mapping) and any(x.startswith(f"{name}.") for x in known)
         flat |= flatten(config, value, f"{name}.") if nested else {name: value}
     return flat
 
@@ -114,6 +123,10 @@ def parse(item: Setting, value: Any) -> Any:
     count = item.rule.entries
     if not isinstance(entries, list | tuple) or not entries or count not in (None, len(entries)):
         raise InputError(f"{item.name} needs a list of {count or 'one or more'} numbers: {value!r}")
+    if len(entries) > _MAX_ENTRIES:
+        raise InputError(
+            f"{item.name} has {len(entries):,} entries, and the limit is {_MAX_ENTRIES}."
+        )
     return tuple(_parse_one(item, typing.get_args(item.kind)[0], entry) for entry in entries)
 
 
@@ -133,6 +146,8 @@ def show(value: Any) -> str:
 
 def _parse_table(name: str, value: Any) -> str:
     """From a mapping, JSON, or `a=1,b=text`. Equal tables give equal text."""
+    if isinstance(value, str) and len(value) > _MAX_TABLE:
+        raise InputError(f"{name} is over {_MAX_TABLE:,} characters long. Pass a file's name.")
     try:
         table = value
         if isinstance(value, str) and value.lstrip().startswith("{"):
@@ -141,7 +156,10 @@ def _parse_table(name: str, value: Any) -> str:
             entries = re.split(r"(?:,\s*|\s+)(?=\w+\s*=)", value.strip().removesuffix(","))
             pairs = [x.split("=", 1) for x in entries if x.strip()]
             table = {key.strip(): _literal(text) for key, text in pairs}
+        check_depth(table)
         return json.dumps({**table}, sort_keys=True) if table else ""
+    except (RecursionError, MemoryError):
+        raise InputError(f"{name} is nested too deeply.") from None
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a=1,b=text or a JSON object, not {value!r}.") from None
 
@@ -160,7 +178,7 @@ def _parse_one(item: Setting, kind: type, value: Any) -> Any:
     rule = item.rule
 
     def refuse(need: str) -> InputError:
-        return InputError(f"{item.name} must be {need}, not {value!r}.")
+        return InputError(f"{item.name} must be {need}, not {_BRIEF.repr(value)}.")
 
     if kind is str:
         if not isinstance(value, str) or (rule.choices and value not in rule.choices):
@@ -184,7 +202,7 @@ def _parse_one(item: Setting, kind: type, value: Any) -> Any:
     ):
         if limit is not None and not holds(number, limit):
             raise refuse(f"{words} {limit}")
-    return kind(number)
+    return value if type(value) is kind else kind(number)
 
 
 def _replace(config: Any, values: Mapping[str, Any], prefix: str) -> Any:

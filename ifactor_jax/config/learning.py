@@ -3,7 +3,7 @@
 import dataclasses
 
 from ..registry import OBSERVATION_MODELS
-from .fields import setting
+from .fields import MAX_SIZE, setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +24,18 @@ class NetConfig:
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
     h_sizes: tuple[int, ...] = setting(
-        (128, 32, 32, 32), "size of each block's deterministic state h", ge=1, architecture=True
+        (128, 32, 32, 32),
+        "size of each block's deterministic state h",
+        ge=1,
+        le=MAX_SIZE,
+        architecture=True,
     )
     z_sizes: tuple[int, ...] = setting(
-        (24, 8, 4, 4), "size of each block's stochastic state z", ge=1, architecture=True
+        (24, 8, 4, 4),
+        "size of each block's stochastic state z",
+        ge=1,
+        le=MAX_SIZE,
+        architecture=True,
     )
     graph: str = setting(
         "separate",
@@ -45,10 +53,14 @@ class ModelConfig:
         architecture=True,
     )
     channels: tuple[int, ...] = setting(
-        (24,), "channels of each encoder layer", ge=1, architecture=True
+        (24,), "channels of each encoder layer", ge=1, le=MAX_SIZE, architecture=True
     )
     patches: tuple[int, ...] = setting(
-        (8,), "patch side of each layer, for model.images=patch", ge=1, architecture=True
+        (8,),
+        "patch side of each layer, for model.images=patch",
+        ge=1,
+        le=MAX_SIZE,
+        architecture=True,
     )
     decoder: str = setting(
         "joint",
@@ -87,6 +99,7 @@ class ModelConfig:
         1,
         "with model.foreground, model the background at every nth row and column",
         ge=1,
+        le=MAX_SIZE,
         architecture=True,
     )
     centre_images: bool = setting(
@@ -99,10 +112,18 @@ class ModelConfig:
         architecture=True,
     )
     embedding: int = setting(
-        192, "width of the encoder's output and decoder's input", ge=1, architecture=True
+        192,
+        "width of the encoder's output and decoder's input",
+        ge=1,
+        le=MAX_SIZE,
+        architecture=True,
     )
     head: tuple[int, ...] = setting(
-        (128,), "hidden widths of the reward and continue heads", ge=1, architecture=True
+        (128,),
+        "hidden widths of the reward and continue heads",
+        ge=1,
+        le=MAX_SIZE,
+        architecture=True,
     )
     betas: tuple[float, ...] = setting((1.0, 1.0, 2.0, 2.0), "KL weight of each block", ge=0)
     free_nats: float = setting(1.0, "floor on the summed KL of blocks 1 and 2, in nats", ge=0)
@@ -118,7 +139,7 @@ class ModelConfig:
         1.0, "factor on the decoder's gradient into blocks 1 and 2", ge=0
     )
     late_blocks: tuple[int, ...] = setting(
-        (0, 0), "updates before the decoder reads blocks 3 and 4", ge=0, entries=2
+        (0, 0), "updates before the decoder reads blocks 3 and 4", ge=0, le=10**9, entries=2
     )
     open_loop: int = setting(
         0, "steps over which rewards are also predicted from the actions alone", ge=0
@@ -150,9 +171,9 @@ class MIConfig:
         choices=("conditional", "joint"),
         architecture=True,
     )
-    ramp: int = setting(1000, "updates over which the MI weights rise from 0", ge=0)
+    ramp: int = setting(1000, "updates over which the MI weights rise from 0", ge=0, le=10**9)
     hidden: tuple[int, ...] = setting(
-        (32, 32, 32), "hidden widths of each MI critic", ge=1, architecture=True
+        (32, 32, 32), "hidden widths of each MI critic", ge=1, le=MAX_SIZE, architecture=True
     )
     discount: float = setting(
         0.95, "discount of the return in I1 and I2, per agent step", ge=0, le=0.999
@@ -168,16 +189,42 @@ class TIAConfig:
         1.5, "weight of the distractor model's loss on the whole image", ge=0
     )
     adversary_weight: float = setting(300.0, "weight of the adversarial reward loss", ge=0)
-    adversary_steps: int = setting(20, "gradient steps of the adversary on each batch", ge=1)
+    adversary_steps: int = setting(
+        20, "gradient steps of the adversary on each batch", ge=1, le=MAX_SIZE
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFreeConfig:
+    stack: int = setting(3, "frames that the encoder sees at once", ge=1, le=64, architecture=True)
+    shift: int = setting(4, "pixels by which a stack is moved at random in training", ge=0, le=64)
+    channels: tuple[int, ...] = setting(
+        (16, 32, 32), "channels of each convolution", ge=1, le=MAX_SIZE, architecture=True
+    )
+    kernels: tuple[int, ...] = setting((4, 4, 3), "side of each kernel", ge=1, architecture=True)
+    strides: tuple[int, ...] = setting((4, 2, 1), "stride of each", ge=1, le=64, architecture=True)
+    features: int = setting(50, "the encoder's outputs", ge=2, le=MAX_SIZE, architecture=True)
+    hidden: int = setting(
+        128,
+        "width of the networks in DBC's and PI-SAC's losses",
+        ge=1,
+        le=MAX_SIZE,
+        architecture=True,
+    )
+    slow_encoder: float = setting(0.05, "update rate of the target encoder", gt=0, le=1)
+    pretrain: int = setting(0, "updates in which only the agent's own loss trains", ge=0, le=10**9)
+    temperature: float = setting(0.1, "SAC's temperature at the start", gt=0)
+    temperature_learning_rate: float = setting(1e-3, "learning rate of that temperature", gt=0)
+    entropy: float = setting(1.0, "minus the target entropy, for each coordinate of an action")
 
 
 @dataclasses.dataclass(frozen=True)
 class PolicyConfig:
     actor: tuple[int, ...] = setting(
-        (128, 128), "hidden widths of the actor", ge=1, architecture=True
+        (128, 128), "hidden widths of the actor", ge=1, le=MAX_SIZE, architecture=True
     )
     value: tuple[int, ...] = setting(
-        (128, 128), "hidden widths of the value network", ge=1, architecture=True
+        (128, 128), "hidden widths of the value network", ge=1, le=MAX_SIZE, architecture=True
     )
     distribution: str = setting(
         "clipped_normal",
@@ -189,7 +236,9 @@ class PolicyConfig:
     min_std: float = setting(
         0.1, "floor of the actor's standard deviation", gt=0, lt=1, unless="cartpole"
     )
-    horizon: int = setting(10, "imagination horizon, in agent steps", ge=2, unless="sac")
+    horizon: int = setting(
+        10, "imagination horizon, in agent steps", ge=2, le=MAX_SIZE, unless="sac"
+    )
     starts: int = setting(
         96, "states of a batch that imagination starts from; 0 for all", ge=0, unless="sac"
     )

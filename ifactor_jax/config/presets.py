@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from . import baselines, suites
-from .fields import override, parse_all
+from . import baselines, model_free, suites
+from .fields import Setting, differences, override, parse_all, walk
 from .learning import ModelConfig
 from .schema import Config
 
@@ -143,4 +143,13 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
         values |= baselines.published(
             agent, model, blocks, suite == "robodesk", distractor != "none"
         )
+    values |= {**model_free.changes(agent, name), **implied(given)}
     return override(Config(), {**values, **given, "preset": name})
+
+
+def departures(config: Config) -> list[Setting]:
+    """The settings that are not those of the config's own preset."""
+    values = {item.name: item.value for item in walk(config)}
+    choosing = ("suite", "task", "agent", "model.factorization", "env.distractor")
+    usual = preset(config.preset, {name: values[name] for name in choosing})
+    return [own for _, own in differences(usual, config)]

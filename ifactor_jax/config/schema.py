@@ -10,7 +10,7 @@ import re
 
 from ..errors import InputError
 from ..registry import AGENTS, ENVIRONMENTS, LOGGERS
-from . import baselines
+from . import baselines, model_free
 from .environments import (
     DCS_DISTRACTORS,
     VIDEO_DISTRACTORS,
@@ -20,8 +20,8 @@ from .environments import (
     OfflineConfig,
     SACConfig,
 )
-from .fields import check, setting, show, walk
-from .learning import MIConfig, ModelConfig, NetConfig, PolicyConfig, TIAConfig
+from .fields import MAX_SIZE, check, setting, show, walk
+from .learning import MIConfig, ModelConfig, ModelFreeConfig, NetConfig, PolicyConfig, TIAConfig
 
 PRESET_NAMES = ("small", "large", "paper", "debug")
 MAX_SEED = 2**32 - 1
@@ -29,8 +29,8 @@ MAX_SEED = 2**32 - 1
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
-    batch: int = setting(16, "sequences per batch", ge=1)
-    length: int = setting(16, "agent steps per sequence", ge=2, unless="sac")
+    batch: int = setting(16, "sequences per batch", ge=1, le=MAX_SIZE)
+    length: int = setting(16, "agent steps per sequence", ge=2, le=MAX_SIZE, unless="sac")
     prefill: int = setting(
         2000, "env steps of random actions before the first update", ge=0, unless="offline"
     )
@@ -54,15 +54,16 @@ class TrainConfig:
         "", "a run whose weights this one starts from", short=True, path=True, unless="sac offline"
     )
     round_steps: int = setting(
-        200, "env steps per round of collecting and learning", ge=1, unless="offline"
+        200, "env steps per round of collecting and learning", ge=1, le=10**9, unless="offline"
     )
     round_updates: int = setting(
-        20, "updates after the prefill and after each round", ge=1, unless="offline"
+        20, "updates after the prefill and after each round", ge=1, le=MAX_SIZE, unless="offline"
     )
     scan_length: int = setting(
         0,
         "limit on the updates per compiled call; 0 for a few seconds' worth",
         ge=0,
+        le=MAX_SIZE,
         may_change=True,
     )
     clip: float = setting(100.0, "limit on each optimiser's gradient norm", gt=0)
@@ -142,7 +143,7 @@ class OutputConfig:
 @dataclasses.dataclass(frozen=True)
 class EvalConfig:
     every: int = setting(10_000, "env steps between evaluations", ge=1, may_change=True)
-    episodes: int = setting(10, "episodes per evaluation", ge=1, may_change=True)
+    episodes: int = setting(10, "episodes per evaluation", ge=1, le=MAX_SIZE, may_change=True)
     seed: int = setting(1841, "seed of the evaluation episodes", ge=0, le=MAX_SEED, may_change=True)
     max_steps: int = setting(
         10_000,
@@ -196,6 +197,9 @@ class Config:
     model: ModelConfig = setting(ModelConfig(), "the world model", unless="sac")
     mi: MIConfig = setting(MIConfig(), "IFactor's MI terms", unless="sac")
     tia: TIAConfig = setting(TIAConfig(), "TIA's losses", unless="sac")
+    model_free: ModelFreeConfig = setting(
+        ModelFreeConfig(), "CURL, DBC and PI-SAC", only="dmc robodesk gym"
+    )
     policy: PolicyConfig = setting(PolicyConfig(), "actor and value")
     train: TrainConfig = setting(TrainConfig(), "the training loop")
     eval: EvalConfig = setting(EvalConfig(), "evaluation", unless="offline")
@@ -216,10 +220,8 @@ class Config:
                 f"{self.train.length}."
             )
         self._check_environment()
-        if self.suite != "sac":
+        if self.suite != "sac" and self.agent not in model_free.AGENTS:
             self._check_images()
-        elif not self.policy.slow_value:
-            raise InputError("SAC needs a policy.slow_value above 0, for its target networks.")
         needed = self.envs * self.env.repeat * self.train.length
         for name, steps in (("steps", self.steps), ("train.replay_steps", self.train.replay_steps)):
             if steps < needed:
@@ -291,7 +293,7 @@ class Config:
             raise InputError("--videos needs a --distractor that plays them, such as video.")
         if self.suite == "cartpole" and env.repeat != 1:
             raise InputError(f"The cartpole's env.repeat must be 1, not {env.repeat}.")
-        if not env.episode_steps and self.suite != "gym":
+        if not env.episode_steps and self.suite != "gym" and not self.sac.run:
             raise InputError("env.episode_steps must be at least 1, except for a Gymnasium task.")
         if env.in_process and self.envs != 1:
             raise InputError(f"env.in_process has one environment, so envs cannot be {self.envs}.")

@@ -4,7 +4,7 @@ import dataclasses
 from typing import ClassVar
 
 from ..errors import InputError
-from .fields import check, setting
+from .fields import MAX_SIZE, check, setting
 from .schema import MAX_SEED, Config
 
 MAX_COORDINATES = 16
@@ -16,9 +16,10 @@ class AnalysisConfig:
         0,
         "fresh episodes to fit on, and as many to score on; 0 for 2,000 of the cartpole, else 20",
         ge=0,
+        le=MAX_SIZE,
     )
     frames: int = setting(4000, "limit on the frames to fit on, and to score on", ge=8, le=20_000)
-    probe_steps: int = setting(1000, "updates of each probe decoder", ge=1)
+    probe_steps: int = setting(1000, "updates of each probe decoder", ge=1, le=10**7)
     seed: int = setting(0, "seed of the episodes, samples and probes", ge=0, le=MAX_SEED)
 
     @classmethod
@@ -59,7 +60,7 @@ class SyntheticConfig:
     independent_starts: bool = setting(
         True, "the invertible encoder takes an episode's first two frames for independent noise"
     )
-    steps: int = setting(20_000, "updates of each restart", ge=10)
+    steps: int = setting(20_000, "updates of each restart", ge=10, le=10**8)
     batch: int = setting(128, "sequences of 3 frames per batch", ge=2, le=65_536)
     restarts: int = setting(3, "restarts, of which the lowest validation loss is kept", ge=1, le=64)
     rounds: int = setting(
@@ -110,7 +111,7 @@ class GroupsConfig:
     data: str = setting("", "your transitions or episodes, in place of a world")
     edge_data: str = setting("", "the same scenes under other dynamics, to seek causal edges in")
     max_gib: float = setting(2.0, "largest file to load, in GiB", gt=0)
-    steps: int = setting(4000, "updates of a first attempt; restarts take longer", ge=250)
+    steps: int = setting(4000, "updates of a first attempt; restarts take longer", ge=250, le=10**8)
     restarts: int = setting(3, "limit on the attempts from scratch at each step", ge=1, le=20)
     warm_start: bool = setting(True, "step 3 first tries to start from step 1")
     block_size: int = setting(4, "dimensions of step 3's code, per factor", ge=2, le=64)

@@ -105,7 +105,7 @@ _GYM_RECIPE: Mapping[str, Any] = {
     "eval.every": 5000,
 }
 
-_SAC: Mapping[str, Any] = {
+SAC_RECIPE: Mapping[str, Any] = {
     "env.repeat": 2,
     "net.activation": "relu",
     "net.norm": False,
@@ -125,7 +125,7 @@ _SAC: Mapping[str, Any] = {
 }
 
 _SAC_FULL: Mapping[str, Any] = {
-    **_SAC,
+    **SAC_RECIPE,
     "policy.actor": (256,) * 4,
     "policy.value": (256,) * 4,
     "policy.actor_learning_rate": 2e-4,
@@ -172,7 +172,7 @@ CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
         "paper": _GYM,
         "debug": _GYM,
     },
-    "sac": {"small": _SAC_SMALL, "large": _SAC_FULL, "paper": _SAC_FULL, "debug": _SAC},
+    "sac": {"small": _SAC_SMALL, "large": _SAC_FULL, "paper": _SAC_FULL, "debug": SAC_RECIPE},
     "offline": {
         "small": _OFFLINE,
         "large": _OFFLINE,

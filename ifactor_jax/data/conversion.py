@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from ..records import ArraySpec
+from ..rounding import warn_of_lost_changes
 from . import images
 from .parts import Part, model_shapes, parts_of
 from .reader import EpisodeReader, Steps
@@ -35,7 +36,7 @@ class AsStored(Conversion):
     """For a dataset that no environment describes. Images become squares of `side`."""
 
     def __init__(self, side: int) -> None:
-        self._side = side
+        self._side, self._warned = side, set[str]()
         self._bright: set[tuple[str, np.dtype]] = set()  # the pixels that were seen beyond 0-1
         self._scaled: dict[EpisodeReader, set[tuple[str, np.dtype]]] = {}
 
@@ -51,6 +52,8 @@ class AsStored(Conversion):
                 panes = [self._rgb(reader, part, pane) for pane in part.panes(array)]
                 pieces.setdefault("image", []).extend(panes)
             else:
+                if part.name not in self._warned and warn_of_lost_changes(part.name, array[0]):
+                    self._warned.add(part.name)
                 numbers = array.reshape(*leading, -1).astype(np.float32)
                 pieces.setdefault("vector", []).append(numbers)
         arrays = {key: np.concatenate(x, -1) if x[1:] else x[0] for key, x in pieces.items()}

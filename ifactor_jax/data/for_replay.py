@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from ..envs.host.spaces import Packing
+from ..errors import InputError
 from ..records import ArraySpec, Transition
 from .conversion import Arrays, Conversion
 from .formats.base import Keys, StoredEpisodes
@@ -89,7 +90,7 @@ class _ForEnvironment(Conversion):
             if not starts.all():
                 packed.action[~starts] = self._packing.actions.pack(steps.action[~starts])
             for index in zip(*np.nonzero(~padding), strict=True):
-                parts = {name: x[index] for name, x in arrays.items()}
+                parts = [x[index] for x in arrays.values()]
                 for key, x in self._packing.observations.pack_parts(parts).items():
                     packed.observation[key][index] = x
         except ValueError as error:
@@ -99,4 +100,8 @@ class _ForEnvironment(Conversion):
     def _wanted(self, stored: StoredEpisodes) -> dict[str, tuple[int, ...]]:
         if stored.packed:
             return {f"observation.{k}": x.shape for k, x in self._packing.spec.observation.items()}
-        return {part.name: part.space.shape for part in self._packing.observations.parts}
+        parts = self._packing.observations.parts
+        if len(shapes := {part.name: part.space.shape for part in parts}) < len(parts):
+            names = ", ".join(part.name for part in parts)
+            raise InputError(f"Recordings need a name for each part, and these repeat: {names}.")
+        return shapes

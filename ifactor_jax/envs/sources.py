@@ -24,7 +24,7 @@ def environment(
         task: an environment that the user has just named.
     """
     make = registry.load(registry.ENVIRONMENTS, config.suite)
-    if task and config.suite != "gym":
+    if task and config.suite not in ("gym", "sac"):
         raise InputError(f"Only a Gymnasium run takes an environment, and this is {config.suite}.")
     return make(config, scoring, task) if task else make(config, scoring)
 

@@ -17,7 +17,7 @@ from ..storage import RunFolder, checkpoint_folder, read_table, study_of, write_
 from ..storage.logs import Logs
 from ..training import machine
 from ..training.arithmetic import true_float32
-from ..training.placement import enable_compilation_cache
+from ..training.compilation_cache import enable_compilation_cache
 from . import figures
 from .data import worlds
 from .data.coil import WHERE, load_views

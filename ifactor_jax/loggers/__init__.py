@@ -1,11 +1,10 @@
 """Experiment trackers, which get every row of metrics.jsonl. One file for each."""
 
-import importlib
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Protocol
 
-from ..errors import missing_extra
+from ..imports import optional
 
 Row = Mapping[str, float]
 Callback = Callable[[Row], object]
@@ -21,7 +20,4 @@ class Logger(Protocol):
 
 def client(name: str) -> ModuleType:
     """The tracker's own library, which is the extra of the same name."""
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise missing_extra(f"--logger={name}", name, name) from None
+    return optional(name, f"--logger={name}", name)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..config import Config, GroupsConfig, SyntheticConfig, flatten, parse_all
 from ..errors import InputError
-from ..files import write_json
+from ..files import read_mapping, write_json
 from ..records import EnvSpec
 from . import migrations
 
@@ -30,16 +30,7 @@ def is_toml(path: Path) -> bool:
 
 def read_table(path: Path) -> dict[str, Any]:
     """The contents of a config file, migrated to today's format."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        values = tomllib.loads(text) if is_toml(path) else json.loads(text)
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read settings from {path}: {error}") from error
-    if not isinstance(values, dict):
-        raise InputError(f"{path} must hold a table of settings.")
+    values = read_mapping(path, tomllib.loads if is_toml(path) else json.loads)
     version = values.get("format_version", migrations.format_version())
     return migrations.migrate("config", values, version, path)
 

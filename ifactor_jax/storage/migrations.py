@@ -21,17 +21,18 @@ Table = dict[str, Any]
 Migration = Callable[[str, Table], Table]
 
 
-def _add_gates(kind: str, table: Table) -> Table:
-    """Runs of version 1 had no gates, and estimated the MI terms as the paper does."""
+def _to_version_2(kind: str, table: Table) -> Table:
+    """Runs of version 1 had no gates, the paper's MI estimator, and seeds of 32 bits."""
     if kind != "config" or not all(isinstance(table.get(x), dict) for x in ("model", "mi")):
         return table  # a study's config has no such sections
     return table | {
         "model": {"pixel_gate": False, "sensor_gate": False} | table["model"],
         "mi": {"estimator": "joint"} | table["mi"],
+        "gym": {"seed_bits": 32} | (gym if isinstance(gym := table.get("gym"), dict) else {}),
     }
 
 
-MIGRATIONS: list[Migration] = [_add_gates]  # entry i upgrades version i + 1
+MIGRATIONS: list[Migration] = [_to_version_2]  # entry i upgrades version i + 1
 
 
 def format_version() -> int:

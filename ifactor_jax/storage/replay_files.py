@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from ..data.archive import DAMAGE
-from ..errors import InputError
+from ..errors import InputError, RunError
 from ..files import replacing, writing
 from ..records import EnvSpec, Transition
 from . import migrations
@@ -33,12 +34,16 @@ def plan_chunks(oldest: int, written: int, slot_bytes: int, saved: Chunks) -> tu
 
 
 def write_chunk(folder: Path, chunk: list[int], steps: Transition) -> None:
-    """Writes steps [S, STOP - START, ...]."""
+    """Writes steps [S, STOP - START, ...], and reads them back."""
     version: dict[str, Any] = {"format_version": migrations.format_version()}
     with writing(path := _path(folder, chunk)):
         folder.mkdir(exist_ok=True)
         with replacing(path) as file:
             np.savez(file, allow_pickle=False, **_arrays(steps), **version)
+    try:
+        _read(path, jax.tree.map(np.empty_like, steps))  # which verifies the archive's checksums
+    except InputError as error:
+        raise RunError(f"A save cannot be read back. {error}") from error
 
 
 def read_chunks(folder: Path, chunks: Chunks, spec: EnvSpec, streams: int) -> Iterator[Transition]:

@@ -3,19 +3,20 @@
 import contextlib
 import dataclasses
 import json
+import os
 import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from ..config import Config, differences, preset, show, walk
 from ..errors import InputError
+from ..files import read_mapping
 from ..records import EnvSpec
+from . import lock
 from .config_files import read_settings, read_table, study_of
 
 
@@ -23,9 +24,14 @@ class RunFolder:
     """The paths of one run, and what they hold. It need not exist yet."""
 
     def __init__(self, path: Path | str) -> None:
-        if re.match(r"[A-Za-z][\w+.-]+:/", str(path)) and not Path(path).exists():
+        if re.match(r"[A-Za-z][\w+.-]+:/", str(path)) and not os.path.lexists(path):
             raise InputError(f"{path} is an address, and a run needs a folder. Mount it first.")
-        self.path = Path(path).expanduser().resolve()  # Orbax takes absolute paths only
+        try:
+            self.path = Path(path).expanduser().resolve()  # Orbax takes absolute paths only
+            with contextlib.suppress(FileNotFoundError):
+                (self.path / "config.json").stat()
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"Cannot use {str(path)!r} as a run folder: {error}") from error
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"
         self.result = self.path / "result.json"
@@ -79,7 +85,7 @@ class RunFolder:
 
     def check_spec(self, spec: EnvSpec) -> None:
         """Refuses an environment that the weights saved here do not fit."""
-        if self.has_checkpoint() and (stored := self.stored_spec()) != spec:
+        if self.has_checkpoint() and not (stored := self.stored_spec()).fits(spec):
             raise InputError(
                 f"{self.path} learned in an environment with {stored.describe()}, but this one "
                 f"has {spec.describe()}."
@@ -87,12 +93,7 @@ class RunFolder:
 
     def stored_result(self) -> dict[str, Any] | None:
         """None until the run has reached its budget."""
-        try:
-            return json.loads(self.result.read_text(encoding="utf-8-sig"))
-        except FileNotFoundError:
-            return None
-        except ValueError as error:
-            raise InputError(f"{self.result} is damaged: {error}") from error
+        return read_mapping(self.result) if self.result.exists() else None
 
     def logged(self) -> list[dict[str, float]]:
         """The lines of metrics.jsonl, less a last one that a process was still writing."""
@@ -101,7 +102,7 @@ class RunFolder:
             *whole, last = text.split("\n")
             whole += [last] if last.rstrip().endswith("}") else []
             return [json.loads(line) for line in whole if line.strip()]
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{self.metrics} is damaged: {error}") from error
 
     def checkpoint_numbers(self) -> list[int]:
@@ -157,18 +158,6 @@ class RunFolder:
                 "--logdir, or delete that folder."
             )
 
-    @contextlib.contextmanager
-    def claim(self) -> Iterator[None]:
+    def claim(self) -> contextlib.AbstractContextManager[None]:
         """Creates the folder and keeps other training processes out of it."""
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"Another process is training in {self.path}.") from None
-        except OSError as error:
-            raise InputError(f"Cannot use {self.path} as the run folder: {error}") from error
-        try:
-            yield
-        finally:
-            lock.release()
+        return lock.claim(self.path)

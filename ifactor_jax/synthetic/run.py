@@ -12,12 +12,12 @@ from ..console import progress_bar, say
 from ..data.dataset import Dataset
 from ..data.loading import load_episodes
 from ..errors import InputError
-from ..files import write_json, writing
+from ..files import check_writable, write_json, writing
 from ..storage import RunFolder, write_config
 from ..storage.latent_files import latent_arrays, write_latents
 from ..training import machine
 from ..training.arithmetic import true_float32
-from ..training.placement import enable_compilation_cache
+from ..training.compilation_cache import enable_compilation_cache
 from .figures import draw
 from .generator import generate
 from .grouping import MAX_VIOLATION
@@ -36,6 +36,7 @@ def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> dict[str, Any]:
     dataset, source = _dataset(config), config.data or "the generator"
     data = make_windows(dataset, config.block_sizes, source)
     with folder.claim():
+        check_writable(folder.path)
         enable_compilation_cache()
         say("method", f"{config.method}, with the {config.kind} encoder")
         say("data", f"{len(data.train.reward):,} training windows, from {source}")

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -17,7 +16,8 @@ from .. import nets
 from ..config import Config
 from ..console import say
 from ..envs.host import usable_cores
-from ..files import cache_folder, write_json
+from ..errors import InputError, RunError
+from ..files import cache_folder, read_mapping, write_json
 from . import machine
 
 _REPEATS = 5  # of each timing; the shortest counts, since other work only adds to it
@@ -97,13 +97,13 @@ def seconds(images: str, arithmetic: Arithmetic) -> float:
 def _kept_seconds(images: str, arithmetic: Arithmetic) -> float:
     about = (machine.describe_device(), usable_cores(), jax.__version__, images, *arithmetic)
     name = hashlib.sha256(repr(about).encode()).hexdigest()[:24]
-    path = cache_folder() / "timings" / f"{name}.json"
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        return float(json.loads(path.read_bytes())["seconds"])
+    place = f"timings/{name}.json"
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        return float(read_mapping(cache_folder() / place)["seconds"])
     say("timing", f"{', '.join(arithmetic)}, once for this machine")
     measured = seconds(images, arithmetic)
-    with contextlib.suppress(OSError):  # without a cache, every new run times them
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError, InputError, RunError):  # then every new run times them
+        (path := cache_folder() / place).parent.mkdir(parents=True, exist_ok=True)
         write_json(path, {"about": about, "seconds": measured})
     return measured
 

@@ -17,7 +17,7 @@ FUNCTION = "python:"  # starts the task of a run whose environment was given as 
 _CHOOSING = ("preset", "agent", "model.factorization", "env.distractor")
 
 # The settings whose defaults have changed, by the first format version that has the new ones.
-_NEW_DEFAULTS = {2: (*UNGATED, "model.foreground", "model.background_stride")}
+_NEW_DEFAULTS = {2: (*UNGATED, "model.foreground", "model.background_stride", "gym.seed_bits")}
 
 
 def merged_config(

@@ -13,15 +13,18 @@ import numpy as np
 from ..agents import counter_key
 from ..agents.dreamer import agent_with_model
 from ..config import Config, override
+from ..envs.device.base import DeviceEnv
+from ..envs.device.vector import AsHostEnv
 from ..envs.host import MakeEnv, Outcome, Split
 from ..envs.host.dmc import from_states
+from ..envs.host.worker import close_all
 from ..envs.sources import environment
 from ..errors import InputError
 from ..nets import Latent
 from ..records import Array, ArraySpec, EnvSpec, Params, Transition
 from ..seeds import Purpose
 from ..storage import RunFolder, checkpoints
-from .placement import enable_compilation_cache
+from .compilation_cache import enable_compilation_cache
 
 
 class FrozenFeatures:
@@ -48,23 +51,29 @@ class FrozenFeatures:
     def observe(self) -> Mapping[str, np.ndarray]:
         return {"vector": np.asarray(self._features)}
 
+    def close(self) -> None:
+        close_all([self._env])
+
     def _update(self, action: np.ndarray) -> None:
         step = self._env.spec.zeros(1)
-        step.action[0], step.observation["image"][0] = action, self._env.observe()["image"]
+        step.action[0], seen = action, self._env.observe()
+        for key, array in step.observation.items():
+            array[0] = seen[key]
         self._latent, self._features = self._posterior(self._latent, step, self._seed, self._index)
         self._index += 1
 
 
-def make(config: Config, scoring: bool) -> MakeEnv:
+def make(config: Config, scoring: bool, task: Any = None) -> MakeEnv:
     """The frozen run's own environment, seen through its model, or else the task's states."""
     if not config.sac.run:
         return functools.partial(from_states, config.task, config.env)
     folder = RunFolder(config.sac.run)
     if (folder.stored_result() or {}).get("updates") != config.sac.updates:
         raise InputError(f"{folder.path} has been trained further since SAC began on its blocks.")
-    seen: Any = environment(
-        override(folder.required_config(), {"eval.footage": config.eval.footage})
-    )
+    frozen = override(folder.required_config(), {"eval.footage": config.eval.footage})
+    seen: Any = environment(frozen, task=task)
+    if isinstance(seen, DeviceEnv):
+        seen = Split(*(functools.partial(AsHostEnv, x) for x in (seen, seen.for_evaluation())))
     parts = (seen.training, seen.evaluation) if isinstance(seen, Split) else (seen, seen)
     blocks = config.sac.blocks
     return Split(*(functools.partial(FrozenFeatures, x, folder.path, blocks) for x in parts))
@@ -75,6 +84,7 @@ def _load(path: Path, blocks: tuple[int, ...], spec: EnvSpec) -> tuple[Latent, C
     """The first state, and the compiled step of the posterior."""
     enable_compilation_cache()
     folder = RunFolder(path)
+    folder.check_spec(spec)
     agent = agent_with_model(folder.required_config(), spec)
     params = checkpoints.require(folder, agent).state.agent.world.params
 

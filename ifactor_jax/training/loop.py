@@ -8,7 +8,7 @@ from tqdm import tqdm
 from ..console import progress_bar
 from ..errors import EnvFailure, Interrupted
 from ..storage import Writer
-from . import hosts
+from . import hosts, memory
 from .drivers.base import Driver
 from .evaluator import Evaluator
 from .run import Run
@@ -31,7 +31,9 @@ class Loop:
 
     def run(self) -> None:
         """Trains to the budget. After a signal or a failed environment, it saves, and raises."""
-        self.driver.compile(self.runs)  # now, while a signal can still end the process at no cost
+        # Now, a signal can still end the process at no cost.
+        if program := self.driver.compile(self.runs):
+            memory.check_program(program)
         with self._signals, self._evaluator, self._progress_bar() as bar:
             try:
                 while self._active:
@@ -59,6 +61,8 @@ class Loop:
         self._active = [run for run in self._active if not self._periodic_tasks(run)]
         if self._active and not self.should_stop():
             self.driver.advance(self._active, self.should_stop)
+        for run in self._active:
+            run.check_episodes()
 
     def save(self, run: Run) -> None:
         """Starts a checkpoint, unless the last one is up to date."""

@@ -11,11 +11,12 @@ from ..data.check import NO_REWARD
 from ..files import write_json
 from ..optimisation import parameter_count
 from ..storage import Progress, RunFolder, Writer, checkpoints
+from .compilation_cache import enable_compilation_cache
 from .drivers.dataset import DatasetDriver, sources
-from .listeners import check_logger
 from .loop import Loop
+from .memory import check_sizes
 from .offline_data import OfflineData
-from .placement import enable_compilation_cache, place
+from .placement import place
 from .restore import Restored
 from .startup import introduce, open_run
 
@@ -28,10 +29,12 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
         data.record.spec(config),
         place(config, folder=folder),
     )
-    check_logger(config)
     enable_compilation_cache()
-    introduce(config, f"{len(data.training):,} recorded steps for {budget:,} updates", placement)
+    introduce(
+        config, spec, f"{len(data.training):,} recorded steps for {budget:,} updates", placement
+    )
     agent = agent_with_model(config, spec)
+    check_sizes(config, agent, spec)
     start = Restored(Progress([]), checkpoints.load(folder, agent)).checkpoint(agent, config)
     done = int(start.state.updates)
     placement = placement.resuming(done)

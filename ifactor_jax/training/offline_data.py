@@ -1,9 +1,8 @@
 """The dataset of an offline run, and what its folder remembers of it."""
 
 import dataclasses
-import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..config import Config
 from ..console import warn
@@ -15,7 +14,7 @@ from ..data.parts import Part, model_shapes
 from ..data.reader import stored_episodes
 from ..data.units import Units
 from ..errors import InputError
-from ..files import write_json
+from ..files import read_mapping, write_json
 from ..records import EnvSpec
 from ..storage import RunFolder
 
@@ -35,12 +34,12 @@ class DataRecord:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "DataRecord":
+        values: Any = read_mapping(folder.data)
         try:
-            values = json.loads(folder.data.read_text(encoding="utf-8-sig"))
             parts = tuple(map(Part.from_json, values.get("parts", ())))
             return cls(**values | {"units": Units(**values["units"]), "parts": parts})
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{folder.data} is missing or damaged: {error}") from error
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{folder.data} is damaged: {error}") from error
 
     def write(self, folder: RunFolder) -> None:
         write_json(folder.data, dataclasses.asdict(self))

@@ -13,6 +13,7 @@ from ..agents import Agent, make_agent, state_shapes
 from ..config import Config, override
 from ..console import say
 from ..data.replay_buffer import size_in_bytes
+from ..envs.device import users
 from ..envs.device.base import DeviceEnv
 from ..envs.host import VectorEnv
 from ..envs.sources import Environment
@@ -23,6 +24,7 @@ from ..optimisation import parameter_count
 from ..storage import RunFolder, Writer
 from ..storage.checkpoints import Checkpoint
 from . import hosts
+from .compilation_cache import enable_compilation_cache
 from .drivers.device_collector import DeviceCollector
 from .drivers.fused import FusedDriver
 from .drivers.fused_step import FusedStep
@@ -34,7 +36,8 @@ from .evaluator import BackgroundEvaluator, Evaluator
 from .listeners import check_logger
 from .loop import Loop
 from .machine import GIB
-from .placement import Placement, enable_compilation_cache, place
+from .memory import check_sizes
+from .placement import Placement, place
 from .replays import open_replay
 from .restore import Restored, restore
 from .run import Run
@@ -87,7 +90,10 @@ def prepared_loop(
         envs = {seed: _training_envs(source, config, stack) for seed in folders}
         spec = next(iter(envs.values())).spec
         agent = make_agent(config, spec)
+        check_sizes(config, agent, spec, len(folders))
         restored = {seed: restore(x, config, agent, envs[seed]) for seed, x in folders.items()}
+        for seed, found in restored.items():
+            _try_out(envs[seed], config, found)
         capacity = _capacity(config, spec.can_terminate, list(restored.values()))
         replay_bytes = size_in_bytes(spec, config.envs, capacity)
         on_device, resumed = isinstance(source, DeviceEnv), next(iter(existing), None)
@@ -97,7 +103,7 @@ def prepared_loop(
         enable_compilation_cache()
         made = [int(one.saved.state.updates) for one in restored.values() if one.saved]
         placement = placement.resuming(*made)
-        introduce(config, f"{config.scene} for {config.steps:,} env steps", placement)
+        introduce(config, spec, f"{config.scene} for {config.steps:,} env steps", placement)
         if renderer := getattr(next(iter(envs.values())), "renderer", ""):
             say("renderer", renderer)
         if spec.parts:
@@ -140,6 +146,20 @@ def _training_envs(
     if isinstance(source, DeviceEnv):
         return source
     return stack.enter_context(VectorEnv(source, count, config.env))
+
+
+def _try_out(envs: VectorEnv | DeviceEnv, config: Config, found: Restored) -> None:
+    """One reset and one step of a user's environment, so that a fault shows before compiling.
+
+    One in this process may be a robot, which gets an action only if random ones are to come anyway.
+    """
+    if config.suite != "gym" or found.progress.env_steps >= config.steps:
+        return
+    starts_randomly = config.train.prefill and not (found.saved or found.warm_start)
+    if isinstance(envs, VectorEnv):
+        envs.try_out(with_step=bool(starts_randomly or not config.env.in_process))
+    else:
+        users.try_out(envs)
 
 
 def _claim(folders: list[RunFolder], stack: contextlib.ExitStack) -> None:

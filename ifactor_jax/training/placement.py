@@ -12,7 +12,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ..agents import Agent, Compute, make_agent
 from ..config import Config
 from ..errors import InputError
-from ..files import cache_folder
 from ..records import EnvSpec
 from ..sharding import AXIS
 from ..storage import RunFolder
@@ -144,13 +143,6 @@ def scans_of(config: Config, on_cpu: bool, replay_on_host: bool = False) -> tupl
     limit, updates = config.train.scan_length or usual, config.updates_per_round
     length = max(n for n in range(1, min(limit, updates) + 1) if updates % n == 0)
     return length, limit // length
-
-
-def enable_compilation_cache() -> None:
-    """Keeps compiled programs between commands, in JAX's configured folder if there is one."""
-    # Only host 0 would fill a cache of its own, and GPU hosts must compile together.
-    if jax.config.values["jax_compilation_cache_dir"] is None and hosts.count() == 1:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
 
 
 def to_numpy(arrays: T) -> T:

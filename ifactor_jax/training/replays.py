@@ -1,7 +1,7 @@
 """A run's replay buffer, on the devices that learn or on the host. Both give the same batches."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -72,12 +72,7 @@ class HostReplay(Replay):
             batches = draw_batches(self._sampler, self.buffer, self._seed, numbers)
             return jax.block_until_ready(jax.device_put(batches, self._learners))
 
-        with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(fetch, updates[0])
-            for first in updates[1:]:
-                ready, coming = coming.result(), thread.submit(fetch, first)
-                yield ready
-            yield coming.result()
+        return fetched_ahead(fetch, updates)
 
 
 def open_replay(
@@ -93,6 +88,18 @@ def open_replay(
 def draw_batches(sampler: Sampler, buffer: ReplayBuffer, seed: Array, numbers: Array) -> Batch:
     """The batches [updates, T, B, ...] of the updates with those `numbers`."""
     return jax.vmap(functools.partial(sampler.draw, buffer, seed))(numbers)
+
+
+def fetched_ahead(fetch: Callable[[int], Batch], firsts: Iterable[int]) -> Iterator[Batch]:
+    """`map(fetch, firsts)`, while a thread works on the one after."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = None
+        for first in firsts:
+            ready, coming = coming, thread.submit(fetch, first)
+            if ready:
+                yield ready.result()
+        if coming:
+            yield coming.result()
 
 
 def _powers_of_two(count: int, limit: int) -> Iterator[slice]:

@@ -13,7 +13,7 @@ import numpy as np
 from ..agents import Agent, Carry, TrainState
 from ..config import Config
 from ..console import warn
-from ..errors import RunError
+from ..errors import EnvFailure, RunError
 from ..loggers import Callback, Row
 from ..records import Array, Metrics, Params, Transition, tile_cameras
 from ..storage import Progress, RunFolder, Writer, checkpoints
@@ -24,6 +24,7 @@ from .schedule import Schedule
 
 _LATEST_RETURNS = 10
 _MAX_DIVERGED_IN_A_ROW = 10
+_DIVERGED = "the physics diverged, or a reward or an observation was not finite"
 
 
 class StepStats(NamedTuple):
@@ -105,8 +106,13 @@ class Run:
         self._log({"train/return": mean} | success)
         all_diverged = stats.diverged == stats.episodes
         self._diverged_in_a_row = self._diverged_in_a_row + stats.diverged if all_diverged else 0
+        if stats.diverged and progress.diverged == stats.diverged:
+            warn(f"An episode was cut, and its last step dropped: {_DIVERGED}.")
+
+    def check_episodes(self) -> None:
+        """Stops a run whose episodes all diverge. The loop calls it where a save is safe."""
         if self._diverged_in_a_row >= _MAX_DIVERGED_IN_A_ROW:
-            raise RunError(f"The physics diverged in {_MAX_DIVERGED_IN_A_ROW} episodes in a row.")
+            raise EnvFailure(f"{_MAX_DIVERGED_IN_A_ROW} episodes in a row were cut: {_DIVERGED}.")
 
     def record_updates(self, state: TrainState, metrics: Metrics) -> None:
         """Takes the state after a scan, and its metrics [n], whose first rows are its updates'."""
@@ -214,11 +220,9 @@ class Run:
 
     def _log_images(self, logs: Logs, moment: Moment, episode: Transition) -> None:
         env_steps, _, params = moment
-        logs.video(env_steps, "eval/video", tile_cameras(episode.observation["image"][:, 0]))
         try:
-            images = jax.device_get(self.agent.report(params, episode))
-        except jax.errors.JaxRuntimeError as error:  # a failed job would cancel the checkpoint
-            warn(f"Training goes on without predictions: {error!r}")
-            return
-        for name, image in images.items():
-            logs.image(env_steps, f"model/{name}", image)
+            logs.video(env_steps, "eval/video", tile_cameras(episode.observation["image"][:, 0]))
+            for name, image in jax.device_get(self.agent.report(params, episode)).items():
+                logs.image(env_steps, f"model/{name}", image)
+        except Exception as error:  # a failed job would cancel the checkpoints after it
+            warn(f"Training goes on without this evaluation's images: {error!r}")

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, deferred until the run can be saved."""
+"""Ctrl-C, SIGTERM and a terminal's hang-up, deferred until the run can be saved."""
 
 import signal
 import threading
@@ -24,7 +24,8 @@ class DeferredSignals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            for number in [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (not under_nohup):
                 self._handlers[number] = signal.signal(number, self._receive)
         return self
 

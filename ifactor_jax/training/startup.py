@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Sequence
 
 from ..agents import Agent
-from ..config import Config, show
-from ..console import say
+from ..config import Config, departures, model_free, show
+from ..config.baselines import FIXED
+from ..console import say, warn
 from ..loggers import Callback
 from ..records import EnvSpec
 from ..storage import RunFolder, Writer, checkpoint_folder, checkpoints, write_config
@@ -16,7 +17,7 @@ from .placement import Placement, replicate
 from .run import Run
 
 
-def introduce(config: Config, subject: str, placement: Placement) -> None:
+def introduce(config: Config, spec: EnvSpec, subject: str, placement: Placement) -> None:
     """Logs the first lines of the summary."""
     how = "; collecting overlaps learning" if placement.overlap else ""
     how = "; environments and updates in one scan" if placement.fused else how
@@ -25,6 +26,7 @@ def introduce(config: Config, subject: str, placement: Placement) -> None:
     say("precision", placement.precision)
     if config.method == "ifactor":
         say("MI weights", show(config.mi.lambdas))
+    _warn_of_idle_settings(config, spec)
 
 
 def open_run(
@@ -56,3 +58,21 @@ def open_run(
     return Run(
         config, folder, agent, state, progress, writer, logs, started - progress.seconds, listeners
     )
+
+
+def _warn_of_idle_settings(config: Config, spec: EnvSpec) -> None:
+    """Names those that were changed, and that this run does not read."""
+    of_images = ("decoder", "images", "channels", "patches")
+    unread = {
+        "without images": ("image" not in spec.observation, [f"model.{x}" for x in of_images]),
+        "without a vector": ("vector" not in spec.observation, ["model.vector_weight"]),
+        "on discrete actions": (spec.discrete, ["policy.distribution", "policy.exploration"]),
+        f"on {config.agent}": (config.agent in FIXED, ["mi.lambdas"]),
+        "without a world model": (config.agent in model_free.AGENTS, ["model.", "mi."]),
+        "with a world model": (config.agent not in model_free.AGENTS, ["model_free."]),
+        "but on tia": (config.agent != "tia", ["tia."]),
+    }
+    changed = [item.name for item in departures(config)]
+    for where, (applies, names) in unread.items():
+        if idle := [name for name in changed if applies and name.startswith(tuple(names))]:
+            warn(f"{', '.join(idle)} has no effect {where}.")

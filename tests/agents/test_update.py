@@ -86,7 +86,9 @@ def test_an_update_trains_every_network(state):
     for name in ("world", "side", "actor", "value"):
         old, new = (getattr(x.agent, name).params for x in (state, after))
         for (path, x), y in zip(jax.tree.leaves_with_path(old), jax.tree.leaves(new), strict=True):
-            assert x.ndim < 2 or (x != y).any(), (name, path)
+            # A Donsker-Varadhan bound is the same whatever is added to all of a critic's scores.
+            is_idle = name == "side" and re.search("output.*bias", str(path))
+            assert is_idle or (x != y).any(), (name, path)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from arm import SETTINGS, Unplugged, record
 import ifactor_jax
 from examples.gym_wrapper import RewardRelevantBlocks
 from examples.robot import Arm
-from experiments import analyze, evaluate, gym
+from experiments import analyze, evaluate, gym, sac
 from ifactor_jax import InputError, RunError, load_policy
 from ifactor_jax.storage import RunFolder
 
@@ -153,6 +153,17 @@ def test_a_run_from_before_the_gates_lends_its_ungated_model_to_a_warm_start(sto
     assert (config.model.pixel_gate, config.mi.estimator) == (False, "joint")
 
 
+@pytest.mark.slow
+def test_sac_sees_the_blocks_of_a_gymnasium_run_with_cameras_and_a_sensor(stored):
+    flags = [f"--logdir={stored.path}", "--steps=40", "--eval.episodes=1", "--envs=1"]
+    with pytest.raises(InputError, match="never imported"):
+        sac.main(flags)
+    sac.main([*flags, "--task=examples.robot:Arm"])
+    seen = replay(stored.path / "sac_blocks_1_2-seed0", "observation.vector")
+    assert seen.shape == (1, 44, 24 + 4 + 8 + 2)
+    assert seen.std(1).min() > 0
+
+
 def test_only_a_run_of_the_control_suite_is_evaluated_under_a_distractor(stored):
     with pytest.raises(InputError, match="--distractor is for the Control Suite"):
         evaluate.main([f"--logdir={stored.path}", "--distractor=video"])
@@ -179,16 +190,16 @@ def test_a_robot_is_made_once_never_restarted_and_never_made_to_repeat_itself(tm
     with pytest.raises(RunError, match="the cable came out"):
         ifactor_jax.train(robot, settings, tmp_path)
     episode = ["reset", *["step"] * 10]
-    assert calls == ["make", *episode, *episode, *episode[:7], "close"]
+    assert calls == ["make", "reset", "step", *episode, *episode, *episode[:6], "close"]
     stopped = len(calls)
     result = ifactor_jax.train(robot, settings, tmp_path)
-    assert calls[stopped:] == ["make", *episode, *episode[:6], "close"]
+    assert calls[stopped:] == ["make", "reset", *episode, *episode[:7], "close"]  # no trial step
     assert (result["env_steps"], result["eval_return"], len(result["train_returns"])) == (
         40,
         None,
         3,
     )
-    assert np.flatnonzero(replay(tmp_path, "is_first")).tolist() == [0, 11, 22, 28, 39]
+    assert np.flatnonzero(replay(tmp_path, "is_first")).tolist() == [0, 11, 22, 27, 38]
 
 
 @pytest.mark.slow

@@ -25,6 +25,15 @@ def write_run(folder, final, name="small", **settings):
         (folder / "result.json").write_text(json.dumps(result))
 
 
+def test_the_steps_in_a_report_are_those_that_were_taken(tmp_path):
+    write_run(tmp_path / "lowered", 500, steps=50_000)
+    (tmp_path / "lowered/result.json").write_text('{"eval_return": 500, "env_steps": 200000}')
+    write_run(tmp_path / "begun", None, task="walker_walk")
+    report.main([str(tmp_path), f"--out={tmp_path / 'out'}"])
+    rows = (tmp_path / "out/returns.md").read_text().splitlines()[2:]
+    assert [row.split("|")[3].strip() for row in rows] == ["200,000", "20"]
+
+
 def test_runs_are_grouped_by_all_but_their_seed(tmp_path):
     for seed, final in enumerate((100, 200, 600, None)):
         write_run(tmp_path / f"a/{seed}", final, seed=seed)
@@ -103,7 +112,7 @@ def listed(capsys, *flags):
 
 @pytest.mark.parametrize(
     ("figure", "jobs"),
-    [("dmc", 144), ("robodesk", 20), ("ablation", 16), ("sac", 30), ("probes", 10)],
+    [("dmc", 252), ("robodesk", 35), ("suite", 20), ("ablation", 16), ("sac", 30), ("probes", 10)],
 )
 def test_shards_divide_a_grid(figure, jobs, capsys, tmp_path):
     parts = [listed(capsys, figure, f"--root={tmp_path}", f"--shard={i}/3") for i in range(3)]
@@ -115,8 +124,8 @@ def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys
     flags, runs = ["video", f"--root={tmp_path}", "--preset=small"], tmp_path / "cheetah_run-video"
     write_run(runs / "ifactor-seed0", 5)
     write_run(runs / "ifactor-seed1", None, seed=1)
-    assert len(listed(capsys, *flags)) == 7
-    assert len(listed(capsys, *flags, "--steps=200000")) == 8
+    assert len(listed(capsys, *flags)) == 10
+    assert len(listed(capsys, *flags, "--steps=200000")) == 11
     with pytest.raises(InputError, match="has other --videos"):
         listed(capsys, *flags, f"--videos={tmp_path}")
     started = []
@@ -126,9 +135,9 @@ def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys
         raise RunError("a fault")
 
     monkeypatch.setattr("ifactor_jax.experiments.dmc.main", fail)
-    with pytest.raises(RunError, match=r"ifactor-seed1.*tia-seed0"):
+    with pytest.raises(RunError, match=r"ifactor-seed1.*pisac-seed0"):
         grid.main(flags)
-    assert (len(started), started[0]) == (7, f"--logdir={runs / 'ifactor-seed1'}")
+    assert (len(started), started[0]) == (10, f"--logdir={runs / 'ifactor-seed1'}")
 
 
 @pytest.mark.parametrize(

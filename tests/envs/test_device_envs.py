@@ -36,3 +36,12 @@ def test_an_action_is_repeated_up_to_an_ending_and_a_diverged_step_is_dropped():
     assert step.action.ravel().tolist() == [1, 1, 1, 0]
     flags = np.array([step.is_first, step.is_last, step.is_terminal, diverged], int)
     assert flags.tolist() == [[0, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 0], [0, 0, 1, 0]]
+
+
+def test_for_the_replay_a_reset_takes_the_place_of_a_step_that_diverged():
+    state, reset = jnp.array([0.0, 10]), jnp.zeros(2, bool)
+    keys = jax.random.split(jax.random.key(0), 2)
+    after, step, _, diverged = advance(Counter(), state, jnp.ones((2, 1)), reset, keys, True)
+    assert (after.tolist(), step.reward.tolist()) == ([3, 0], [6, 0])
+    assert step.is_first.tolist() == diverged.tolist() == [False, True]
+    assert not step.is_last.any()

@@ -92,6 +92,26 @@ def test_each_of_tias_losses_trains_only_its_own_model():
     assert total == pytest.approx(expected + logged["kl/block_1"] + 2 * logged["kl/block_2"], 1e-4)
 
 
+def test_tia_clips_each_model_apart():
+    world, params, side = built("tia")
+    optimizer = make_agent(preset("debug", TINY | {"agent": "tia"}), SPEC).world_optimizer
+
+    def own_losses(params):
+        metrics = world.loss(params, side, BATCH, KEY, 0)[1].metrics
+        return metrics["loss/solo_image"] + metrics["kl/block_2"]
+
+    # What the distractor model's own losses reach has a huge gradient, and all else a tiny one.
+    reached = jax.tree.map(np.any, jax.jit(jax.grad(own_losses))(params))
+    reached["decoder"]["params"]["back"] = jax.tree.map(
+        lambda _: True, params["decoder"]["params"]["back"]
+    )
+    grads = jax.tree.map(lambda x, big: np.full_like(x, 1e4 if big else 0.01), params, reached)
+    clipped = jax.tree.leaves(optimizer._clipped(grads, None))
+    sides = list(zip(jax.tree.leaves(reached), clipped, strict=True))
+    assert all((x == np.float32(0.01)).all() for big, x in sides if not big)
+    assert sum(np.square(x).sum() for big, x in sides if big) == pytest.approx(100**2, rel=1e-4)
+
+
 def test_a_masked_decoders_error_is_that_of_the_image_that_it_draws():
     decoder = MaskedDecoder(*(PatchDecoder((8, 8, depth), (4,), (4,), 8) for depth in (4, 3)), 2)
     features, image = jax.random.normal(KEY, (3, 2, 5)), BATCH.steps.observation["image"]

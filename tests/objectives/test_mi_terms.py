@@ -34,7 +34,7 @@ def test_each_critic_sees_what_the_method_says():
     assert i3.valid.tolist() == i4.valid.tolist() == [True, True, False, True]
 
 
-def test_gradients_reach_only_the_present_z():
+def test_of_a_critics_inputs_only_the_present_z_passes_a_gradient():
     gradient = jax.grad(lambda latent: sum(pairs.y.sum() for pairs in pairs_of(latent)))(LATENT)
     assert not np.any(gradient.h)
     for z in gradient.z:

@@ -1,4 +1,4 @@
-"""Signals and a full disk, on real processes. IFACTOR_KILLS=20 makes the first test thorough."""
+"""Signals and a full disk, on real processes."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from ifactor_jax.storage import RunFolder
 from ifactor_jax.training.online import train
 
 TESTS = Path(__file__).parents[1]
-KILLS = int(os.environ.get("IFACTOR_KILLS", 2))
+KILLS = 2  # benchmarks.soak makes a hundred
 LONG = OFTEN | {"steps": 10**6}
 pytestmark = pytest.mark.usefixtures("counting_agent", "no_workers")
 
@@ -111,6 +111,16 @@ def test_a_signal_to_the_group_saves_and_leaves_nothing_behind(number, fault, st
     assert process.returncode == 128 + number, output
     assert "Traceback" not in output
     assert newest(folder).progress.env_steps >= reached > 0
+
+
+def test_a_hang_up_saves_though_nothing_reads_the_output_any_more(start, tmp_path):
+    folder = RunFolder(tmp_path)
+    process = start(folder, LONG | {"output.save_every": 10**6, "eval.every": 10**6})
+    wait_until(process, lambda: len(folder.logged()) > 9)
+    process.stdout.close()  # as tee does when it ends
+    os.killpg(process.pid, signal.SIGHUP)
+    assert process.wait(120) == 128 + signal.SIGHUP
+    assert folder.has_checkpoint()
 
 
 def test_a_stuck_worker_dies_with_its_killed_parent(start, tmp_path):

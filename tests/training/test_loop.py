@@ -24,6 +24,7 @@ from toys import (
 )
 
 from ifactor_jax.agents import init_state, update
+from ifactor_jax.config import override
 from ifactor_jax.data import replay_buffer
 from ifactor_jax.envs.host import handles, vector
 from ifactor_jax.errors import InputError, Interrupted, RunError
@@ -202,8 +203,42 @@ def test_repeated_non_finite_updates_stop_the_run_and_leave_the_checkpoint(unbro
 
 
 def test_physics_that_keeps_diverging_stops_the_run(tmp_path):
-    with pytest.raises(RunError, match="diverged in 10 episodes"):
+    with pytest.raises(RunError, match="10 episodes in a row were cut"):
         train(functools.partial(Counter, "diverge"), counting_config(), RunFolder(tmp_path))
+    (_, _, steps), counters = contents(RunFolder(tmp_path))
+    assert steps.is_first.all()  # no step that diverged was stored
+    assert counters["diverged"] == counters["env_steps"] >= 10
+
+
+@pytest.mark.parametrize(
+    ("settings", "subject"),
+    [
+        ({"agent": "ifactor", "model.embedding": 2**20, "model.h_sizes": [2**20] * 4}, "networks"),
+        ({"train.batch": 2**20, "train.length": 2**20, "train.replay_steps": 10**7}, "A batch"),
+    ],
+)
+def test_sizes_that_no_machine_has_room_for_are_refused_at_once(settings, subject, tmp_path):
+    config = override(counting_config(), settings | {"steps": 10**7})
+    with pytest.raises(InputError, match=f"{subject} would take at least"):
+        train(Dot, config, RunFolder(tmp_path / "run"))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_train_step_that_does_not_fit_is_refused_before_a_step(tmp_path, monkeypatch):
+    monkeypatch.setattr("ifactor_jax.training.online.check_sizes", lambda *_: None)
+    monkeypatch.setattr("ifactor_jax.training.placement._replay_goes_to_host", lambda *_: False)
+    monkeypatch.setattr("ifactor_jax.training.machine.free_host_memory", lambda: 100)
+    with pytest.raises(InputError, match="The train step would take at least"):
+        train(Dot, counting_config(), folder := RunFolder(tmp_path))
+    assert not folder.logged()
+
+
+def test_a_setting_that_the_run_does_not_read_is_named(tmp_path, capsys):
+    config = counting_config(**{"tia.solo_weight": 2, "steps": 20, "model.vector_weight": 3})
+    train(Dot, config, RunFolder(tmp_path))
+    said = capsys.readouterr().err
+    assert "tia.solo_weight has no effect but on tia" in said
+    assert "model.vector_weight has no effect without a vector" in said
 
 
 def test_steps_are_counted_with_repeat_over_all_environments(tmp_path):

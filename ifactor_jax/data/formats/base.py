@@ -1,6 +1,5 @@
 """What the dataset loader needs of a file format."""
 
-import importlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...errors import missing_extra
+from ...imports import optional
 from ..archive import Header
 
 OBSERVATION_KEYS = ("observation", "observation.image", "observation.vector")
@@ -99,7 +98,4 @@ def ending(length: int, is_terminal: bool) -> dict[str, Lazy]:
 
 def library(module: str, path: Path, extra: str) -> ModuleType:
     """The optional library that reads `path`."""
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise missing_extra(f"Reading {path}", module.partition(".")[0], extra) from None
+    return optional(module, f"Reading {path}", extra)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...console import logger
 from ...errors import InputError
+from ...files import read_text
 from ..archive import Header, files_of
 from .base import Format, Lazy, StoredEpisodes
 from .tables import table_episodes
@@ -55,20 +56,12 @@ class CSVFormat(Format):
 
 def _rows(path: Path) -> tuple[str, list[Row]]:
     """The delimiter, and the rows that are not blank."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is over 512 MiB. Split it into several files, or save Parquet.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
+    text = read_text(path, _MAX_BYTES, " Split it into several files, or save Parquet.")
     # A comma may be a decimal mark, so it is the delimiter only where no other is.
     lines = [x for x in text.splitlines()[:200] if x.strip()]
     common = (x for x in "\t;|," if 2 * sum(x in line for line in lines) > len(lines))
     delimiter = next(common, " ")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [Row(reader.line_num, [x.strip() for x in cells]) for cells in reader]
     except csv.Error as error:

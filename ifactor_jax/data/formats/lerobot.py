@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ...files import read_mapping
 from ..archive import Header
 from .base import Format, Keys, Lazy, StoredEpisodes, library, one_episode
 from .parquet import columns_of, read_table
@@ -34,7 +35,7 @@ class LeRobotFormat(Format):
 
     def episodes(self, path: Path) -> Iterator[StoredEpisodes]:
         try:
-            info = json.loads((path / "meta" / "info.json").read_text(encoding="utf-8-sig"))
+            info = read_mapping(path / "meta" / "info.json")
             features, version = info["features"], info["codebase_version"]
             cameras = [name for name, x in features.items() if x["dtype"] == "video"]
             if version[:2] not in _PLACES:

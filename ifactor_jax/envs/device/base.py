@@ -89,9 +89,17 @@ def blank_states(env: DeviceEnv, count: int) -> State:
 
 
 def advance(
-    env: DeviceEnv, state: State, action: jax.Array, reset: jax.Array, keys: jax.Array
+    env: DeviceEnv,
+    state: State,
+    action: jax.Array,
+    reset: jax.Array,
+    keys: jax.Array,
+    for_replay: bool = False,
 ) -> AgentStep:
-    """Repeats each action [B, A], or begins a new episode where `reset` [B] is true."""
+    """Repeats each action [B, A], or begins a new episode where `reset` [B] is true.
+
+    A step that diverged is no step of the environment, so `for_replay` a reset takes its place.
+    """
 
     def env_step(carry: Any, index: jax.Array) -> tuple[Any, None]:
         state, total, taken = carry
@@ -109,10 +117,11 @@ def advance(
     no = jnp.zeros_like(reset)
     start = (state, StepResult(jnp.zeros(no.shape), no, no, no), no.astype(jnp.int32))
     (state, total, taken), _ = jax.lax.scan(env_step, start, jnp.arange(env.repeat))
-    state, action = where(reset, (env.reset(keys), jnp.zeros_like(action)), (state, action))
-    step = Transition(
-        env.observe(state), action, total.reward, reset, total.is_last, total.is_terminal
-    )
+    is_first = reset | (for_replay & total.diverged)
+    stepped = (action, total.reward, total.is_last, total.is_terminal)
+    begun = (env.reset(keys), *map(jnp.zeros_like, stepped))
+    state, action, reward, is_last, is_terminal = where(is_first, begun, (state, *stepped))
+    step = Transition(env.observe(state), action, reward, is_first, is_last, is_terminal)
     return AgentStep(state, step, taken, total.diverged)
 
 

@@ -1,9 +1,6 @@
 """A user's `DeviceEnv`, held to its contract, with a run's action repeat and time limit."""
 
-import importlib
 import json
-import sys
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +8,9 @@ import jax.numpy as jnp
 
 from ...config import Config, EnvConfig
 from ...errors import InputError, suggest
+from ...imports import module_of
 from ...records import ArraySpec, EnvSpec
+from ..host.contract import numbers
 from .base import DeviceEnv, StepResult
 
 _TRIAL_ENVS = 3  # in the check of shapes; unlike 1, it cannot broadcast
@@ -50,6 +49,8 @@ class UsersEnv(DeviceEnv):
         )
         is_last |= is_terminal | ((steps >= limit) & (limit > 0))
         diverged |= ~jnp.isfinite(reward)
+        if "vector" in self.spec.observation:
+            diverged |= ~jnp.isfinite(self._env.observe(own)["vector"]).all(-1)
         return State(own, steps), StepResult(reward, is_last, is_terminal, diverged)
 
     def observe(self, state: State) -> dict[str, jax.Array]:
@@ -104,15 +105,27 @@ def make(config: Config, task: Any) -> UsersEnv:
     return UsersEnv(env, config.env)
 
 
+def try_out(env: DeviceEnv) -> None:
+    """Refuses an environment whose first observation, or first step, is not finite."""
+
+    @jax.jit
+    def trial(keys: jax.Array) -> tuple[Any, Any]:
+        state = env.reset(keys)
+        action = jax.nn.one_hot(jnp.zeros(len(keys), int), env.spec.action_size) * env.spec.discrete
+        return env.observe(state).get("vector", 0.0), env.step(state, action, keys)[1]
+
+    vector, result = jax.device_get(trial(jax.random.split(jax.random.key(0), _TRIAL_ENVS)))
+    numbers("The vector after a reset", vector)
+    if result.diverged.all():
+        numbers("The first reward", result.reward)
+        raise InputError("The first step diverges, or the vector after it is not finite.")
+
+
 def _named(task: str) -> Any:
     module, _, name = task.rpartition(":")
     if not module:
         raise InputError(f"With gym.on_device the task is MODULE:NAME, not {task}.")
-    sys.path.append(str(Path.cwd()))  # the installed command does not look there
-    try:
-        names = vars(importlib.import_module(module))
-    except ImportError as error:
-        raise InputError(f"Cannot make {task}: {error}") from error
+    names = vars(module_of(task))
     if name not in names:
         raise InputError(f"{module} does not define {name}.{suggest(name, names)}")
     return names[name]

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from ...errors import InputError, missing_extra
 from ...files import natural_order
+from ...imports import optional
 
 VIDEO_TYPES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"),
@@ -78,18 +79,14 @@ def find_clips(root: Path) -> list[Clip]:
 
 def decode(clip: Clip, side: int, mode: str, limit: int) -> np.ndarray:
     """The first `limit` frames: [N, side, side] in mode L, or [N, side, side, 3] in RGB."""
-    try:
-        import av
-    except ImportError:
-        raise missing_extra("Reading videos", "av", "video") from None
-
+    av = optional("av", "Reading videos", "video")
     pictures = _pictures(clip) if clip.path.is_dir() else _video_frames(av, clip.path)
     try:
         frames = [
             np.asarray(picture.convert(mode).resize((side, side), Image.Resampling.BILINEAR))
             for picture in itertools.islice(pictures, limit)
         ]
-    except (av.FFmpegError, OSError, ValueError) as error:
+    except (av.FFmpegError, OSError, ValueError, Image.DecompressionBombError) as error:
         raise UnreadableClip(getattr(error, "strerror", None) or str(error)) from error
     if len(frames) < 2:
         raise UnreadableClip("it has fewer than 2 frames")
@@ -112,4 +109,15 @@ def _video_frames(av: Any, path: Path) -> Iterator[Image.Image]:
             slot = last + 1 if frame.time is None else math.floor(frame.time * _MAX_RATE + 0.25)
             if slot > last or frame.time is None:
                 last = slot
-                yield frame.to_image().rotate(frame.rotation, expand=True)
+                yield _as_displayed(frame)
+
+
+def _as_displayed(frame: Any) -> Image.Image:
+    """A display matrix may mirror as well as turn. PyAV gives a mirror as half a turn."""
+    picture, matrix = frame.to_image(), frame.side_data.get("DISPLAYMATRIX")
+    if (
+        matrix is not None
+        and np.linalg.det(np.frombuffer(matrix, np.int32).reshape(3, 3)[:2, :2]) < 0
+    ):
+        return ImageOps.flip(picture).rotate(frame.rotation, expand=True)
+    return picture.rotate(frame.rotation, expand=True)

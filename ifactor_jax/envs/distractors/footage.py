@@ -18,7 +18,7 @@ from .clips import Clip, UnreadableClip, decode, find_clips, packaged_clips
 _HELD_OUT = 0.3
 _MAX_HELD_OUT = 10_000  # frames
 _CLIP_FRAMES = 300  # a clip may give this many, or else an even share of the footage
-_LAYOUT = 3  # of the cache; raise it when decoding changes
+_LAYOUT = 4  # of the cache; raise it when decoding changes
 
 
 class Footage(NamedTuple):

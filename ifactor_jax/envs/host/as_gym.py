@@ -19,8 +19,8 @@ class AsGym(gymnasium.Env):
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 25}  # type: ignore[misc]
 
-    def __init__(self, env: Env, render_mode: str | None = None) -> None:
-        self._env, self.render_mode = env, render_mode
+    def __init__(self, env: Env, repeat: int, render_mode: str | None = None) -> None:
+        self._env, self.repeat, self.render_mode = env, repeat, render_mode
         self.observation_space, self.action_space = spaces_of(env.spec)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -56,11 +56,11 @@ class Packed(gymnasium.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.inner.reset(seed, options)
-        return _bare(self.inner.observe()), self.inner.info
+        return _bare(self.inner.observe()), dict(self.inner.info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         outcome = _step(self.inner, action)
-        return _bare(self.inner.observe()), *_reward_and_endings(outcome), self.inner.info
+        return _bare(self.inner.observe()), *_reward_and_endings(outcome), dict(self.inner.info)
 
 
 def _step(env: Env, action: Any) -> Outcome:

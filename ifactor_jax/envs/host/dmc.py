@@ -23,7 +23,7 @@ from ..distractors.background import (
 from ..distractors.distracting_suite import LEVELS, SKY_SIDE, DistractingSuite
 from ..distractors.footage import Footage, load_frames, load_video, prepare_footage, with_footage
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
-from .rendering import check_camera, import_suite, open_camera, renderer_name
+from .rendering import check_camera, import_suite, never_render, open_camera, renderer_name
 
 _CAMERAS = {"quadruped": 2}  # camera 0 shows its whole arena
 _HINGE = 3  # in MuJoCo's joint types
@@ -53,6 +53,8 @@ class DMC:
         self._centre, self._reach = control_range(self._env)
         physics = self._env.physics
         check_camera(physics, camera)
+        if not pixels:
+            never_render(physics)
         if config.recolour:
             recolour(physics.model, domain)
         self._background = self._distractor(domain, camera, video) if video else None

@@ -1,20 +1,23 @@
 """A Gymnasium environment as an `Env`, and the one that a task names."""
 
+import contextlib
 import functools
-import importlib
 import json
-import math
-import sys
+import os
+import pickle
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import gymnasium
 import numpy as np
 
 from ...config import Config, EnvConfig, GymConfig
 from ...errors import InputError, suggest
+from ...imports import module_of
+from . import contract
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
+from .rendering import render_without_screen
 from .spaces import Packing
 
 MakeGym = Callable[..., gymnasium.Env]
@@ -24,11 +27,13 @@ Task = str | MakeGym | None  # an ID, module:ID, module:function, or the functio
 class FromGym:
     """With `truth` it also shows `info["factors"]`, and takes a step to learn their sizes."""
 
-    def __init__(self, env: gymnasium.Env, config: EnvConfig, truth: bool = False) -> None:
-        self._env, self._config, self._steps = env, config, 0
+    def __init__(
+        self, env: gymnasium.Env, config: EnvConfig, truth: bool = False, seed_bits: int = 64
+    ) -> None:
+        self._env, self._config, self._steps, self._seeds = env, config, 0, 2**seed_bits
         self.packing = Packing.of(env.observation_space, env.action_space, config.image_size)
         self.spec = self.packing.spec
-        self.info: dict[str, Any] = {}
+        self.info: Mapping[str, Any] = {}
         self._factors: dict[str, np.ndarray] | None = None
         if truth:
             self._factors = {}
@@ -39,23 +44,20 @@ class FromGym:
     def reset(self, seed: int | None, options: Any = None) -> None:
         self._success: bool | None = None
         self._steps, more = 0, {"options": options} if options else {}
-        self._remember(*self._env.reset(seed=seed, **more))
+        seed = seed if seed is None else int(seed) % self._seeds
+        self._remember(*contract.reset(self._env, seed=seed, **more))
 
     def step(self, action: np.ndarray) -> Outcome:
-        native = self.packing.actions.unpack(action)
-
         def once() -> Outcome:
-            observation, reward, terminated, truncated, info = self._env.step(native)
+            native = self.packing.actions.unpack(action)  # anew, as some change it in place
+            observation, reward, terminated, truncated, info = contract.step(self._env, native)
             self._remember(observation, info)
-            if not math.isfinite(reward := float(np.asarray(reward).item())):
-                raise ValueError(f"The reward is {reward}.")
             # Goal environments mean the last step, and Meta-World and its kin any step.
             if "is_success" in info:
-                self._success = bool(info["is_success"])
+                self._success = contract.flag("is_success", info["is_success"])
             elif "success" in info:
-                self._success = bool(info["success"] or self._success)
-            is_last = bool(terminated or truncated)
-            return Outcome(reward, 1, is_last, bool(terminated), success=self._success)
+                self._success = contract.flag("success", info["success"]) or bool(self._success)
+            return Outcome(reward, 1, terminated or truncated, terminated, success=self._success)
 
         outcome = repeated(once, self._config, self._steps)
         self._steps += outcome.env_steps
@@ -67,29 +69,30 @@ class FromGym:
     def close(self) -> None:
         self._env.close()
 
-    def _remember(self, observation: Any, info: dict[str, Any]) -> None:
+    def _remember(self, observation: Any, info: Mapping[str, Any]) -> None:
         self._observation, self.info = observation, info
         if self._factors is not None and "factors" in info:
             given = info["factors"]
             named = given if isinstance(given, Mapping) else {"factors": given}
-            self._factors |= truth_of(**{str(name): np.ravel(x) for name, x in named.items()})
+            arrays = {str(k): contract.numbers(f"The factor {k}", x) for k, x in named.items()}
+            self._factors |= truth_of(**{name: x.ravel() for name, x in arrays.items()})
 
 
 def make(config: Config, scoring: bool, task: str | MakeGym) -> MakeEnv:
     """What a worker calls to make the Gymnasium environment `task`."""
-    return functools.partial(open_gym, task, config.gym, config.env, scoring)
+    arguments = (task, config.gym, config.env, scoring)
+    return functools.partial(_open_registered, _registered_here(), os.getpid(), *arguments)
 
 
 def open_gym(task: str | MakeGym, gym: GymConfig, config: EnvConfig, truth: bool) -> FromGym:
     """Makes the environment, in the process that will step it."""
+    render_without_screen()
     kwargs = {"render_mode": "rgb_array"} if gym.pixels else {}
     kwargs |= json.loads(gym.kwargs or "{}")
     env = _make(task, kwargs) if isinstance(task, str) else task(**kwargs)
-    if not isinstance(env, gymnasium.Env):
-        hint = " A DeviceEnv needs --on_device." if hasattr(env, "for_evaluation") else ""
-        raise InputError(f"{task!r} must give a gymnasium.Env, not {type(env).__name__}.{hint}")
+    contract.check_type(env, task)
     try:
-        return FromGym(observed(env, gym), config, truth)
+        return FromGym(observed(env, gym), config, truth, gym.seed_bits)
     except BaseException as error:
         env.close()
         if isinstance(error, gymnasium.error.Error):
@@ -116,15 +119,33 @@ def _make(task: str, kwargs: dict[str, Any]) -> Any:
     module, _, name = task.rpartition(":")
     try:
         if module:
-            sys.path.append(str(Path.cwd()))  # the installed command does not look there
-            factory = getattr(importlib.import_module(module), name, None)
-            if callable(factory) and name not in gymnasium.registry:
+            names = vars(module_of(task))
+            if callable(factory := names.get(name)) and name not in gymnasium.registry:
                 return factory(**kwargs)
             if not any(known.startswith(name) for known in gymnasium.registry):
-                near = suggest(name, [*vars(sys.modules[module]), *gymnasium.registry])
+                near = suggest(name, [*names, *gymnasium.registry])
                 raise InputError(f"{module} neither defines nor registers {name}.{near}")
         return gymnasium.make(name, **kwargs)
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         if isinstance(error, TypeError) and "argument" not in str(error):
             raise  # a fault in the environment's own code, which needs its traceback
         raise InputError(f"Cannot make {task}: {error}") from error
+
+
+def _registered_here() -> list[bytes]:
+    """A worker never runs a notebook's cells, or what is under a script's main guard."""
+    pickled = []
+    for entry in list(gymnasium.registry.values()):
+        with contextlib.suppress(Exception):  # another task's entry must not stop this one
+            pickled.append(cloudpickle.dumps(entry))
+    return pickled
+
+
+def _open_registered(registered: list[bytes], origin: int, *arguments: Any) -> FromGym:
+    if os.getpid() != origin:
+        entries = []
+        for pickled in registered:
+            with contextlib.suppress(Exception):
+                entries.append(pickle.loads(pickled))
+        gymnasium.registry.update({entry.id: entry for entry in entries})
+    return open_gym(*arguments)

@@ -3,7 +3,6 @@
 import contextlib
 import multiprocessing
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
@@ -101,10 +100,8 @@ class Remote:
             code = self._process.exitcode
             starting = code == 1 and not self.views
             raise EnvFailure(f"{self.name} died with exit code {code}." + hint * starting) from None
-        if isinstance(reply, Failure) and reply.bad_input:
-            raise InputError(reply.message)
         if isinstance(reply, Failure):
-            raise EnvFailure(f"{self.name} failed:\n{reply.message}")
+            raise _error(self.name, reply)
         return reply
 
 
@@ -118,7 +115,7 @@ class Local:
         self.views = dict(self._envs[0].spec.zeros(count).observation)
 
     def handshake(self, should_stop: ShouldStop) -> Handshake:
-        return Handshake.of(self._envs[0])
+        return Handshake.of(self._envs)
 
     def send(self, message: Sequence[Command]) -> None:
         self._commands = message
@@ -127,10 +124,15 @@ class Local:
         try:
             return worker.step_envs(self._envs, self._commands, self.views)
         except Exception as error:
-            raise EnvFailure(f"The environment failed:\n{traceback.format_exc()}") from error
+            raise _error("The environment", Failure.of(error)) from error
 
     def disconnect(self) -> None:
         pass
 
     def close(self, deadline: float) -> None:
         worker.close_all(self._envs)
+
+
+def _error(name: str, failure: Failure) -> Exception:
+    message, bad_input = failure
+    return InputError(message) if bad_input else EnvFailure(f"{name} failed:\n{message}")

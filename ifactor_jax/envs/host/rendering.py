@@ -1,5 +1,7 @@
 """Starting dm_control and its cameras without a screen."""
 
+import ctypes.util
+import functools
 import logging
 import os
 import sys
@@ -19,11 +21,30 @@ def import_suite() -> ModuleType:
     os.environ.setdefault("LP_NUM_THREADS", "0")
     try:
         from dm_control import suite
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"The Control Suite cannot be imported: {error}. From Python 3.13 on, it takes one "
+            "more command: pip install --no-deps dm-control"
+        ) from error
     except Exception as error:  # a missing library surfaces as any of several types
         raise _gl_error(error) from error
     # The suite's own models draw deprecation notices, on which users cannot act.
     logging.getLogger("absl").addFilter(lambda record: "deprecated" not in record.getMessage())
     return suite
+
+
+@functools.cache
+def render_without_screen() -> None:
+    """A user's MuJoCo task would open a window. Where there is no EGL, it must still import."""
+    has_screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.platform == "linux" and not has_screen and ctypes.util.find_library("EGL"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
+
+
+def never_render(physics: Any) -> None:
+    """quadruped_escape would start OpenGL at each reset, to show it the new terrain."""
+    kind = type(physics)
+    physics.__class__ = type(kind.__name__, (kind,), {"contexts": None})
 
 
 def simplify_rendering(model: Any, size: int) -> None:

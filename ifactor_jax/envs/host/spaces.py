@@ -3,21 +3,29 @@
 import functools
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
+from ... import rounding
 from ...console import warn
-from ...errors import InputError
+from ...errors import ContractError, InputError
+from ...nesting import MAX_DEPTH
 from ...records import ArraySpec, EnvSpec
+from .contract import numbers
 
 _MAX_COMBINATIONS = 256  # of several discrete actions at once, which become one
+_MAX_CHOICES = 2**16  # of one
+_MAX_NUMBERS = 2**22  # of a vector, or of continuous actions
+_MAX_PIXELS = 2**28  # of a Box of images, with its channels
 _MAX_PANES = 16
 _UNBOUNDED = 1e9  # some tasks give huge limits in place of none
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_NESTED = (spaces.Dict, spaces.Tuple)
 
 
 class Part(NamedTuple):
@@ -28,7 +36,12 @@ class Part(NamedTuple):
     space: Any
 
     def of(self, value: Any) -> Any:
-        return functools.reduce(operator.getitem, self.path, value)
+        """This part of a whole observation."""
+        try:
+            return functools.reduce(operator.getitem, self.path, value)
+        except (LookupError, TypeError) as error:
+            held = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
+            raise ContractError(f"There is no {self.name} in the observation, {held}.") from error
 
 
 class Observations:
@@ -36,9 +49,11 @@ class Observations:
 
     def __init__(self, space: spaces.Space, side: int) -> None:
         self.parts, self._side = list(_parts(space, "observation")), side
-        self._panes = {part.name: _pane_count(part.space) for part in self.parts}
-        size = sum(spaces.flatdim(x.space) for x in self.parts if not self._panes[x.name])
-        self._looked_at: set[str] = set()
+        # Names cannot tell the key "a.b" from the key "b" within "a", so these go by path.
+        self._panes = {part.path: _pane_count(part.space) for part in self.parts}
+        self._watched: dict[tuple[Any, ...], list[np.ndarray]] = {x.path: [] for x in self.parts}
+        size = sum(spaces.flatdim(x.space) for x in self.parts if not self._panes[x.path])
+        _check_size("The observation's vector", size, _MAX_NUMBERS)
         self.shapes: dict[str, ArraySpec] = {}
         if panes := sum(self._panes.values()):
             self.shapes["image"] = ArraySpec((side, side, 3 * panes), "uint8")
@@ -48,15 +63,17 @@ class Observations:
             raise InputError(f"The observation space is empty: {space}.")
 
     def pack(self, observation: Any) -> dict[str, np.ndarray]:
-        return self.pack_parts({part.name: part.of(observation) for part in self.parts})
+        return self.pack_parts([part.of(observation) for part in self.parts])
 
-    def pack_parts(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """One observation, from its arrays by their names."""
+    def pack_parts(self, values: Sequence[Any]) -> dict[str, np.ndarray]:
+        """One observation, from its arrays in the order of `parts`."""
         pieces: dict[str, list[np.ndarray]] = {key: [] for key in self.shapes}
-        for name, _, space in self.parts:
-            value = _checked(name, space, values[name])
-            if self._panes[name]:
-                self._check_range(name, space, value)
+        for part, given in zip(self.parts, values, strict=True):
+            name, path, space = part
+            value = _checked(name, space, given)
+            if path in self._watched:
+                (self._watch_pixels if self._panes[path] else self._watch_numbers)(part, value)
+            if self._panes[path]:
                 pieces["image"] += map(self._square, _panes(_pixels(space, value)))
             else:  # Gymnasium would cast a Box's numbers to its dtype, and so drop fractions
                 flat = (
@@ -69,22 +86,29 @@ class Observations:
         """How each part is read. Run folders store these words, and compare them."""
 
         def form(part: Part) -> str:
-            panes = self._panes[part.name]
+            panes = self._panes[part.path]
             count, unit = (panes, "picture") if panes else (spaces.flatdim(part.space), "number")
             return f"{part.name} as {count} {unit}" + "s" * (count != 1)
 
         return list(map(form, self.parts))
 
-    def _check_range(self, name: str, space: spaces.Box, value: np.ndarray) -> None:
+    def _watch_numbers(self, part: Part, value: np.ndarray) -> None:
+        """Looks at a part's first few steps."""
+        self._watched[part.path].append(value.copy())
+        if len(self._watched[part.path]) == rounding.STEPS:
+            rounding.warn_of_lost_changes(part.name, np.stack(self._watched.pop(part.path)))
+
+    def _watch_pixels(self, part: Part, value: np.ndarray) -> None:
         """Looks at a camera's first frame that is not blank. It only warns: depth may clip."""
-        if name in self._looked_at or (low := value.min()) == (high := value.max()):
+        if (low := value.min()) == (high := value.max()):
             return
-        self._looked_at.add(name)
+        name, path, space = part
+        del self._watched[path]
         outside = np.mean((value < space.low) | (value > space.high))
-        if outside > 0.5 or (value.dtype.kind == "f" and high <= 1 and space.high.min() >= 255):
+        if outside > 0.25 or (high <= 1 and space.high.min() >= 255):
             warn(
                 f"{name} has pixels from {low:g} to {high:g}, but its space is {space}. The agent "
-                "will see a nearly blank picture."
+                "will see little of that picture."
             )
 
     def _square(self, pane: np.ndarray) -> np.ndarray:
@@ -101,9 +125,13 @@ class Actions:
             counts = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", 2)
             self._counts = np.broadcast_to(counts, space.shape).ravel().tolist()
             self._start, self.size = getattr(space, "start", 0), math.prod(self._counts)
+            self.keys: tuple[str, ...] = ()
+            _check_size(
+                "The action space", self.size if len(self._counts) == 1 else 1, _MAX_CHOICES
+            )
             if len(self._counts) > 1 and self.size > _MAX_COMBINATIONS:
                 raise InputError(
-                    f"The action space {space} has {self.size:,} combinations, and the limit is "
+                    f"The action space has {Decimal(self.size):.3g} combinations, and the limit is "
                     f"{_MAX_COMBINATIONS}."
                 )
             return
@@ -115,6 +143,9 @@ class Actions:
                 )
             if not (np.abs([box.low, box.high], dtype=float) < _UNBOUNDED).all():
                 raise InputError(f"{name} is {box}, which is unbounded. Give it finite limits.")
+        _check_size("The action space", spaces.flatdim(space), _MAX_NUMBERS)
+        names = tuple(_flat_names(space, "action"))
+        self.keys = names if isinstance(space, _NESTED) else ()
         flat: Any = spaces.flatten_space(space)
         self._low, self._high = flat.low.astype(float), flat.high.astype(float)
         self.size = len(self._low)
@@ -169,9 +200,8 @@ class Packing(NamedTuple):
     @property
     def spec(self) -> EnvSpec:
         seen, actions = self
-        return EnvSpec(
-            seen.shapes, actions.size, True, actions.discrete, (*seen.forms(), actions.form())
-        )
+        forms = (*seen.forms(), actions.form())
+        return EnvSpec(seen.shapes, actions.size, True, actions.discrete, forms, actions.keys)
 
 
 def spaces_of(spec: EnvSpec) -> tuple[spaces.Space, spaces.Space]:
@@ -187,11 +217,14 @@ def spaces_of(spec: EnvSpec) -> tuple[spaces.Space, spaces.Space]:
 
 
 def _parts(space: Any, name: str, path: tuple[Any, ...] = ()) -> Iterator[Part]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"{name} is nested more than {MAX_DEPTH} deep.")
+    if isinstance(space, _NESTED):
         inner: Any = space.spaces
         for key in sorted(inner, key=str) if isinstance(inner, Mapping) else range(len(inner)):
             yield from _parts(inner[key], f"{name}.{key}", (*path, key))
     elif isinstance(space, _ARRAYS):
+        _check_size(name, math.prod(space.shape or ()), _MAX_PIXELS)
         yield Part(name, path, space)
     else:
         raise InputError(
@@ -202,20 +235,35 @@ def _parts(space: Any, name: str, path: tuple[Any, ...] = ()) -> Iterator[Part]:
         )
 
 
+def _flat_names(space: Any, name: str) -> Iterator[str]:
+    """The Boxes in the order in which Gymnasium flattens them. Equal Dicts may differ in that."""
+    if not spaces.flatdim(space):
+        raise InputError(f"{name} is empty: {space}.")
+    if not isinstance(space, _NESTED):
+        yield name.removeprefix("action.")
+        return
+    inner: Any = space.spaces
+    for key in inner if isinstance(inner, Mapping) else range(len(inner)):
+        yield from _flat_names(inner[key], f"{name}.{key}")
+
+
+def _check_size(name: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{name} has {size:,} entries, and the limit is {limit:,}.")
+
+
 def _checked(name: str, space: Any, value: Any) -> np.ndarray:
-    array = np.asarray(value)
+    array = numbers(name, value)
     if (
         array.shape != space.shape
         and np.squeeze(array).shape != np.empty(space.shape).squeeze().shape
     ):
-        raise ValueError(f"{name} has shape {array.shape}, but its space is {space}.")
+        raise ContractError(f"{name} has shape {array.shape}, but its space is {space}.")
     array = array.reshape(space.shape)
-    if array.dtype.kind == "f" and not (np.abs(array) <= np.finfo(np.float32).max).all():
-        raise ValueError(f"{name} is not finite: {array}")
     if isinstance(space, spaces.Box):
         return array
     if not space.contains(whole := array.astype(space.dtype)) or (whole != array).any():
-        raise ValueError(f"{name} is {array}, which is not in {space}.")
+        raise ContractError(f"{name} is {array}, which is not in {space}.")
     return whole
 
 

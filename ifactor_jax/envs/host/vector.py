@@ -11,11 +11,11 @@ import numpy as np
 
 from ...config import EnvConfig
 from ...console import warn
-from ...errors import EnvFailure, RunError
+from ...errors import EnvFailure, InputError, RunError
 from ...records import Transition
 from .base import MakeEnv, Outcome
 from .handles import Local, Remote, ShouldStop
-from .worker import CLOSING_SECONDS, Command, Reset
+from .worker import CLOSING_SECONDS, Command, Reset, check_alike
 
 MAX_FAILURES, _WITHIN_STEPS = 3, 1000  # of one worker
 
@@ -49,6 +49,8 @@ class VectorEnv:
             self._workers.extend(map(self._start, range(workers)))
             handshakes = [x.handshake(self.should_stop) for x in self._workers]
             self.spec, self.packing, self.renderer = handshakes[-1]
+            for handshake in handshakes:
+                check_alike(self.spec, handshake.spec)
         except BaseException:
             self.close()
             raise
@@ -79,6 +81,21 @@ class VectorEnv:
         self.latest = step
         return outcomes
 
+    def try_out(self, with_step: bool) -> None:
+        """Resets the first environment and steps it once, and refuses one that cannot do that."""
+        idle = [None] * (self._workers[0].count - 1)
+        commands: list[Command] = [Reset(0), np.zeros(self.spec.action_size, np.float32)]
+        for attempts_left in reversed(range(1 if self._config.in_process else MAX_FAILURES)):
+            try:
+                for command in commands[: 1 + with_step]:
+                    self._workers[0].send([command, *idle])
+                    self._workers[0].answer(self.should_stop)
+                return
+            except EnvFailure as failure:
+                if not attempts_left:
+                    raise InputError(f"A first reset and step did not work. {failure}") from failure
+            self._restart(0)
+
     def close(self) -> None:
         atexit.unregister(self.close)
         workers, self._workers = self._workers, []
@@ -103,13 +120,14 @@ class VectorEnv:
     def _answer(self, index: int) -> list[Outcome | None]:
         try:
             return self._workers[index].answer(self.should_stop)
-        except EnvFailure as failure:
+        except (EnvFailure, InputError) as failure:
             self._replace(index, failure)
             return [Outcome(is_last=True, lost=True)] * self._workers[index].count
 
-    def _replace(self, index: int, failure: EnvFailure) -> None:
+    def _replace(self, index: int, failure: Exception) -> None:
+        """Whatever the cause, it gives up with an `EnvFailure`, after which a run is saved."""
         if self._config.in_process or self.should_stop():
-            raise failure
+            raise EnvFailure(str(failure)) from failure.__cause__
         recent = [step for step in self._failures[index] if step > self._steps - _WITHIN_STEPS]
         self._failures[index] = [*recent, self._steps]
         if len(self._failures[index]) >= MAX_FAILURES:
@@ -117,11 +135,14 @@ class VectorEnv:
                 f"A worker was lost {MAX_FAILURES} times within {_WITHIN_STEPS:,} steps. {failure}"
             )
         warn(f"{failure}\nIt is being replaced, and its episodes begin anew.")
+        self.restarts += 1
+        try:
+            self._restart(index)
+        except (EnvFailure, InputError, OSError) as again:
+            self._replace(index, again)
+
+    def _restart(self, index: int) -> None:
         self._workers[index].disconnect()
         self._workers[index].close(time.monotonic() + CLOSING_SECONDS)
         self._workers[index] = self._start(index)
-        self.restarts += 1
-        try:
-            self._workers[index].handshake(self.should_stop)
-        except EnvFailure as again:
-            self._replace(index, again)
+        check_alike(self.spec, self._workers[index].handshake(self.should_stop).spec)

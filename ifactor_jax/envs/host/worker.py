@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...config import EnvConfig
+from ...console import Forgiving, warn
 from ...errors import InputError
 from ...records import ArraySpec, EnvSpec
 from .base import Env, Outcome
@@ -37,6 +38,12 @@ class Failure(NamedTuple):
     message: str
     bad_input: bool
 
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        """A traceback only helps where the fault is not one that we name."""
+        bad_input = isinstance(error, InputError)
+        return cls(str(error) if bad_input else traceback.format_exc(), bad_input)
+
 
 class Handshake(NamedTuple):
     """A worker's first message."""
@@ -46,12 +53,24 @@ class Handshake(NamedTuple):
     renderer: str  # what draws a MuJoCo environment's frames, else empty
 
     @classmethod
-    def of(cls, env: Env) -> "Handshake":
+    def of(cls, envs: Sequence[Env]) -> "Handshake":
+        env, *others = envs
+        for other in others:
+            check_alike(env.spec, other.spec)
         return cls(env.spec, getattr(env, "packing", None), getattr(env, "renderer", ""))
 
 
 Command = Reset | np.ndarray | None  # begin an episode, take an action, or stay as it is
 Views = Mapping[str, np.ndarray]  # the observations of one worker, [its environments, ...]
+
+
+def check_alike(spec: EnvSpec, other: EnvSpec) -> None:
+    """Refuses copies of an environment that one agent cannot share."""
+    if spec != other:
+        raise InputError(
+            f"Copies of the environment differ. One has {spec.describe()}, and another "
+            f"{other.describe()}."
+        )
 
 
 def shared_view(memory: SharedMemory, count: int, spec: ArraySpec) -> np.ndarray:
@@ -67,7 +86,7 @@ def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConf
     try:
         make_env = pickle.loads(pickled_make_env)
         envs.extend(make_env() for _ in range(count))
-        pipe.send(Handshake.of(envs[0]))
+        pipe.send(Handshake.of(envs))
         memory = {key: SharedMemory(name) for key, name in _next(pipe).items()}
         views = {k: shared_view(memory[k], count, x) for k, x in envs[0].spec.observation.items()}
         pipe.send(None)
@@ -81,9 +100,8 @@ def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConf
     except _Disconnected:
         pass
     except Exception as error:
-        bad_input = isinstance(error, InputError)
         with contextlib.suppress(ConnectionError):
-            pipe.send(Failure(str(error) if bad_input else traceback.format_exc(), bad_input))
+            pipe.send(Failure.of(error))
     finally:
         close_all(envs)
         if os.getppid() != parent:
@@ -110,8 +128,10 @@ def step_envs(
 def close_all(envs: Sequence[Env]) -> None:
     """Closes those environments that have a `close` method."""
     for env in envs:
-        if hasattr(env, "close"):
-            env.close()
+        try:
+            getattr(env, "close", lambda: None)()
+        except Exception as error:  # the others must still close, and the run is saved by now
+            warn(f"An environment failed to close: {error!r}")
 
 
 def end_group(worker: int) -> None:
@@ -141,8 +161,9 @@ def _set_up_process(config: EnvConfig) -> None:
     os.setpgid(0, 0)  # so that the processes of its simulators can be ended with it
     # A signal to the whole job is the parent's to handle: it still needs its workers.
     # Unlike SIG_IGN, a handler is not passed on to the programs that an environment starts.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
+    sys.stdout, sys.stderr = Forgiving(sys.stdout), Forgiving(sys.stderr)
     os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator belongs to the learner
     if "jax" in sys.modules:
         sys.modules["jax"].config.update("jax_platforms", "cpu")

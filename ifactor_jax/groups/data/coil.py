@@ -18,7 +18,7 @@ from ...errors import InputError
 WHERE = (
     "The COIL images (Nene, Nayar and Murase, 1996) are for research use, and do not come with "
     "this package. Download the processed COIL-20, or COIL-100, from "
-    "https://www.cs.columbia.edu/CAVE/software/softlib/coil-20.php and give the zip or its folder "
+    "https://cave.cs.columbia.edu/repository/COIL-20 and give the zip or its folder "
     "as --coil=PATH."
 )
 

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+import jax
+
 from ...agents import Carry
 from ...envs.host import ShouldStop
 from ...records import Params
@@ -28,7 +30,7 @@ class Driver(Protocol):
 
     timer: Timer
 
-    def compile(self, runs: Sequence[Run]) -> None:
+    def compile(self, runs: Sequence[Run]) -> jax.stages.Compiled | None:
         """Compiles ahead whatever `advance` would take long to."""
 
     def advance(self, runs: Sequence[Run], should_stop: ShouldStop) -> None:

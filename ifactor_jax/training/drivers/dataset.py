@@ -1,7 +1,7 @@
 """The driver of an offline run, which samples a fixed dataset."""
 
+import itertools
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from ...data.dataset import Dataset
 from ...data.replay_buffer import ReplayBuffer
 from ...envs.host import ShouldStop
 from ...records import Batch, Transition
-from ..replays import draw_batches
+from ..replays import draw_batches, fetched_ahead
 from ..run import Run
 from ..train_step import Sampler, Source
 from .base import Driver, Timer
@@ -25,8 +25,8 @@ class DatasetDriver(Driver):
         self._sources, self._next = sources, next(sources)
         self._train_step, self.timer = train_step, Timer()
 
-    def compile(self, runs: Sequence[Run]) -> None:
-        self._train_step.lower([runs[0].state], [self._next]).compile()
+    def compile(self, runs: Sequence[Run]) -> jax.stages.Compiled | None:
+        return self._train_step.lower([runs[0].state], [self._next]).compile()
 
     def advance(self, runs: Sequence[Run], should_stop: ShouldStop) -> None:
         (run,) = runs
@@ -63,12 +63,7 @@ def _from_disk(dataset: Dataset, config: Config, first: int, scan_length: int) -
         steps = batches.steps._replace(observation=observation, action=action)
         return jax.device_get(batches._replace(steps=steps))
 
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(fetch, first)
-        while True:
-            first += scan_length
-            ready, coming = coming.result(), thread.submit(fetch, first)
-            yield ready
+    return fetched_ahead(fetch, itertools.count(first, scan_length))
 
 
 def _as_buffer(steps: Transition) -> ReplayBuffer:

@@ -52,15 +52,15 @@ def vector_step(
     actions = jnp.where(randomly, random_actions(env.spec, draws), chosen)
     keys = jax.random.split(counter_key(own_seed, Purpose.EPISODE, index), len(rows))
     states, step, taken, diverged = advance(
-        env, before.states, actions, before.latest.is_last, keys
+        env, before.states, actions, before.latest.is_last, keys, for_replay=True
     )
     rewards = jnp.where(step.is_first, 0.0, before.rewards + step.reward)
     stats = StepStats(
         vector_steps=1,
         env_steps=taken.sum(),
         agent_steps=jnp.sum(~step.is_first),
-        episodes=step.is_last.sum(),
-        return_sum=jnp.sum(rewards, where=step.is_last),
+        episodes=jnp.sum(step.is_last | diverged),
+        return_sum=jnp.sum(rewards, where=step.is_last) + jnp.sum(before.rewards, where=diverged),
         diverged=diverged.sum(),
     )
     return carry, EnvState(states, step, rewards), stats

@@ -15,8 +15,8 @@ from .online import OnlineDriver
 class FusedDriver(OnlineDriver):
     """Its train step is a `FusedStep`, so the host only logs, evaluates and saves."""
 
-    def compile(self, runs: Sequence[Run]) -> None:
-        compiled(self.train_step, len(runs)).lower(*self._inputs(runs)).compile()
+    def compile(self, runs: Sequence[Run]) -> jax.stages.Compiled | None:
+        return compiled(self.train_step, len(runs)).lower(*self._inputs(runs)).compile()
 
     def is_behind(self, run: Run) -> bool:
         return self.updates_owed(run) > 0

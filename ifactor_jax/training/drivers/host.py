@@ -21,11 +21,12 @@ class HostDriver(OnlineDriver):
     So a run takes the same steps, in the same order, with or without the other seeds.
     """
 
-    def compile(self, runs: Sequence[Run]) -> None:
-        if runs[0].config.steps >= runs[0].config.train.prefill:
-            first = range(0, self.placement.scan_length, self.placement.scan_length)
-            sources = tuple(next(self.of(run).replay.sources(first)) for run in runs)
-            self.train_step.lower([run.state for run in runs], sources).compile()
+    def compile(self, runs: Sequence[Run]) -> jax.stages.Compiled | None:
+        if runs[0].config.steps < runs[0].config.train.prefill:
+            return None
+        first = range(0, self.placement.scan_length, self.placement.scan_length)
+        sources = tuple(next(self.of(run).replay.sources(first)) for run in runs)
+        return self.train_step.lower([run.state for run in runs], sources).compile()
 
     def is_behind(self, run: Run) -> bool:
         return self._scans_owed(run) > 0 and (run.at_budget or not self.placement.overlap)
