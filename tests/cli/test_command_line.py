@@ -140,7 +140,7 @@ def test_a_stored_run_supplies_its_settings(tmp_path):
         ("a.toml", b"seed = 1.5", "seed must be a whole number"),
         ("a.toml", "seed = 1\n# é".encode("latin-1"), "line 2, is not UTF-8"),
         ("a.toml", "seed = 1".encode("utf-16"), "line 1, is not UTF-8"),
-        ("a.json", b"[1]", "table of settings"),
+        ("a.json", b"[1]", "must hold a table"),
         ("a.json", b'{"format_version": 99}', "format version 99"),
     ],
 )

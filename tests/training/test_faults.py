@@ -33,7 +33,9 @@ def start():
     def start(folder, settings, fault=""):
         command = [sys.executable, TESTS / "toy_run.py", folder.path, json.dumps(settings), fault]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        ours = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
         started.append(subprocess.Popen(command, **pipes, start_new_session=True))
+        signal.signal(signal.SIGHUP, ours)
         return started[-1]
 
     yield start
