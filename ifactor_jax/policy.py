@@ -109,7 +109,8 @@ class Policy(flax.struct.PyTreeNode):
             return env
         (gym, settings), learned = self._wrapping, self._spec
         is_ours = isinstance(env.unwrapped, AsGym)
-        if not learned.parts and (env.observation_space, env.action_space) == spaces_of(learned):
+        has_our_forms = (env.observation_space, env.action_space) == spaces_of(learned)
+        if has_our_forms and not learned.parts and not gym.on_device:
             if is_ours and (repeat := env.get_wrapper_attr("repeat")) != settings.repeat:
                 raise InputError(f"This environment's repeat is {repeat}, not {settings.repeat}.")
             return env

@@ -1,5 +1,6 @@
 """Input that is easy to misread gives the right result, or is named."""
 
+import argparse
 import functools
 import json
 from pathlib import Path
@@ -17,7 +18,7 @@ from ifactor_jax.envs.host.spaces import Observations
 from ifactor_jax.files import cache_folder
 from ifactor_jax.objectives import kl_loss
 from ifactor_jax.storage import RunFolder, write_config
-from ifactor_jax.training.api import _label
+from ifactor_jax.training.labels import label_of
 from ifactor_jax.training.machine import _memory_limits
 
 LEVELS = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
@@ -58,20 +59,27 @@ def test_a_report_passes_over_other_tools_and_doubts_lambdas(tmp_path, capsys):
         config = preset("debug", {"suite": "gym", "task": "python:lambda", "seed": seed})
         write_config(tmp_path / str(seed) / "config.json", config, "cpu", {})
     (tmp_path / "2/config.json").write_text('{"algo": "ppo"}')
+    (tmp_path / "2/checkpoints/100").mkdir(parents=True)
     (group,) = group_runs(find_runs([tmp_path]))
     assert len(group.runs) == 2
     assert "2 runs whose environments were lambdas" in capsys.readouterr().err
 
 
 def test_lambdas_share_a_label_only_if_their_code_and_values_are_the_same():
-    def closure(name):
-        return lambda: gymnasium.make(name)
+    def closure(task, seed):
+        flags = argparse.Namespace(task=task, seed=seed)
 
-    alike = [closure("A-v0"), closure("A-v0"), closure("B-v0"), lambda: abs(1), lambda: abs(2)]
+        def thunk():
+            return gymnasium.make(flags.task)
+
+        return thunk
+
+    alike = [closure("A-v0", 0), closure("A-v0", 1), closure("B-v0", 0), lambda: abs(1)]
+    alike += [lambda: abs(2), lambda: +LEVELS, lambda: -LEVELS]
     alike += [functools.partial(gymnasium.make, x) for x in ("A-v0", "B-v0")]
-    first, *others = map(_label, alike)
+    first, *others = map(label_of, alike)
     assert first == others[0]
-    assert len(set(others)) == 6
+    assert len(set(others)) == 8
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,8 @@ def evaluate_run(
     }
     if played.successes:
         result["eval_success"] = played.success_rate
+    if played.diverged:
+        result["eval_diverged"] = played.diverged
     if config.task == "robodesk" or config.env.distractor != "none":
         result["footage"] = config.eval.footage
     with writing(out):

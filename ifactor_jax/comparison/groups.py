@@ -122,6 +122,8 @@ def _logged_run(folder: RunFolder, config: Config) -> LoggedRun:
     result = folder.stored_result() or {}
     if (taken := result.get("env_steps", 0)) >= config.steps + config.envs * config.env.repeat:
         config = override(config, {"steps": taken})
+    if cut := result.get("eval_diverged"):
+        warn(f"The final return of {folder.path} includes {cut} episodes that diverged.")
     scores = map(result.get, ("eval_return", "eval_success"))
     return LoggedRun(folder.path, config, folder.logged(), *scores)
 
@@ -129,7 +131,8 @@ def _logged_run(folder: RunFolder, config: Config) -> LoggedRun:
 def _is_ours(folder: RunFolder) -> bool:
     """A damaged run of ours counts, so that it is named and not left out of a mean."""
     text = folder.config.read_bytes()
-    return folder.checkpoints.is_dir() or all(x in text for x in (b'"format_version"', b'"suite"'))
+    has_saved = any(folder.checkpoints.glob("[0-9]*/checksums"))
+    return has_saved or all(x in text for x in (b'"format_version"', b'"suite"'))
 
 
 def _departures(config: Config) -> list[tuple[str, Any]]:

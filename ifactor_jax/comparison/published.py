@@ -1,9 +1,8 @@
 """Other agents' published returns, to draw beside ours."""
 
-import csv
-import math
 from pathlib import Path
 
+from ..data.formats.csv import read_columns
 from ..errors import InputError
 
 # Means over seeds, from pixels and without distractors. docs/comparing.md names their sources.
@@ -16,26 +15,13 @@ _COLUMNS = ("task", "agent", "env_steps", "mean_return")
 
 def read_published(path: Path) -> Published:
     """From a CSV file with the columns task, agent, env_steps and mean_return."""
+    columns = {"_".join(name.lower().split()): x for name, x in read_columns(path)[0].items()}
+    if not set(_COLUMNS) <= set(columns):
+        raise InputError(f"{path} needs the columns {', '.join(_COLUMNS)}.")
     published: Published = {}
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.DictReader(file, restval="", skipinitialspace=True)
-            if not set(_COLUMNS) <= set(rows.fieldnames or ()):
-                raise InputError(f"The first line of {path} must be {','.join(_COLUMNS)}.")
-            for row in rows:
-                task, agent, steps, score = (row[name].strip() for name in _COLUMNS)
-                if any((task, agent, steps, score)):
-                    point = _point(steps, score, f"{path}, line {rows.line_num}", None in row)
-                    published.setdefault(task, {}).setdefault(agent, {}).update([point])
-    except (OSError, UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"Cannot read {path} as UTF-8 CSV: {error}") from error
+    for row in zip(*(columns[name].read().tolist() for name in _COLUMNS), strict=True):
+        (task, agent), (steps, score) = (" ".join(str(x).split()) for x in row[:2]), row[2:]
+        if not task or not agent or str in map(type, row[2:]) or steps % 1:
+            raise InputError(f"{path}: {row} is not a task, an agent, whole steps and a return.")
+        published.setdefault(task, {}).setdefault(agent, {})[int(steps)] = float(score)
     return published
-
-
-def _point(steps: str, score: str, place: str, too_long: bool) -> tuple[int, float]:
-    try:
-        if too_long or not float(steps).is_integer() or not math.isfinite(float(score)):
-            raise ValueError
-    except ValueError:
-        raise InputError(f"{place} needs four cells, of which the last two are numbers.") from None
-    return int(float(steps)), float(score)

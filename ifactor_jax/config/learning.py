@@ -139,7 +139,7 @@ class ModelConfig:
         1.0, "factor on the decoder's gradient into blocks 1 and 2", ge=0
     )
     late_blocks: tuple[int, ...] = setting(
-        (0, 0), "updates before the decoder reads blocks 3 and 4", ge=0, le=10**9, entries=2
+        (0, 0), "updates before the decoder reads blocks 3 and 4", ge=0, lt=2**31, entries=2
     )
     open_loop: int = setting(
         0, "steps over which rewards are also predicted from the actions alone", ge=0
@@ -171,7 +171,7 @@ class MIConfig:
         choices=("conditional", "joint"),
         architecture=True,
     )
-    ramp: int = setting(1000, "updates over which the MI weights rise from 0", ge=0, le=10**9)
+    ramp: int = setting(1000, "updates over which the MI weights rise from 0", ge=0)
     hidden: tuple[int, ...] = setting(
         (32, 32, 32), "hidden widths of each MI critic", ge=1, le=MAX_SIZE, architecture=True
     )

@@ -54,7 +54,7 @@ class TrainConfig:
         "", "a run whose weights this one starts from", short=True, path=True, unless="sac offline"
     )
     round_steps: int = setting(
-        200, "env steps per round of collecting and learning", ge=1, le=10**9, unless="offline"
+        200, "env steps per round of collecting and learning", ge=1, unless="offline"
     )
     round_updates: int = setting(
         20, "updates after the prefill and after each round", ge=1, le=MAX_SIZE, unless="offline"
@@ -63,7 +63,6 @@ class TrainConfig:
         0,
         "limit on the updates per compiled call; 0 for a few seconds' worth",
         ge=0,
-        le=MAX_SIZE,
         may_change=True,
     )
     clip: float = setting(100.0, "limit on each optimiser's gradient norm", gt=0)
@@ -295,6 +294,13 @@ class Config:
             raise InputError(f"The cartpole's env.repeat must be 1, not {env.repeat}.")
         if not env.episode_steps and self.suite != "gym" and not self.sac.run:
             raise InputError("env.episode_steps must be at least 1, except for a Gymnasium task.")
+        counts = (env.episode_steps, self.train.prefill, self.train.round_steps)
+        on_device = self.gym.on_device or env.backend == "mjx" or self.suite == "cartpole"
+        if on_device and max(counts) >= 2**31:
+            raise InputError(
+                "On the device, env.episode_steps, train.prefill and train.round_steps must be "
+                f"below {2**31:,}."
+            )
         if env.in_process and self.envs != 1:
             raise InputError(f"env.in_process has one environment, so envs cannot be {self.envs}.")
 

@@ -3,8 +3,10 @@
 import contextlib
 import errno
 import fcntl
+import os
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,8 +54,10 @@ def _heartbeat(path: Path) -> Iterator[None]:
     """The holder keeps rewriting the file. Nothing compares the clocks of two machines."""
     if path.exists():
         _outwait(path)
+    holder = uuid.uuid4().hex
     try:
-        path.touch(exist_ok=False)
+        with path.open("x") as file:
+            file.write(holder)
     except FileExistsError:
         raise _Held from None
     released = threading.Event()
@@ -61,7 +65,10 @@ def _heartbeat(path: Path) -> Iterator[None]:
     def beat() -> None:
         while not released.wait(_BEAT_SECONDS):
             with contextlib.suppress(OSError):
-                path.write_text(str(time.time_ns()))
+                if not (path.read_text() or holder).startswith(holder):
+                    logger.error(f"While this run was suspended, another took over {path.parent}.")
+                    os._exit(1)  # a save would damage that one
+                path.write_text(f"{holder} {time.time_ns()}")
 
     thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
     thread.start()

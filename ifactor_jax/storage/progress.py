@@ -35,6 +35,7 @@ class Progress:
     eval_returns: list[float] = dataclasses.field(default_factory=list)
     eval_lengths: list[int] = dataclasses.field(default_factory=list)  # in env steps
     eval_success: float | None = None  # the rate, if the environment says what a success is
+    eval_diverged: int = 0  # of the last evaluation's episodes
     logged_bytes: int = 0  # the length of metrics.jsonl
     chunks: list[list[int]] = dataclasses.field(
         default_factory=list

@@ -28,7 +28,7 @@ class RunFolder:
             raise InputError(f"{path} is an address, and a run needs a folder. Mount it first.")
         try:
             self.path = Path(path).expanduser().resolve()  # Orbax takes absolute paths only
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # it may be data
                 (self.path / "config.json").stat()
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"Cannot use {str(path)!r} as a run folder: {error}") from error

@@ -1,13 +1,9 @@
 """Training from Python, on an environment of the user's own."""
 
 import datetime
-import functools
-import inspect
 import os
-import re
 import signal
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +13,7 @@ from ..errors import InputError, Interrupted
 from ..loggers import Callback
 from ..storage import RunFolder, read_settings
 from .configure import FUNCTION, merged_config
+from .labels import label_of
 
 if TYPE_CHECKING:
     from ..envs.device.base import DeviceEnv
@@ -66,7 +63,7 @@ def train(
     named = [RunFolder(logdir)] if logdir else []
     # The task is only a label here. Its colon keeps later commands from taking it for an ID.
     stored = named[0].stored_settings().get("task") if named else None
-    label = given.get("task") or stored or _label(make_env)
+    label = given.get("task") or stored or label_of(make_env)
     given["task"] = label if ":" in label or label == stored else FUNCTION + label
     chosen = merged_config(given, "gym", named, "The config")
     now = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
@@ -78,25 +75,3 @@ def train(
             raise KeyboardInterrupt(f"Saved in {folder.path}.") from None
         raise SystemExit(stop.exit_status) from None
     return result | {"logdir": str(folder.path)}
-
-
-def _label(make_env: Any) -> str:
-    """Reports take runs with one label for one task, so a lambda's tells its code and values."""
-    if isinstance(make_env, functools.partial):
-        values = [*make_env.args, *sorted(make_env.keywords.items())]
-        return f"{_label(make_env.func)}-{_digest(values)}"
-    if (name := getattr(make_env, "__name__", type(make_env).__name__)) != "<lambda>":
-        return name
-    code, outside = make_env.__code__, inspect.getclosurevars(make_env)
-    values = [
-        *(make_env.__defaults__ or ()),
-        *outside.nonlocals.values(),
-        *outside.globals.values(),
-    ]
-    return f"lambda-{_digest([*code.co_names, *code.co_consts, *values])}"
-
-
-def _digest(values: Sequence[Any]) -> str:
-    """It is the same in every process, and so leaves out the addresses that `repr` may give."""
-    text = repr([getattr(x, "__name__", x) for x in values])
-    return f"{zlib.crc32(re.sub(r' at 0x[0-9a-f]+', '', text).encode()):08x}"

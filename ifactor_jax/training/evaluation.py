@@ -30,6 +30,7 @@ class Evaluation(NamedTuple):
     first_episode: Transition | None  # [T, 1, ...]; None on the hosts that did not play it
     restarts: int = 0  # workers that were replaced
     successes: Sequence[bool] = ()  # of the episodes whose environment said
+    diverged: int = 0  # episodes that were cut, whose returns count as far as they came
 
     @property
     def success_rate(self) -> float | None:
@@ -66,10 +67,12 @@ def evaluate(
                 f"An evaluation lost a worker {MAX_FAILURES} times. The causes are above."
             )
         batches.append(batch)
-    returns, lengths, episodes, _, successes = zip(*batches, strict=True)
-    replaced = envs.restarts - restarts
+    returns, lengths, episodes, _, successes, diverged = zip(*batches, strict=True)
+    replaced, cut = envs.restarts - restarts, sum(diverged)
+    if cut:
+        warn(f"{cut} of {len(seeds)} evaluation episodes diverged, and count as far as they came.")
     return Evaluation(
-        [*chain(*returns)], [*chain(*lengths)], episodes[0], replaced, [*chain(*successes)]
+        [*chain(*returns)], [*chain(*lengths)], episodes[0], replaced, [*chain(*successes)], cut
     )
 
 
@@ -81,6 +84,7 @@ def _play(
     steps = rollout(agent, lambda carry, step, i: act(params, carry, step, seed, i), envs, seeds)
     returns, lengths, recorded = np.zeros(envs.count), np.zeros(envs.count, int), []
     successes: dict[int, bool] = {}
+    diverged = 0
     for index, (step, outcomes) in enumerate(steps):
         env_steps = np.array([x.env_steps if x else 0 for x in outcomes])
         successes |= {i: x.success for i, x in enumerate(outcomes) if x and x.success is not None}
@@ -88,6 +92,7 @@ def _play(
             return None
         returns += (env_steps > 0) * step.reward
         lengths += env_steps
+        diverged += sum(x.diverged for x in outcomes if x)
         if index == 0 or (env_steps[0] and index < _MAX_RECORDED):
             recorded.append(jax.tree.map(lambda x: x[:1].copy(), step))
         at_limit = index == config.eval.max_steps and not config.env.episode_steps
@@ -101,4 +106,5 @@ def _play(
         episode,
         0,
         [*successes.values()],
+        diverged,
     )

@@ -78,7 +78,7 @@ class Loop:
         try:
             for run in self.runs:
                 run.tell_listeners()
-        except Exception:
+        except (Exception, SystemExit):
             for run in self._active:
                 self.save(run)
             self.writer.wait()

@@ -222,6 +222,7 @@ def _own_rows(arrays: Any, config: Config) -> Any:
 
 def _result(run: Run) -> dict[str, Any]:
     progress, success = run.progress, run.progress.eval_success
+    rare = {"eval_success": success, "eval_diverged": progress.eval_diverged or None}
     return {
         "env_steps": progress.env_steps,
         "updates": run.updates,
@@ -231,4 +232,4 @@ def _result(run: Run) -> dict[str, Any]:
         "train_returns": progress.train_returns,
         "worker_restarts": progress.restarts,
         "seconds": progress.seconds,
-    } | ({} if success is None else {"eval_success": success})
+    } | {name: value for name, value in rare.items() if value is not None}

@@ -172,7 +172,7 @@ class Run:
 
     def log_evaluation(self, evaluation: Evaluation, moment: Moment) -> None:
         """Logs its scores now, and its video and the agent's report in the background."""
-        returns, lengths, episode, restarts, _ = evaluation
+        returns, lengths, episode, restarts, *_ = evaluation
         progress = self.progress
         progress.restarts += restarts
         progress.evaluated_at = moment.env_steps
@@ -182,6 +182,9 @@ class Run:
         progress.eval_success = evaluation.success_rate
         if progress.eval_success is not None:
             scores["success"] = np.float64(progress.eval_success)
+        progress.eval_diverged = evaluation.diverged
+        if evaluation.diverged:
+            scores["diverged"] = np.float64(evaluation.diverged)
         if not self.logs:
             return
         values = {f"eval/{name}": float(score) for name, score in scores.items()}

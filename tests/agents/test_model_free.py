@@ -93,10 +93,13 @@ def test_a_shift_moves_all_channels_alike_and_reaches_every_offset():
     assert shifted[..., 0].any(0).tolist() == np.pad(np.ones((3, 3), bool), 1).tolist()
 
 
-@pytest.mark.slow
-def test_pisac_trains_its_encoder_alone_at_first_and_the_target_follows():
-    config = preset("small", TINY | {"agent": "pisac", "model_free.pretrain": 1})
-    agent, batch = make_agent(config, SPEC), random_batch(length=7, size=4)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=pytest.mark.slow if x == "pisac" else pytest.mark.long) for x in AGENTS],
+)
+def test_its_own_loss_trains_the_encoder_alone_at_first_and_the_target_follows(name):
+    config = preset("small", TINY | {"agent": name, "model_free.pretrain": 1})
+    agent, batch = make_agent(config, SPEC), random_batch(length=config.train.length, size=4)
     step, states = jax.jit(functools.partial(update, agent)), [init_state(agent, 0)]
     for _ in range(2):
         states.append(step(states[-1], batch)[0])
@@ -109,6 +112,7 @@ def test_pisac_trains_its_encoder_alone_at_first_and_the_target_follows():
     assert moved(start, first) == {"world"}
     assert moved(first, second) == {"world", "side", "actor", "value", "slow_value"}
     leaves = (start.world.params["encoder"], first.world.params["encoder"])
+    assert not any(map(np.array_equal, *map(jax.tree.leaves, leaves)))
     expected = jax.tree.map(lambda old, new: 0.95 * old + 0.05 * new, *leaves)
     close = functools.partial(np.testing.assert_allclose, atol=1e-6)
     jax.tree.map(close, first.world.params["statistics"]["target"], expected)

@@ -96,6 +96,13 @@ def test_sloppy_values_with_one_meaning_are_taken():
     assert env.observe()["vector"].tolist() == [1, 2]
 
 
+def test_a_success_that_is_no_flag_costs_only_the_rate(capsys):
+    env = FromGym(stepping(info={"success": {"grasp": True}})(), EnvConfig(repeat=2))
+    env.reset(0)
+    assert env.step(PUSH) == Outcome(0.0, 2)
+    assert capsys.readouterr().err.count("No success rate is logged") == 1
+
+
 def test_a_fault_that_comes_late_is_named_and_the_run_is_saved(counting_agent, tmp_path):
     class Late(Scripted):
         observation_space, steps = spaces.Dict(camera=spaces.Box(0, 255, FRAME.shape, "u1")), 0

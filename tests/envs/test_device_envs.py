@@ -3,8 +3,12 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
+import ifactor_jax
 from ifactor_jax.envs.device.base import DeviceEnv, StepResult, advance
+from ifactor_jax.records import ArraySpec, EnvSpec
+from ifactor_jax.storage import RunFolder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,3 +49,42 @@ def test_for_the_replay_a_reset_takes_the_place_of_a_step_that_diverged():
     assert (after.tolist(), step.reward.tolist()) == ([3, 0], [6, 0])
     assert step.is_first.tolist() == diverged.tolist() == [False, True]
     assert not step.is_last.any()
+
+
+@dataclasses.dataclass(frozen=True)
+class Flaky(DeviceEnv):
+    """Its sensor reads NaN after a share of its resets and of its steps."""
+
+    spec = EnvSpec({"vector": ArraySpec((1,), "float32")}, 1)
+    share: float = 0.2
+    start: float = 1.0
+
+    def reset(self, keys):
+        broken = jax.vmap(jax.random.uniform)(keys) > 1 - self.share
+        return jnp.where(broken, jnp.nan, 1) if self.share else jnp.full(len(keys), self.start)
+
+    def step(self, state, action, keys):
+        return state + self.reset(keys) / 2, StepResult(-1.0, False, False)
+
+    def observe(self, state):
+        return {"vector": state[:, None].astype(jnp.float32)}
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [(Flaky(1.0), "vector after a reset is not finite"), (Flaky(0, 1), "int32, which cannot hold")],
+)
+def test_a_fault_of_a_users_environment_is_named_before_training(env, cause, tmp_path):
+    with pytest.raises(ifactor_jax.InputError, match=cause):
+        ifactor_jax.train(env, {"preset": "debug"}, tmp_path)
+
+
+@pytest.mark.slow
+def test_no_nan_is_stored_and_an_evaluation_says_what_was_cut(tmp_path):
+    settings = {"preset": "debug", "steps": 100, "env.episode_steps": 3, "eval.episodes": 10}
+    result = ifactor_jax.train(Flaky(0.05), settings | {"envs": 8, "train.length": 2}, tmp_path)
+    (chunk,) = RunFolder(tmp_path).replay.iterdir()
+    stored = np.load(chunk)
+    assert np.isfinite(stored["observation.vector"]).all()
+    assert (stored["is_first"] & stored["is_last"]).any()  # a reset was among them
+    assert result["eval_diverged"] == sum(x > -3 for x in result["eval_returns"]) > 0

@@ -39,6 +39,16 @@ def test_a_run_ends_well_with_no_console_no_board_and_no_report(tmp_path, monkey
     assert newest(folder).progress.env_steps == logged(folder, "eval/return")[-1][0] == 400
 
 
+def test_a_callback_that_exits_loses_nothing(tmp_path):
+    def stop(row):
+        if row["env_steps"] > 50:
+            sys.exit()
+
+    with pytest.raises(SystemExit):
+        train(Dot, counting_config(), folder := RunFolder(tmp_path), [stop])
+    assert newest(folder).progress.env_steps > 50
+
+
 def test_a_line_that_does_not_fit_on_the_disk_leaves_no_part_behind(tmp_path, capsys):
     class Filling(io.FileIO):
         def write(self, line):

@@ -40,18 +40,24 @@ class CSVFormat(Format):
 
     def episodes(self, path: Path) -> Iterator[StoredEpisodes]:
         for file in files_of(path, ".csv", ".tsv"):
-            delimiter, rows = _rows(file)
-            header, rows = _split(file, rows)
-            names = header or list(map(str, range(len(rows[0].cells))))
-            mark, columns = _decimal_mark(file, rows, delimiter), {}
-            for index, name in enumerate(names):
-                is_text = all(_is_text(row.cells[index]) for row in rows)
-                read = functools.partial(_numbers, file, rows, index, name, mark)
-                if is_text:
-                    read = functools.partial(_texts, rows, index)
-                own = name if names.count(name) == 1 else f"{name}#{index}"
-                columns[own] = Lazy(Header((len(rows),), np.dtype(str if is_text else float)), read)
-            yield from table_episodes(file, columns, named=bool(header))
+            columns, named = read_columns(file)
+            yield from table_episodes(file, columns, named=named)
+
+
+def read_columns(file: Path) -> tuple[dict[str, Lazy], bool]:
+    """Each column by its name or else its number, and whether they have names."""
+    delimiter, rows = _rows(file)
+    header, rows = _split(file, rows)
+    names = header or list(map(str, range(len(rows[0].cells))))
+    mark, columns = _decimal_mark(file, rows, delimiter), {}
+    for index, name in enumerate(names):
+        is_text = all(_is_text(row.cells[index]) for row in rows)
+        read = functools.partial(_numbers, file, rows, index, name, mark)
+        if is_text:
+            read = functools.partial(_texts, rows, index)
+        own = name if names.count(name) == 1 else f"{name}#{index}"
+        columns[own] = Lazy(Header((len(rows),), np.dtype(str if is_text else float)), read)
+    return columns, bool(header)
 
 
 def _rows(path: Path) -> tuple[str, list[Row]]:

@@ -1,5 +1,6 @@
 """A user's `DeviceEnv`, held to its contract, with a run's action repeat and time limit."""
 
+import dataclasses
 import json
 from typing import Any, NamedTuple
 
@@ -34,7 +35,8 @@ class UsersEnv(DeviceEnv):
 
     @property
     def spec(self) -> EnvSpec:
-        return self._env.spec
+        # As with Gymnasium, any step may terminate, whether or not the user has said so.
+        return dataclasses.replace(self._env.spec, can_terminate=True)
 
     def reset(self, keys: jax.Array) -> State:
         return State(self._env.reset(keys), jnp.zeros(len(keys), jnp.int32))
@@ -70,7 +72,7 @@ class UsersEnv(DeviceEnv):
 
     def _check(self) -> None:
         """Traces each method once, so that a wrong shape is named before anything compiles."""
-        spec, name = self.spec, type(self._env).__name__
+        spec, name = self._env.spec, type(self._env).__name__
         _check_spec(spec, name)
         if any(x.shape[:1] != (_TRIAL_ENVS,) for x in jax.tree.leaves(self._states)):
             raise InputError(
@@ -84,6 +86,14 @@ class UsersEnv(DeviceEnv):
                 f"{name}.step gives the states {_shapes(stepped)}, "
                 f"but reset gives {_shapes(self._states)}."
             )
+        for (path, old), new in zip(
+            jax.tree.leaves_with_path(self._states), jax.tree.leaves(stepped), strict=True
+        ):
+            if _generality(new) > _generality(old):
+                raise InputError(
+                    f"{name}.reset gives state{jax.tree_util.keystr(path)} as {old.dtype}, which "
+                    f"cannot hold the {new.dtype} that step gives."
+                )
         if not isinstance(result, StepResult) or {x.shape for x in result} - {(), (_TRIAL_ENVS,)}:
             raise InputError(
                 f"{name}.step must give a StepResult with one number of each kind for each of "
@@ -148,6 +158,11 @@ def _check_spec(spec: Any, name: str) -> None:
 
 def _shapes(arrays: Any) -> Any:
     return jax.tree.map(lambda x: list(x.shape), arrays)
+
+
+def _generality(x: Any) -> int:
+    """Floats hold whole numbers, and those hold truth values."""
+    return sum(jax.dtypes.issubdtype(x.dtype, kind) for kind in (jnp.number, jnp.inexact))
 
 
 def _is_key(x: Any) -> bool:

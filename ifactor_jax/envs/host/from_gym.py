@@ -13,7 +13,8 @@ import gymnasium
 import numpy as np
 
 from ...config import Config, EnvConfig, GymConfig
-from ...errors import InputError, suggest
+from ...console import warn
+from ...errors import ContractError, InputError, suggest
 from ...imports import module_of
 from . import contract
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
@@ -32,7 +33,7 @@ class FromGym:
     ) -> None:
         self._env, self._config, self._steps, self._seeds = env, config, 0, 2**seed_bits
         self.packing = Packing.of(env.observation_space, env.action_space, config.image_size)
-        self.spec = self.packing.spec
+        self.spec, self._judges = self.packing.spec, True
         self.info: Mapping[str, Any] = {}
         self._factors: dict[str, np.ndarray] | None = None
         if truth:
@@ -52,11 +53,8 @@ class FromGym:
             native = self.packing.actions.unpack(action)  # anew, as some change it in place
             observation, reward, terminated, truncated, info = contract.step(self._env, native)
             self._remember(observation, info)
-            # Goal environments mean the last step, and Meta-World and its kin any step.
-            if "is_success" in info:
-                self._success = contract.flag("is_success", info["is_success"])
-            elif "success" in info:
-                self._success = contract.flag("success", info["success"]) or bool(self._success)
+            if self._judges:
+                self._judge(info)
             return Outcome(reward, 1, terminated or truncated, terminated, success=self._success)
 
         outcome = repeated(once, self._config, self._steps)
@@ -68,6 +66,18 @@ class FromGym:
 
     def close(self) -> None:
         self._env.close()
+
+    def _judge(self, info: Mapping[str, Any]) -> None:
+        """Goal environments mean the last step, and Meta-World and its kin any step."""
+        key = "is_success" if "is_success" in info else "success"
+        if key not in info:
+            return
+        try:
+            earlier = key == "success" and bool(self._success)
+            self._success = contract.flag(key, info[key]) or earlier
+        except ContractError:
+            warn(f"No success rate is logged, since info[{key!r}] is {info[key]!r}.")
+            self._judges, self._success = False, None
 
     def _remember(self, observation: Any, info: Mapping[str, Any]) -> None:
         self._observation, self.info = observation, info

@@ -123,7 +123,7 @@ class Local:
     def answer(self, should_stop: ShouldStop) -> list[Outcome | None]:
         try:
             return worker.step_envs(self._envs, self._commands, self.views)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise _error("The environment", Failure.of(error)) from error
 
     def disconnect(self) -> None:

@@ -39,7 +39,7 @@ class Failure(NamedTuple):
     bad_input: bool
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: BaseException) -> "Failure":
         """A traceback only helps where the fault is not one that we name."""
         bad_input = isinstance(error, InputError)
         return cls(str(error) if bad_input else traceback.format_exc(), bad_input)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, Carry, compiled_act, counter_key, random_actions
-from ...envs.device.base import DeviceEnv, State, advance, blank_states
+from ...envs.device.base import DeviceEnv, State, advance, blank_states, where
 from ...envs.host import ShouldStop
 from ...records import Array, Params, Transition
 from ...seeds import Purpose
@@ -54,13 +54,20 @@ def vector_step(
     states, step, taken, diverged = advance(
         env, before.states, actions, before.latest.is_last, keys, for_replay=True
     )
+    if "vector" in step.observation:
+        # A reset that is not finite leaves an episode of one step, with the last sound observation.
+        broken = step.is_first & ~jnp.isfinite(step.observation["vector"]).all(-1)
+        seen = where(broken, before.latest.observation, step.observation)
+        step = step._replace(observation=seen, is_last=step.is_last | broken)
+        diverged |= broken
     rewards = jnp.where(step.is_first, 0.0, before.rewards + step.reward)
     stats = StepStats(
         vector_steps=1,
         env_steps=taken.sum(),
         agent_steps=jnp.sum(~step.is_first),
         episodes=jnp.sum(step.is_last | diverged),
-        return_sum=jnp.sum(rewards, where=step.is_last) + jnp.sum(before.rewards, where=diverged),
+        return_sum=jnp.sum(rewards, where=step.is_last)
+        + jnp.sum(before.rewards, where=diverged & ~before.latest.is_last),
         diverged=diverged.sum(),
     )
     return carry, EnvState(states, step, rewards), stats
