@@ -1,8 +1,10 @@
 """Kill a run at random moments, resume it each time, and compare it with an unbroken one.
 
-It does so on a host environment and on a device one. Only a CPU repeats a run exactly.
+It does so on a host environment and on a device one. Only a CPU repeats a run exactly. The agent is
+Dreamer, which starts soonest.
 """
 
+import contextlib
 import functools
 import itertools
 import multiprocessing
@@ -14,6 +16,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from ifactor_jax.cli import Argv, Parser, run_command, run_training
 from ifactor_jax.errors import InputError, RunError
 from ifactor_jax.storage import RunFolder
@@ -21,7 +25,7 @@ from ifactor_jax.storage import RunFolder
 from .report import print_table
 
 _FLAGS = (
-    *("--preset=debug", "--train.replay_steps=2000", "--output.save_every=400"),
+    *("--preset=debug", "--agent=dreamer", "--train.replay_steps=2000", "--output.save_every=400"),
     *("--eval.every=1000", "--train.round_steps=100", "--train.precision=float32"),
 )
 _RUNS = {
@@ -30,7 +34,8 @@ _RUNS = {
 }
 _ENDLESS = 10**8  # env steps
 _STARTING_SECONDS = 6.0  # in which a run reads its checkpoint, mends its folder and compiles
-_PRELOADED = ("ifactor_jax.training.online", "ifactor_jax.agents.ifactor")
+_SAVING_SECONDS = 1.5
+_PRELOADED = ("ifactor_jax.training.online", "ifactor_jax.agents.dreamer")
 
 
 def main(argv: Argv = None) -> None:
@@ -48,28 +53,27 @@ def main(argv: Argv = None) -> None:
             kills = len(range(index, flags.kills, len(_RUNS)))
             rows.append({"environment": name} | soak(command, kills, moments, Path(scratch)))
     print_table([{name: str(x) for name, x in row.items()} for row in rows])
-    if any(row["differences"] for row in rows):
+    if any(row["differences"] or row["checkpoints damaged"] for row in rows):
         raise RunError("A killed run differs from the unbroken one.")
 
 
 def soak(
     command: Sequence[str], kills: int, moments: random.Random, scratch: Path
 ) -> dict[str, Any]:
-    """One kill in four comes while the run starts. The others come during or after a save."""
+    """A kill comes while the run starts, or soon after its first save has begun or has ended."""
     killed, unbroken = RunFolder(scratch / "killed"), RunFolder(scratch / "unbroken")
     inside_a_save = 0
-    for _ in range(kills):
+    for _ in tqdm(range(kills), unit=" kills", mininterval=10):
         process, started = _start(command, killed, _ENDLESS), time.time()
         try:
-            if moments.random() < 0.25:
-                time.sleep(moments.uniform(0, _STARTING_SECONDS))
-            else:
-                _wait_for(functools.partial(_has_saved, killed, started), process)
-                time.sleep(moments.expovariate(2))
+            awaited = moments.choice([None, _has_begun_a_save, _has_saved])
+            if awaited:
+                _wait_for(functools.partial(awaited, killed, started), process)
+            time.sleep(moments.uniform(0, _SAVING_SECONDS if awaited else _STARTING_SECONDS))
         finally:
             process.kill()
             process.join()
-        inside_a_save += _has_saved(killed, started) and any(killed.checkpoints.glob("*.*"))
+        inside_a_save += _has_begun_a_save(killed, started) and any(killed.checkpoints.glob("*.*"))
     steps = max((row["env_steps"] for row in killed.logged()), default=0) + 2000
     for folder in (killed, unbroken):
         process = _start(command, folder, int(steps))
@@ -79,7 +83,8 @@ def soak(
         "kills": kills,
         "inside a save": inside_a_save,
         "updates": (killed.stored_result() or {})["updates"],
-        "differences": _differences(killed, unbroken) + killed.damaged.exists(),
+        "differences": _differences(killed, unbroken),
+        "checkpoints damaged": len(list(killed.damaged.glob("*/checkpoints/*"))),
     }
 
 
@@ -96,7 +101,13 @@ def _train(suite: str, flags: list[str]) -> None:
 
 
 def _has_saved(folder: RunFolder, since: float) -> bool:
-    """Whether a save has begun."""
+    with contextlib.suppress(FileNotFoundError):  # the run may delete one meanwhile
+        paths = (folder.checkpoints / str(number) for number in folder.checkpoint_numbers())
+        return any(path.stat().st_mtime > since for path in paths)
+    return False
+
+
+def _has_begun_a_save(folder: RunFolder, since: float) -> bool:
     return folder.checkpoints.exists() and folder.checkpoints.stat().st_mtime > since
 
 
