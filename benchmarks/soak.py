@@ -46,6 +46,7 @@ def main(argv: Argv = None) -> None:
     if flags.kills < len(_RUNS):
         raise InputError(f"--kills must be at least {len(_RUNS)}, not {flags.kills}.")
     os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"  # it tidies up after each kill
     multiprocessing.set_forkserver_preload(list(_PRELOADED))
     moments, rows = random.Random(flags.seed), []
     for index, (name, command) in enumerate(_RUNS.items()):

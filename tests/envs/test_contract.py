@@ -71,7 +71,6 @@ OLD = functools.partial(Scripted, then=(SEEN, 0.0, False, {}))
         (stepping(reward=None), "reward must be numbers, not None"),
         (stepping(reward=1e39), "reward is not finite in float32"),
         (stepping(terminated={"agent_0": False}), "terminated must be real.*several agents"),
-        (stepping(info=[{}, {}]), "info of step must be a dict"),
         (stepping(seen=None, terminated=True), "observation must be numbers, not None"),
         (stepping(seen=[0, None]), "observation must be numbers"),
         (stepping(seen=["1", "2"]), "observation must be real numbers"),

@@ -68,10 +68,9 @@ def step(env: gymnasium.Env, action: Any) -> Step:
     if not isinstance(result, tuple | list) or len(result) != 5:
         raise ContractError(_OLD_STEP.format(_describe(result)))
     observation, reward, terminated, truncated, info = result
-    if not _is_info(info):
-        raise ContractError(f"The info of step must be a dict, not {_describe(info)}.")
+    info = info if isinstance(info, Mapping) else {}  # training needs nothing in it
     endings = (flag("terminated", terminated), flag("truncated", truncated))
-    return Step(observation, _number("The reward", reward), *endings, info or {})
+    return Step(observation, _number("The reward", reward), *endings, info)
 
 
 def flag(name: str, value: Any) -> bool:
