@@ -25,6 +25,12 @@ def no_analysis(monkeypatch):
     monkeypatch.setattr("ifactor_jax.analysis.run.write_analysis", lambda *_: None)
 
 
+@pytest.fixture(autouse=True)
+def one_clip_for_tia(monkeypatch):
+    """That release wrongly clipped its two models together. All else must still be the same."""
+    monkeypatch.setattr("ifactor_jax.agents.tia._DISTRACTOR_PARAMETERS", "")
+
+
 def assert_logs_agree(folder, expected):
     """Up to the rounding of another CPU. Rows may have gained entries."""
     for row, then in zip(logged(folder), expected, strict=True):
