@@ -106,5 +106,10 @@ def test_an_address_is_no_run_folder_and_a_cache_needs_a_home(monkeypatch):
         cache_folder()
 
 
+def test_a_file_of_data_is_no_run_and_no_error(tmp_path):
+    (tmp_path / "episodes.npz").touch()
+    assert RunFolder(tmp_path / "episodes.npz").stored_settings() == {}
+
+
 def test_free_nats_over_no_block_change_nothing():
     assert kl_loss(np.array([[1.0], [2.0]]), (1.0, 0.5), floored=0, free_nats=3.0) == 2
