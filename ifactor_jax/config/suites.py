@@ -89,11 +89,6 @@ _ROBODESK_SIZES: Mapping[str, Any] = {
     "train.batch": 50,
 }
 
-_ROBODESK_BETAS: Mapping[str, Any] = {
-    "model.betas": (2.0, 2.0, 0.25, 0.25),
-    "mi.lambdas": (0.1, 0.1),
-}
-
 _GYM: Mapping[str, Any] = {"env.repeat": 1, "env.episode_steps": 0, "model.standardise": True}
 
 _GYM_RECIPE: Mapping[str, Any] = {
@@ -153,9 +148,9 @@ CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
         "debug": {**_CARTPOLE, "model.open_loop": 2, "model.decoder": "additive"},
     },
     "robodesk": {
-        "small": {**_ROBODESK, **_ROBODESK_BETAS},
-        "large": {**_ROBODESK, **_ROBODESK_BETAS, **_ROBODESK_SIZES},
-        "paper": {**_ROBODESK, **_ROBODESK_BETAS, **_ROBODESK_SIZES},
+        "small": _ROBODESK,
+        "large": {**_ROBODESK, **_ROBODESK_SIZES},
+        "paper": {**_ROBODESK, **_ROBODESK_SIZES, "mi.lambdas": (0.1, 0.1)},
         "debug": {
             **_ROBODESK,
             "steps": 240,
@@ -183,7 +178,9 @@ CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 
 
 def distractor_changes(preset: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-    """What a distractor of the Control Suite changes in a preset. A gate needs no other recipe."""
+    """What a distractor changes in a preset. A gate needs no other recipe."""
+    if settings["suite"] == "robodesk" and preset != "debug":
+        return {} if settings["model.pixel_gate"] else {"model.betas": (2.0, 2.0, 0.25, 0.25)}
     distractor, task = settings.get("env.distractor", "none"), settings.get("task", "")
     if distractor == "none":
         return {}
