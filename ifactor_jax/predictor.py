@@ -15,7 +15,6 @@ from .nets import Latent
 from .records import Array, Params, Transition
 from .storage import RunFolder, checkpoints
 from .training.forms import Forms, Observation
-from .training.offline_data import DataRecord
 
 
 class ModelState(flax.struct.PyTreeNode):
@@ -112,12 +111,8 @@ class WorldModel(flax.struct.PyTreeNode):
 def load_world_model(run: Path | str, checkpoint: int | None = None) -> WorldModel:
     """That of an online or offline run, at its newest checkpoint or that one. It reads no data."""
     folder = RunFolder(run)
-    config = folder.required_config()
-    if config.is_online:
-        forms = Forms.of_environment(folder.stored_spec())
-    else:
-        forms = Forms.of_dataset(DataRecord.read(folder), config)
-    agent = agent_with_model(config, forms.spec)
+    forms = Forms.of_run(folder)
+    agent = agent_with_model(folder.required_config(), forms.spec)
     params = checkpoints.require(folder, agent, checkpoint).state.agent.world.params
     return WorldModel(jax.tree.map(jnp.asarray, params), agent.world, forms)
 

@@ -11,7 +11,7 @@ from ..nets import Block
 from .interventions import Forecast, Traversal, action_effect, forecast, traverse
 from .probes import Probe, probe_decoders
 from .regression import r2_table
-from .sensors import Sensor, sensor_table
+from .sensors import Sensor, sensor_caveat, sensor_table
 from .states import Frames, Model, sample_frames
 
 SCORED = ("1", "2", "3", "4", "1,2", "3,4")
@@ -36,6 +36,7 @@ class Findings:
     probes: dict[str, Probe]
     forecast: Forecast
     sensors: Sequence[Sensor] = ()  # empty without `model.sensor_gate`
+    sensor_caveat: str = ""
 
     @property
     def unused_blocks(self) -> list[int]:
@@ -96,6 +97,7 @@ def analyze(
         probes=probes,
         forecast=forecast(model, last, seed=seed),
         sensors=sensor_table(model),
+        sensor_caveat=sensor_caveat(model),
     )
 
 

@@ -1,5 +1,6 @@
 """Writing a saved run's analysis, and its latents."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -9,10 +10,12 @@ from ..config import AnalysisConfig
 from ..files import check_writable, write_json, writing
 from ..storage import RunFolder
 from ..storage.latent_files import latent_arrays, write_latents
+from ..training.forms import Forms
 from ..training.offline_data import OfflineData
 from . import analyze, block_latents, write_page
 from .findings import Findings
 from .saved_run import SavedRun
+from .sensors import named
 
 
 def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -> None:
@@ -28,6 +31,9 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
         probe_steps=settings.probe_steps,
         seed=settings.seed,
     )
+    if findings.sensors:
+        sensors = named(findings.sensors, Forms.of_run(folder).parts)
+        findings = dataclasses.replace(findings, sensors=sensors)
     config = folder.required_config()
     subject = f"{config.method} on {config.offline.data or config.scene}"
     about = f"{subject}, preset {config.preset}, seed {config.seed}, {run.updates:,} updates"
@@ -53,10 +59,13 @@ def export_latents(run: SavedRun, data: OfflineData, folder: RunFolder) -> None:
 
 def _print_summary(findings: Findings) -> None:
     if findings.r2:
-        rows = [{"R² of": factor} | scores for factor, scores in findings.r2.items()]
-        print(f"\n{tabulate(rows, 'keys', floatfmt='.2f')}\n")
+        scored = [{"R² of": factor} | scores for factor, scores in findings.r2.items()]
+        print(f"\n{tabulate(scored, 'keys', floatfmt='.2f')}\n")
     if findings.sensors:
-        print(f"{tabulate([x.row() for x in findings.sensors], 'keys')}\n")
+        rows = [sensor.row() for sensor in findings.sensors]
+        print(f"{tabulate(rows, 'keys', disable_numparse=True)}\n")
+    if findings.sensor_caveat:
+        print(f"Warning: {findings.sensor_caveat}")
     print("KL per step, in nats:", ", ".join(f"{kl:.3g}" for kl in findings.kl))
     for block in findings.unused_blocks:
         print(f"Warning: block {block} is unused. It takes next to nothing from the observations.")

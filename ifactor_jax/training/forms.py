@@ -16,6 +16,7 @@ from ..data import images
 from ..data.parts import Part
 from ..errors import InputError
 from ..records import Array, EnvSpec
+from ..storage import RunFolder
 from .offline_data import DataRecord
 
 Observation = Array | Mapping[str, Array]
@@ -34,6 +35,14 @@ class Forms:
     vector_mean: Numbers = (0.0,)
     vector_std: Numbers = (1.0,)
     reward_scale: float | None = 1.0  # None if the data had no reward
+
+    @classmethod
+    def of_run(cls, folder: RunFolder) -> Self:
+        """Those of a stored run, online or offline."""
+        config = folder.required_config()
+        if config.is_online:
+            return cls.of_environment(folder.stored_spec())
+        return cls.of_dataset(DataRecord.read(folder), config)
 
     @classmethod
     def of_dataset(cls, record: DataRecord, config: Config) -> Self:

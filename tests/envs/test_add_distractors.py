@@ -43,6 +43,15 @@ def test_a_video_replaces_the_background_and_nothing_else(background, tmp_path):
     assert sorted(later) == list(range(100, 107))  # the last three frames are held out
 
 
+def test_a_background_that_shows_no_video_is_named(tmp_path, caplog):
+    for number in range(10):
+        Image.new("RGB", (8, 8)).save(tmp_path / f"{number}.png")
+    with pytest.raises(InputError, match="must give a mask"):
+        AddDistractors(Arm(), video=tmp_path, background=lambda _: None).reset()
+    AddDistractors(Arm(), video=tmp_path, background=(1, 2, 3)).reset()
+    assert caplog.text.count("shows no video") == 1
+
+
 def test_stacked_wrappers_keep_their_noises_apart():
     env = AddDistractors(AddDistractors(gymnasium.make("Pendulum-v1"), sensors=2), sensors=2)
     seen, info = env.reset(seed=0)
@@ -58,6 +67,10 @@ def test_stacked_wrappers_keep_their_noises_apart():
         ({"sensors": -1}, "whole number"),
         ({"video": True}, "no image to play a video behind"),
         ({"video": True, "background": "blue"}, "RGB colour or a function"),
+        ({"video": True, "background": (1.0, 1.0, 1.0)}, "whole numbers from 0 to 255"),
+        ({"video": True, "background": (300, 0, 0)}, "whole numbers from 0 to 255"),
+        ({"video": 1}, "True, False or a folder"),
+        ({"sensors": 1, "held_out": True}, "no effect without a video"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):

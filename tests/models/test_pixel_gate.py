@@ -173,4 +173,24 @@ def test_the_pixels_that_are_set_aside_reach_dreamers_policy_and_not_ifactors(na
         for video in (VIDEO, VIDEO[::-1])
     )
     assert (world.policy_features(first) != world.policy_features(second)).any() == sees_video
-    assert all((a != b).any() for a, b in zip(first.z[2:], second.z[2:], strict=True))
+    changed = [bool((a != b).any()) for a, b in zip(first.z, second.z, strict=True)]
+    assert changed == ([True] if sees_video else [False, False, True, True])
+
+
+def test_the_gate_and_i3_are_given_what_they_test_of_the_same_step():
+    world = make_agent(preset("debug", {"env.image_size": SIDE}), SPEC).world
+    batch, key = random_batch(SPEC, 5, 2), jax.random.key(0)
+    batch.steps.is_first[:] = [[0, 0], [0, 0], [1, 0], [0, 1], [0, 0]]
+
+    @jax.jit
+    def given():
+        forward = world.forward(*world.init(key), batch, key, 0)
+        asked = world.auxiliary._questions(forward)[2]
+        return world.observation._outcomes(forward), asked.evidence, forward.embedding
+
+    outcomes, evidence, embedding = given()
+    np.testing.assert_array_equal(outcomes.action, batch.steps.action[-1])
+    # An untrained reward head predicts nearly 0.
+    np.testing.assert_allclose(outcomes.reward_error, batch.steps.reward[-1], atol=0.15)
+    assert outcomes.valid.tolist() == [True, False]
+    np.testing.assert_array_equal(evidence, embedding[1:].reshape(8, -1))

@@ -6,8 +6,9 @@ from toys import tiny_config
 
 import ifactor_jax.gym  # noqa: F401
 from ifactor_jax.agents import init_state, make_agent
-from ifactor_jax.analysis.sensors import sensor_table
+from ifactor_jax.analysis.sensors import named, sensor_caveat, sensor_table
 from ifactor_jax.analysis.states import Model
+from ifactor_jax.data.parts import Part
 from ifactor_jax.models.gates.sensors import SensorGate, _needed, ancestors
 from ifactor_jax.optimisation import STATISTICS
 from ifactor_jax.records import ArraySpec, Batch, EnvSpec
@@ -58,13 +59,14 @@ def test_where_episodes_can_end_all_that_the_actions_reach_is_kept(has_endings, 
     gates = np.zeros((4 + 3, 4 + 1))  # the targets, by their inputs
     gates[4, 0] = 1  # sensor 0 tells the reward
     gates[1, 4] = gates[2, 1] = 1  # the action drives sensor 1, which drives 2; 3 is left alone
-    assert np.flatnonzero(_needed(gates, False, has_endings)).tolist() == kept
+    assert np.flatnonzero(_needed(gates, has_endings)).tolist() == kept
 
 
 def test_every_sensor_of_a_generated_world_gets_its_true_block(sorted_world):
     model, truth, _ = sorted_world
     table = sensor_table(model)
     assert [sensor.block for sensor in table] == truth.tolist()
+    assert not sensor_caveat(model)
     assert [sensor.moved_by_action for sensor in table] == np.isin(truth, (1, 3)).tolist()
     assert {sensor.block for sensor in table if sensor.tells_reward} == {1, 2}
 
@@ -89,8 +91,22 @@ def test_only_relevance_changes_once_the_gate_has_settled(sorted_world):
     early, late = (update(gate, batch, jax.random.key(0), n, False).blocks + 1 for n in (999, 1000))
     assert early.tolist() == truth.tolist()
     assert late.tolist() == np.where(truth <= 2, 1, 3).tolist()
+    beside_image = update(gate, batch, jax.random.key(0), 999, True).blocks + 1
+    assert beside_image.tolist() == np.where(truth % 2, 1, 2).tolist()
+    repeated = gate._replace(copy_error=np.zeros(9, np.float32))
+    assert (update(repeated, batch, jax.random.key(0), 999, False).blocks < 2).all()
+
+
+def test_the_table_names_its_sensors_and_says_what_it_does_not_know():
+    model = Model(AGENT.world, init_state(AGENT, 0).agent.world.params)
+    assert "After 0 updates" in sensor_caveat(model)
+    parts = [Part("valve", ()), Part("camera", (8, 8, 3), 1), Part("joints", (8,))]
+    rows = [sensor.row() for sensor in named(sensor_table(model), parts)]
+    assert [row["Name"] for row in rows[:3]] == ["valve", "joints[0]", "joints[1]"]
+    assert rows[0]["Change predicted"] == "it never changed"
 
 
 def test_a_vector_that_is_too_long_is_not_sorted():
     agent = make_agent(tiny_config(**{"model.max_sensors": 8}), SPEC)
     assert sensor_table(Model(agent.world, {})) == []
+    assert "9 entries are more than" in sensor_caveat(Model(agent.world, {}))

@@ -50,7 +50,7 @@ def find_clips(root: Path) -> list[Clip]:
     if root.is_file():
         return [Clip(root, (root,))]
     if not root.is_dir():
-        raise InputError(f"--videos names {root}, which does not exist.")
+        raise InputError(f"The folder of videos {root} does not exist.")
     clips, visited, sequences = [], set(), set()
     for parent, folders, names in os.walk(root, followlinks=True):
         folder = Path(parent)

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from ...console import warn
 from ...errors import InputError
 from .background import FrameComponents
 from .footage import load_frames, prepare_footage
@@ -46,13 +47,9 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             self, video=video, background=background, held_out=held_out, sensors=sensors
         )
         gymnasium.Wrapper.__init__(self, env)
-        if not isinstance(sensors, int | np.integer) or sensors < 0:
-            raise InputError(f"sensors must be a whole number of 0 or more, not {sensors!r}.")
-        if not video and not sensors:
-            raise InputError("AddDistractors needs video=True, a folder of videos, or sensors=N.")
-        if not (background is None or callable(background) or np.shape(background) == (3,)):
-            raise InputError(f"background must be an RGB colour or a function: {background!r}")
+        _check_arguments(video, background, held_out, sensors)
         self._background, self._frames = background, None
+        self._has_drawn = False
         if video:
             if not _has_image(env.observation_space) and env.render_mode != "rgb_array":
                 raise InputError(
@@ -112,7 +109,13 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             return image
         rows, columns = (np.arange(side) * _SIDE // side for side in image.shape[:2])
         frame = self._frames[self._index % len(self._frames)][np.ix_(rows, columns)]
-        return np.where(self._mask(image)[..., None], frame, image)
+        mask = self._mask(image)
+        if mask.shape != image.shape[:2]:
+            raise InputError(f"background must give a mask of {image.shape[:2]}, not {mask.shape}.")
+        if not (self._has_drawn or mask.any()):
+            warn("No pixel of the first image is background, so it shows no video.")
+        self._has_drawn = True
+        return np.where(mask[..., None], frame, image)
 
     def _mask(self, image: np.ndarray) -> np.ndarray:
         if callable(self._background):
@@ -133,6 +136,26 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         for name, value in added.items():
             factors[f"added_{name}_{self.distractor_layers}" if name in factors else name] = value
         return {**info, "factors": factors}
+
+
+def _check_arguments(video: Any, background: Any, held_out: bool, sensors: Any) -> None:
+    if not isinstance(sensors, int | np.integer) or sensors < 0:
+        raise InputError(f"sensors must be a whole number of 0 or more, not {sensors!r}.")
+    if not isinstance(video, bool | str | os.PathLike):
+        raise InputError(f"video must be True, False or a folder, not {video!r}.")
+    if not video and not sensors:
+        raise InputError("AddDistractors needs video=True, a folder of videos, or sensors=N.")
+    if not video and (held_out or background is not None):
+        raise InputError("held_out and background have no effect without a video.")
+    if not (background is None or callable(background) or _is_colour(np.asarray(background))):
+        raise InputError(
+            f"background must be an RGB colour or a function, not {background!r}. A colour is "
+            "three whole numbers from 0 to 255."
+        )
+
+
+def _is_colour(x: np.ndarray) -> bool:
+    return x.shape == (3,) and x.dtype.kind in "iu" and bool(((x >= 0) & (x < 256)).all())
 
 
 def _is_image(space: Any) -> bool:

@@ -29,9 +29,9 @@ _GATE_RANGE = (-0.5, 2.5)  # a shut gate still opens now and then, so that it ca
 _GATE_START, _GATE_OPEN = 1.5, 0.25
 _FLOOR = 0.01  # an error below this share of a target's variance is not worth an input
 
-# From this update on, no sensor changes between controllable and not. The policy sees it either
-# way, and would fail until the model had learned it anew.
-_SETTLED = 1000
+# From this update on, no sensor changes between controllable and not, since the policy would fail
+# until the model had learned it anew. A run that starts from another's weights counts on.
+SETTLED = 1000
 
 _COPY = 0.9  # the R² from which a sensor only repeats the reward-relevant ones
 _ERROR_RATE, _SCALE_MEMORY = 0.02, 1000
@@ -75,10 +75,21 @@ class SensorGate(NamedTuple):
         """[K, D + 1] bool: the sensors, and last the action, that each target is predicted from."""
         return self.learner.params["gates"] > _GATE_OPEN
 
+    @property
+    def updates(self) -> int:
+        """How many batches it has learned from."""
+        return int(optax.tree.get(self.learner.opt_state, "count"))
+
+    @property
+    def varies(self) -> jax.Array:
+        """[K] bool: the targets that have not always been the same."""
+        return _varies(self.mean, self.variance)
+
     def update(self, batch: Batch, key: jax.Array, updates: Array, beside_image: bool) -> Self:
         """The gate after one gradient step on a standardised batch [T, B, ...].
 
-        `beside_image`, a controllable sensor may lead to reward through what only the image shows.
+        `beside_image` no sensor is set aside. It may matter only together with what the image
+        shows, as a goal does, and these networks do not see that.
         """
         rows = _rows(batch)
         count = jnp.maximum(rows.valid.sum(0), 1)
@@ -86,11 +97,11 @@ class SensorGate(NamedTuple):
         mean = self.mean + rate * (jnp.sum(rows.targets, 0, where=rows.valid) / count - self.mean)
         squares = jnp.sum(jnp.square(rows.targets - mean), 0, where=rows.valid) / count
         variance = self.variance + rate * (squares - self.variance)
-        varies = variance > 1e-8 * (1 + jnp.square(mean))
+        varies = _varies(mean, variance)
         targets = jnp.where(varies, (rows.targets - mean) * jax.lax.rsqrt(variance + 1e-20), 0.0)
 
         has_endings = varies[-_OUTCOMES + 1]
-        needed = _needed(self.learner.params["gates"], beside_image, has_endings)
+        needed = _needed(self.learner.params["gates"], has_endings) | beside_image
         readings = batch.steps.observation["vector"].reshape(-1, len(needed))
         inputs = (rows._replace(targets=targets), readings, needed, self.error, key)
         grads, (error, copy_error) = jax.grad(_loss, has_aux=True)(self.learner.params, *inputs)
@@ -101,7 +112,7 @@ class SensorGate(NamedTuple):
         error = self.error + _ERROR_RATE * (error - self.error)
         copy_error = self.copy_error + _ERROR_RATE * (copy_error - self.copy_error)
         relevant = needed | (copy_error < 1 - _COPY)
-        unmoved = jnp.where(updates < _SETTLED, ~_controllable(params["gates"]), self.blocks % 2)
+        unmoved = jnp.where(updates < SETTLED, ~_controllable(params["gates"]), self.blocks % 2)
         blocks = 2 * ~relevant + unmoved
         learner = Learner(params, opt_state)
         return type(self)(learner, mean, variance, error, copy_error, blocks.astype(jnp.int32))
@@ -115,19 +126,22 @@ def ancestors(parents: jax.Array, roots: jax.Array) -> jax.Array:
     return roots @ reach > 0
 
 
+def _varies(mean: jax.Array, variance: jax.Array) -> jax.Array:
+    return variance > 1e-8 * (1 + jnp.square(mean))
+
+
 def _controllable(gates: jax.Array) -> jax.Array:
     return gates[:-_OUTCOMES, -1] > _GATE_OPEN
 
 
-def _needed(gates: jax.Array, beside_image: bool, has_endings: Array = False) -> jax.Array:
+def _needed(gates: jax.Array, has_endings: Array) -> jax.Array:
     """[D] bool: the sensors that lead to an outcome. Until any is known to, all may.
 
     A good policy avoids endings, so the data hold too few to clear anything that the actions reach.
     """
     parents = gates[:, :-1] > _GATE_OPEN
     reached = ancestors(parents[:-_OUTCOMES].T, _controllable(gates))
-    roots = parents[-_OUTCOMES:].any(0) | (beside_image & _controllable(gates))
-    roots |= has_endings & reached
+    roots = parents[-_OUTCOMES:].any(0) | (has_endings & reached)
     return ancestors(parents[:-_OUTCOMES], roots) | ~roots.any()
 
 
