@@ -4,7 +4,7 @@ import numpy as np
 
 from .generator import edges
 
-MAX_VIOLATION = 0.02  # above it the blocks are probably mixed
+MAX_VIOLATION = 0.005  # above it the blocks are probably mixed
 
 
 def regroup(z: np.ndarray, action: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:

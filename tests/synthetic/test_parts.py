@@ -8,7 +8,7 @@ from ifactor_jax.config import SyntheticConfig
 from ifactor_jax.data.dataset import Dataset
 from ifactor_jax.errors import InputError
 from ifactor_jax.synthetic.generator import draw_process, generate
-from ifactor_jax.synthetic.grouping import regroup, violation
+from ifactor_jax.synthetic.grouping import MAX_VIOLATION, regroup, violation
 from ifactor_jax.synthetic.layers import InvertibleEncoder
 from ifactor_jax.synthetic.model import Model
 from ifactor_jax.synthetic.priors import MaskedPrior
@@ -95,9 +95,13 @@ def test_the_full_covariance_posterior_has_the_density_that_it_reports():
 
 
 def test_swapped_coordinates_are_noticed_and_regrouped_without_labels():
-    assert violation(TRUE[:900], ACTION[:900], SIZES) < 0.02
+    assert violation(TRUE[:900], ACTION[:900], SIZES) < MAX_VIOLATION
     swapped = np.array([0, 2, 1, 3, 6, 7, 4, 5])
-    assert violation(TRUE, ACTION, SIZES) < 0.02 < violation(TRUE[..., swapped], ACTION, SIZES)
+    assert (
+        violation(TRUE, ACTION, SIZES)
+        < MAX_VIOLATION
+        < violation(TRUE[..., swapped], ACTION, SIZES)
+    )
     assert (swapped[regroup(TRUE[..., swapped], ACTION, SIZES)] // 2).tolist() == sorted(
         swapped // 2
     )

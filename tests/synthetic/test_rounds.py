@@ -11,8 +11,8 @@ from ifactor_jax.synthetic.windows import make_windows
 
 ROUNDS = [
     [(2, 0.1), (1, 0.05)],
-    [(0, 0.03), (np.nan, 0)],
-    [(4, 0.01), (3, 0.02)],
+    [(0, 0.009), (np.nan, 0)],
+    [(4, 0.001), (3, 0.005)],
     [(-1, 0), (0, 0)],
 ]
 
