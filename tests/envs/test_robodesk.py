@@ -31,6 +31,13 @@ def play(desk, policy):
     return sum(rewards), rewards[-1] / 2, desk.observe()["image"][10:30, 30:66].mean((0, 1))
 
 
+def test_reaching_too_far_is_no_cause_for_a_warning(desk, caplog):
+    desk.reset(0)
+    for _ in range(150):
+        desk.step(np.array([1.0, 1, 1, 0, 0]))
+    assert not caplog.text
+
+
 def test_holding_the_green_button_turns_the_tv_green_and_pays_far_more_than_idling(desk):
     (low, _, grey), (high, last, green) = play(desk, idle), play(desk, press)
     assert 350 < low < 450 < 700 < high

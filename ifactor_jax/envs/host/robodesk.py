@@ -1,6 +1,7 @@
 """RoboDesk's task tv_green_hue: hold the green button down, which turns the TV green."""
 
 import functools
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ _SUBSTEPS = 10
 _PRESSED = -0.00453
 _RENDERED, _CROPPED = 180, 39
 _SCREEN = slice(3 * TV_SIDE, 4 * TV_SIDE)  # the rows of the cube's front face
+
+# An action may aim the hand out of reach, and dm_control's inverse kinematics warns at each.
+logging.getLogger("absl").addFilter(lambda record: "Failed to converge" not in str(record.msg))
 
 
 class RoboDesk:
