@@ -1,7 +1,9 @@
 """The replay buffer: a ring [S, capacity] with one stream per environment, written in step."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
+import flax.struct
 import jax
 import jax.numpy as jnp
 
@@ -11,10 +13,17 @@ from ..records import Array, Batch, EnvSpec, Transition
 _STRETCH = 50  # steps
 
 
+class _Flat(flax.struct.PyTreeNode):
+    """An observation as one row a step. A TPU may pad a last axis of 3 many times over."""
+
+    rows: Array  # [S, capacity, numbers]
+    shape: tuple[int, ...] = flax.struct.field(pytree_node=False)  # of one step
+
+
 class ReplayBuffer(NamedTuple):
     """Step n of a stream is in slot n % capacity, until a later one takes its place."""
 
-    steps: Transition  # [S, capacity, ...]
+    steps: Transition  # [S, capacity, ...], with `_Flat` observations
     oldest: Array  # [] int32: the first step still held
     written: Array  # [] int32: one past the last
 
@@ -27,7 +36,17 @@ class ReplayBuffer(NamedTuple):
 def empty(spec: EnvSpec, streams: int, capacity: int, start: int = 0) -> ReplayBuffer:
     """A buffer whose next step is number `start`."""
     steps = jax.tree.map(lambda x: jnp.zeros((streams, capacity, *x.shape), x.dtype), spec.zeros())
-    return ReplayBuffer(steps, jnp.array(start, jnp.int32), jnp.array(start, jnp.int32))
+    return ReplayBuffer(_flat(steps), jnp.array(start, jnp.int32), jnp.array(start, jnp.int32))
+
+
+def holding(steps: Transition) -> ReplayBuffer:
+    """A buffer that `steps` [S, n, ...] fill exactly."""
+    return ReplayBuffer(_flat(steps), jnp.int32(0), jnp.int32(steps.reward.shape[1]))
+
+
+def layout(by_stream: Any, whole: Any) -> ReplayBuffer:
+    """A buffer's shardings, from those of the steps and of the counters."""
+    return ReplayBuffer(by_stream, whole, whole)
 
 
 def size_in_bytes(spec: EnvSpec, streams: int, capacity: int) -> int:
@@ -44,7 +63,7 @@ def append(buffer: ReplayBuffer, steps: Transition, count: Array = None) -> Repl
     written = buffer.written + (len(numbers) if count is None else count)
     slots = jnp.where(numbers < written, numbers % buffer.capacity, buffer.capacity)
     stored = jax.tree.map(
-        lambda old, new: old.at[:, slots].set(new, mode="drop"), buffer.steps, steps
+        lambda old, new: old.at[:, slots].set(new, mode="drop"), buffer.steps, _flat(steps)
     )
     return ReplayBuffer(stored, jnp.maximum(buffer.oldest, written - buffer.capacity), written)
 
@@ -52,7 +71,7 @@ def append(buffer: ReplayBuffer, steps: Transition, count: Array = None) -> Repl
 def read(buffer: ReplayBuffer, start: int, count: int) -> Transition:
     """Steps `start` .. `start + count - 1` of every stream, [S, count, ...]."""
     slots = (start + jnp.arange(count)) % buffer.capacity
-    return jax.tree.map(lambda x: x[:, slots], buffer.steps)
+    return _shaped(jax.tree.map(lambda x: x[:, slots], buffer.steps))
 
 
 def sample(
@@ -86,5 +105,17 @@ def sample(
         length,
         None if limit_ends_returns else buffer.steps.is_terminal[stream, slots],
     )
-    steps = jax.tree.map(lambda x: x[stream, slots[:length]], buffer.steps)
+    steps = _shaped(jax.tree.map(lambda x: x[stream, slots[:length]], buffer.steps))
     return Batch(steps, returns, known, times[:length] // _STRETCH + stream)
+
+
+def _flat(steps: Transition) -> Transition:
+    def flat(x: Array) -> _Flat:
+        return _Flat(x.reshape(*x.shape[:2], math.prod(x.shape[2:])), x.shape[2:])
+
+    return steps._replace(observation=jax.tree.map(flat, steps.observation))
+
+
+def _shaped(steps: Transition) -> Transition:
+    shaped = {k: x.rows.reshape(*x.rows.shape[:2], *x.shape) for k, x in steps.observation.items()}
+    return steps._replace(observation=shaped)

@@ -28,7 +28,7 @@ class Replay:
         self.slot_bytes = replay_buffer.size_in_bytes(spec, streams, 1)
         self._split = NamedSharding(mesh, PartitionSpec(AXIS))
         whole = NamedSharding(mesh, PartitionSpec())
-        layout = ReplayBuffer(self._split, whole, whole)  # type: ignore[arg-type]
+        layout = replay_buffer.layout(self._split, whole)
         empty = functools.partial(replay_buffer.empty, spec, streams, capacity, start)
         self.buffer: ReplayBuffer = jax.jit(empty, out_shardings=layout)()
         self._append = jax.jit(replay_buffer.append, donate_argnums=0, out_shardings=layout)

@@ -9,7 +9,7 @@ import numpy as np
 from ...agents import Carry
 from ...config import Config
 from ...data.dataset import Dataset
-from ...data.replay_buffer import ReplayBuffer
+from ...data.replay_buffer import ReplayBuffer, holding
 from ...envs.host import ShouldStop
 from ...records import Batch, Transition
 from ..replays import draw_batches, fetched_ahead
@@ -68,4 +68,4 @@ def _from_disk(dataset: Dataset, config: Config, first: int, scan_length: int) -
 
 def _as_buffer(steps: Transition) -> ReplayBuffer:
     stream = jax.tree.map(lambda x: np.asarray(x)[None], steps)
-    return jax.device_put(ReplayBuffer(stream, np.int32(0), np.int32(len(steps.reward))))
+    return jax.device_put(holding(stream))

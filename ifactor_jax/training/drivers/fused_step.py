@@ -13,7 +13,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from ...agents import Agent, Carry, TrainState
 from ...config import Config
-from ...data.replay_buffer import ReplayBuffer, append
+from ...data.replay_buffer import ReplayBuffer, append, layout
 from ...envs.device.base import DeviceEnv
 from ...records import Array, Metrics, Transition
 from ...sharding import AXIS, across, for_each_seed
@@ -83,8 +83,7 @@ class FusedStep:
         """The shardings of a `Collection`: each device has its share of the environments."""
         mesh = self.placement.mesh
         whole, split = (NamedSharding(mesh, x) for x in (PartitionSpec(), PartitionSpec(AXIS)))
-        buffer = ReplayBuffer(split, whole, whole)  # type: ignore[arg-type]
-        return Collection(buffer, split, split, whole, whole)  # type: ignore[arg-type]
+        return Collection(layout(split, whole), split, split, whole, whole)  # type: ignore[arg-type]
 
     def _owes(self, state: TrainState, now: Collection) -> jax.Array:
         return updates_owed(self.config, now.env_steps, now.buffer.written, state.updates) > 0
