@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.parts import Part
-from ..models.base import too_many_sensors
 from ..models.gates.sensors import SETTLED
 from ..models.observation.gated_vector import sensor_gate
 from .states import Model
@@ -71,7 +70,8 @@ def sensor_caveat(model: Model) -> str:
     """Why the table is missing or must not be taken at its word, or else ""."""
     spec = model.world.spec
     if not spec.gates_sensors:
-        return too_many_sensors(spec.config, spec.env)
+        vector = spec.env.observation.get("vector")
+        return spec.config.too_many_sensors(vector.shape[0]) if vector else ""
     if (updates := sensor_gate(model.params).updates) < SETTLED:
         return f"After {updates:,} updates the sensors are not yet sorted: that takes {SETTLED:,}."
     if "image" in spec.env.observation:

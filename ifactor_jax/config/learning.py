@@ -156,6 +156,15 @@ class ModelConfig:
             return "model.foreground"
         return "model.two_encoders" if self.two_encoders else ""
 
+    def too_many_sensors(self, count: int) -> str:
+        """A message if `sensor_gate` is on and must leave so long a vector unsorted, or else ""."""
+        if not self.sensor_gate or count <= self.max_sensors:
+            return ""
+        return (
+            f"The vector's {count} entries are more than --model.max_sensors={self.max_sensors}, "
+            "so they are not sorted, and every block sees them all."
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class MIConfig:

@@ -54,21 +54,10 @@ class ModelSpec(NamedTuple):
     @property
     def gates_sensors(self) -> bool:
         """Whether there is a vector, and `model.sensor_gate` sorts it."""
-        has_vector = "vector" in self.env.observation
-        return (
-            self.config.sensor_gate and has_vector and not too_many_sensors(self.config, self.env)
+        vector = self.env.observation.get("vector")
+        return bool(
+            self.config.sensor_gate and vector and not self.config.too_many_sensors(vector.shape[0])
         )
-
-
-def too_many_sensors(config: ModelConfig, env: EnvSpec) -> str:
-    """A message if `model.sensor_gate` is on and must leave the vector unsorted, or else ""."""
-    vector = env.observation.get("vector")
-    if not (config.sensor_gate and vector and vector.shape[0] > config.max_sensors):
-        return ""
-    return (
-        f"The vector's {vector.shape[0]} entries are more than --model.max_sensors="
-        f"{config.max_sensors}, so they are not sorted, and every block sees them all."
-    )
 
 
 class Forward(NamedTuple):

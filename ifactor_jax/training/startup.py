@@ -8,7 +8,6 @@ from ..config import Config, departures, model_free, show
 from ..config.baselines import FIXED
 from ..console import say, warn
 from ..loggers import Callback
-from ..models.base import too_many_sensors
 from ..records import EnvSpec
 from ..storage import RunFolder, Writer, checkpoint_folder, checkpoints, write_config
 from ..storage.logs import Logs
@@ -27,7 +26,8 @@ def introduce(config: Config, spec: EnvSpec, subject: str, placement: Placement)
     say("precision", placement.precision)
     if config.method == "ifactor":
         say("MI weights", show(config.mi.lambdas))
-        if unsorted := too_many_sensors(config.model, spec):
+        vector = spec.observation.get("vector")
+        if vector and (unsorted := config.model.too_many_sensors(vector.shape[0])):
             warn(unsorted)
     _warn_of_idle_settings(config, spec)
 
