@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 
 def keep_freed_memory() -> None:
@@ -13,6 +13,7 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_MAX, 0)
         libc.mallopt(_TRIM_THRESHOLD, -1)
+        libc.mallopt(_ARENA_MAX, 1)  # a thread's own arena would still return its memory
 
 
 def share_the_gpu() -> None:

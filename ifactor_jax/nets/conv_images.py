@@ -12,7 +12,7 @@ from layer to layer, and the decoder decodes in finer units.
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import chex
 import flax.linen as nn
@@ -32,6 +32,17 @@ Layers = Sequence[tuple[jax.Array, jax.Array]]  # kernels and biases, in float32
 _RELU_GAIN = 2.0
 _TRANSPOSED_GAIN = 6.0  # most of a kernel misses any one output of a transposed convolution
 _PIXEL_UNIT = 0.1
+
+
+class _Form(NamedTuple):
+    """One way to compute the layers."""
+
+    convolve: Convolve
+    transposed: Convolve
+    maps: Any  # the dtype of the feature maps
+
+
+_MATMULS = _Form(convolution.matmul_convolve, convolution.matmul_convolve_transposed, jnp.float32)
 
 
 class ConvEncoder(Net):
@@ -59,26 +70,26 @@ class ConvEncoder(Net):
         layers = _layers(self, self.kernels, inputs, self.channels, self.channels, gains)
         count = len(layers)
 
-        def encode(convolve: Convolve, indices: range, x: jax.Array) -> jax.Array:
+        def encode(form: _Form, indices: range, x: jax.Array) -> jax.Array:
             for index in indices:
-                (kernel, bias), x = layers[index], (x if index else to_unit(x)).astype(self.dtype)
-                x = convolve(x, kernel.astype(self.dtype), self.strides[index])
+                (kernel, bias), x = layers[index], (x if index else to_unit(x)).astype(form.maps)
+                x = form.convolve(x, kernel.astype(self.dtype), self.strides[index])
                 x = (checkpoint_name(x, "kept") if index else x) + bias
-                x = relu(x.astype(self.dtype))  # it keeps its output, so that must not be float32
+                x = relu(x.astype(form.maps))  # it keeps its output, so the cast comes first
             return x
 
         def on_cpu(frames: jax.Array) -> jax.Array:
             # The first map is the largest and the cheapest, so it is computed again, not kept.
             early = jax.checkpoint(
-                functools.partial(encode, convolution.matmul_convolve, range(count - 1)),
+                functools.partial(encode, _MATMULS, range(count - 1)),
                 policy=jax.checkpoint_policies.save_only_these_names("kept"),
                 prevent_cse=False,
             )
             # The last kernel is larger than a chunk's maps, so it takes all frames at once.
             last = range(count - 1, count)
-            return encode(convolution.matmul_convolve, last, map_chunks(early, frames))
+            return encode(_MATMULS, last, map_chunks(early, frames)).astype(self.dtype)
 
-        natively = functools.partial(encode, convolution.native_convolve, range(count))
+        natively = functools.partial(encode, _native(self), range(count))
         x = _lowered(self, _frames(image, centre), cpu=on_cpu, default=natively)
         x = self.normalise(self.dense(self.width, "output")(x.reshape(len(x), -1)))
         return x.reshape(*image.shape[:-3], self.width)
@@ -103,12 +114,12 @@ class ConvDecoder(Net):
 
     def __call__(self, features: jax.Array) -> jax.Array:
         layers, maps = self._begin(features)
-        expand = functools.partial(self._expand, convolution.matmul_convolve_transposed, layers)
+        expand = functools.partial(self._expand, _MATMULS, layers)
         images = _lowered(
             self,
             maps,
             cpu=functools.partial(map_chunks, expand),
-            default=functools.partial(self._expand, convolution.native_convolve_transposed, layers),
+            default=functools.partial(self._expand, _native(self), layers),
         )
         return images.reshape(*features.shape[:-1], *images.shape[1:])
 
@@ -125,18 +136,17 @@ class ConvDecoder(Net):
         parameters get a gradient.
         """
 
-        def error(convolve: Convolve, layers: Layers, maps: jax.Array, targets: Any) -> jax.Array:
-            decoded, (frames, weights) = self._expand(convolve, layers, maps), targets
+        def error(form: _Form, layers: Layers, maps: jax.Array, targets: Any) -> jax.Array:
+            decoded, (frames, weights) = self._expand(form, layers, maps), targets
             chex.assert_equal_shape([decoded, frames])
             return (weights * jnp.square(decoded - to_unit(frames)).sum((1, 2, 3))).sum()
 
-        on_cpu = functools.partial(error, convolution.matmul_convolve_transposed)
         return _lowered(
             self,
             *self._begin(features),
             lax.stop_gradient((_frames(image, centre), frame_weights(weight, image.shape[:-3]))),
-            cpu=functools.partial(sum_chunks, on_cpu),
-            default=functools.partial(error, convolution.native_convolve_transposed),
+            cpu=functools.partial(sum_chunks, functools.partial(error, _MATMULS)),
+            default=functools.partial(error, _native(self)),
         )
 
     @nn.compact
@@ -150,14 +160,18 @@ class ConvDecoder(Net):
         if self.centred:
             layers[-1] = jax.tree.map(lambda x: _PIXEL_UNIT * x, layers[-1])
         (kernel, bias), *later = layers
-        x = relu(x).astype(self.dtype) @ kernel.reshape(-1, self.width).T.astype(self.dtype)
+        x = jnp.inner(relu(x).astype(self.dtype), kernel.reshape(-1, self.width).astype(self.dtype))
         return later, x.reshape(-1, *kernel.shape[:-1]) + bias
 
     @nn.nowrap
-    def _expand(self, convolve: Convolve, layers: Layers, x: jax.Array) -> jax.Array:
+    def _expand(self, form: _Form, layers: Layers, x: jax.Array) -> jax.Array:
         for (kernel, bias), stride in zip(layers, self.strides[1:], strict=True):
-            x = convolve(relu(x.astype(self.dtype)), kernel.astype(self.dtype), stride) + bias
+            x = form.transposed(relu(x.astype(form.maps)), kernel.astype(self.dtype), stride) + bias
         return x
+
+
+def _native(net: Net) -> _Form:
+    return _Form(convolution.native_convolve, convolution.native_convolve_transposed, net.dtype)
 
 
 def _lowered(

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ._fast.barrier import cpu_barrier
-from ._fast.hoisted_scan import matmul
 from ._fast.linear_error import linear_error
+from ._fast.matmuls import matmul
 from .base import Net, frame_weights, to_unit
 
 _HIDDEN_GAIN = 2.0

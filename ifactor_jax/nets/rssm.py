@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._fast.hoisted_scan import Linear, hoisted_scan, matmul
+from ._fast.hoisted_scan import Linear, hoisted_scan
 from ._fast.layouts import Apart, Merged, cut
+from ._fast.matmuls import matmul
 from .base import Net
 from .graph import IFACTOR_GRAPH, Block, check_graph, rewarding_count
 

@@ -2,7 +2,8 @@
 
 On a CPU, XLA's are several times slower than the matmuls, and slower again inside a scan. The
 matmuls work on patches, which are K² / stride² times the size of their map, so give them a few
-frames at a time. Patches are never kept for the backward pass.
+frames at a time. Patches are never kept for the backward pass. Their maps are float32, and only
+their factors take the kernel's dtype, since multiplying is all that a CPU does fast in bfloat16.
 
 A convolution, its transpose and its kernel's gradient are three contractions of the same
 three arrays, and the gradients of each are the other two:
@@ -21,6 +22,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from .matmuls import contract
+
 
 def native_convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """[N, H, W, C] and [K, K, C, D] -> [N, h, w, D]."""
@@ -38,22 +41,24 @@ def native_convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul_convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """[N, H, W, C] and [K, K, C, D] -> [N, h, w, D]."""
-    patches = _patches(fine, len(kernel), stride)
-    matmul = _rows(patches) @ _rows(kernel)
-    return matmul.reshape(*patches.shape[:-1], -1)
+    return _filtered(_patches(fine, kernel, stride), kernel)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul_convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """[N, h, w, D] and [K, K, C, D] -> [N, H, W, C], with H = (h - 1) stride + K."""
-    patches = _rows(coarse) @ _rows(kernel).T
+    patches = contract(_rows(coarse).astype(kernel.dtype), 1, _rows(kernel), 1)
     return _overlap_add(patches.reshape(*coarse.shape[:-1], *kernel.shape[:-1]), stride)
 
 
+def _filtered(patches: jax.Array, kernel: jax.Array) -> jax.Array:
+    return contract(_rows(patches), 1, _rows(kernel), 0).reshape(*patches.shape[:-1], -1)
+
+
 def _kernel_gradient(patches: jax.Array, coarse: jax.Array, kernel: jax.Array) -> jax.Array:
-    gradient = lax.dot_general(_rows(coarse), _rows(patches), (((0,), (0,)), ((), ())))
+    gradient = contract(_rows(coarse).astype(kernel.dtype), 0, _rows(patches), 0)
     # The barrier keeps XLA from swapping the factors, which would halve the matmul's speed.
-    return lax.optimization_barrier(gradient).T.reshape(kernel.shape)
+    return lax.optimization_barrier(gradient).T.reshape(kernel.shape).astype(kernel.dtype)
 
 
 def _convolve_backward(
@@ -62,7 +67,7 @@ def _convolve_backward(
     fine, kernel = inputs
     reached = matmul_convolve_transposed(coarse, kernel, stride)
     unread = [(0, full - part) for full, part in zip(fine.shape, reached.shape, strict=True)]
-    patches = _patches(fine, len(kernel), stride)
+    patches = _patches(fine, kernel, stride)
     return jnp.pad(reached, unread), _kernel_gradient(patches, coarse, kernel)
 
 
@@ -70,9 +75,8 @@ def _transposed_backward(
     stride: int, inputs: tuple[jax.Array, jax.Array], fine: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     coarse, kernel = inputs
-    patches = _patches(fine, len(kernel), stride)
-    d_coarse = (_rows(patches) @ _rows(kernel)).reshape(coarse.shape)
-    return d_coarse, _kernel_gradient(patches, coarse, kernel)
+    patches = _patches(fine, kernel, stride)
+    return _filtered(patches, kernel), _kernel_gradient(patches, coarse, kernel)
 
 
 matmul_convolve.defvjp(lambda x, w, s: (matmul_convolve(x, w, s), (x, w)), _convolve_backward)
@@ -85,21 +89,20 @@ def _rows(x: jax.Array) -> jax.Array:
     return x.reshape(-1, x.shape[-1])
 
 
-def _patches(fine: jax.Array, size: int, stride: int) -> jax.Array:
-    """[N, H, W, C] -> [N, h, w, K K C]."""
-    count, height, width, channels = fine.shape
-    grid = (count, (height - size) // stride + 1, (width - size) // stride + 1)
-    # With the frames stacked in one matrix, a patch is a box of K rows and K C columns.
-    frame, row, column = jnp.indices(grid).reshape(3, -1)
-    corners = jnp.stack([frame * height + row * stride, column * stride * channels], -1)
-    boxes = lax.gather(
-        fine.reshape(count * height, -1),
-        lax.optimization_barrier(corners),
-        lax.GatherDimensionNumbers((1, 2), (), (0, 1)),
-        (size, size * channels),
-        mode="promise_in_bounds",
-    )
-    return boxes.reshape(*grid, -1)
+def _patches(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """[N, H, W, C] -> [N, h, w, K K C], in the kernel's dtype.
+
+    XLA copies stacked slices a run at a time, where it would gather one number at a time.
+    """
+    (height, width, channels), size = fine.shape[1:], len(kernel)
+
+    def windows(x: jax.Array, cells: int, cell: int) -> jax.Array:
+        """[N, M, cells, cell] -> [N, windows, M, K cell]."""
+        x = lax.optimization_barrier(x).reshape(*x.shape[:2], -1)
+        starts = range(0, cells - size + 1, stride)
+        return jnp.stack([x[..., start * cell : (start + size) * cell] for start in starts], 1)
+
+    return windows(windows(fine.astype(kernel.dtype), width, channels), height, size * channels)
 
 
 def _overlap_add(patches: jax.Array, stride: int) -> jax.Array:

@@ -12,40 +12,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .barrier import cpu_barrier
+from .matmuls import matmul
 
 Linear = Callable[[str, jax.Array], jax.Array]
 Step = Callable[[Linear, Any, Any], tuple[Any, Any]]
 Scan = Callable[..., tuple[Any, Any]]
 Arrays = Mapping[str, jax.Array]
-
-
-def matmul(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """[..., F] @ [F, G] in the kernel's dtype, summed in float32."""
-    rows = x.reshape(-1, x.shape[-1]).astype(kernel.dtype)
-    return _matmul(rows, kernel).reshape(*x.shape[:-1], -1)
-
-
-@jax.custom_vjp
-def _matmul(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return jnp.dot(x, kernel, preferred_element_type=jnp.float32)
-
-
-def _matmul_backward(saved: tuple[jax.Array, ...], d_y: jax.Array) -> tuple[jax.Array, ...]:
-    x, transposed = saved
-    d_y = d_y.astype(x.dtype)
-    return d_y @ transposed, _kernel_gradient(x, d_y)
-
-
-def _kernel_gradient(x: jax.Array, d_y: jax.Array) -> jax.Array:
-    """xᵀ d_y. If one factor is much the thinner, a CPU is twice as fast with it on the left."""
-    if x.shape[1] < 4 * d_y.shape[1]:
-        return x.T @ d_y
-    return cpu_barrier(jnp.einsum("ng,nf->gf", d_y, x)).T
-
-
-# Saving the transposed kernel lets a scan transpose it once, instead of at every step.
-_matmul.defvjp(lambda x, kernel: (_matmul(x, kernel), (x, kernel.T)), _matmul_backward)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .hoisted_scan import matmul
+from .matmuls import matmul
 
 
 def linear_error(
