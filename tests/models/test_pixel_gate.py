@@ -59,14 +59,17 @@ def draw(
     return frames.astype(np.uint8), outcomes, masks
 
 
-def trained(tested=0, **scene):
+def trained(tested=0, times=1, **scene):
     """The gate, and the share of each thing's pixels that it keeps in new frames.
 
     It has 150 updates to find the scenes, and `tested` more in which the evidence counts.
+    The frames that it learns from are `times` as high, with only video below.
     """
     gate, generator = PixelGate.open(action_size=1, context_size=1), np.random.default_rng(0)
     for number in [*range(150), *range(500, 500 + tested)]:
-        gate = update(gate, *draw(generator, **scene)[:2], number)
+        frames, outcomes, _ = draw(generator, **scene)
+        more_video = np.repeat(frames[..., -1:, :, :], (times - 1) * SIDE, -3)
+        gate = update(gate, np.concatenate([frames, more_video], -3), outcomes, number)
     frames, _, masks = draw(generator, **scene)
     masks["video"] = ~np.any(list(masks.values()), 0)
     keeps = np.asarray(gate.keeps(frames))
@@ -153,6 +156,12 @@ def test_it_opens_if_the_agents_colour_changes_with_the_video():
 
 def test_it_stays_closed_on_a_camera_in_which_the_action_moves_nothing():
     assert trained(5, acts=False)[0].closed
+
+
+@pytest.mark.parametrize("acts", [True, False])
+def test_a_sliver_is_let_pass_alone_only_if_it_tells_the_action(acts):
+    # Before four times as much video, the agent and the target are 0.35% of the image.
+    assert trained(200, acts=acts, times=4)[0].closed == acts
 
 
 @pytest.mark.parametrize(("name", "sees_video"), [("ifactor", False), ("dreamer", True)])

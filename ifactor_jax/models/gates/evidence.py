@@ -73,6 +73,10 @@ class Evidence(NamedTuple):
         kept = jnp.maximum(self.kept_action.explained().max(), _CHANCE_SHARE)
         return self.action.explained().max() > margin * kept
 
+    def agent_is_kept(self, margin: Array) -> jax.Array:
+        """[] bool: some kept pixels tell the action better than chance."""
+        return self.kept_action.explained().max() > margin * _CHANCE_SHARE
+
     def tells_action(self) -> jax.Array:
         """[GROUPS] bool."""
         return self.action.explained() > _ACTION_SHARE

@@ -19,7 +19,9 @@ _LASTING = 200  # updates in a row in which a group must tell the reward, as cha
 # Where there is no such background the scenes follow the task's own objects, which would be lost.
 # Each pair is the limit for closing and the one for reopening, so that it does not flip to and fro.
 _BACKGROUND_AREA, _BACKGROUND_VARIANCE = (0.2, 0.1), (0.8, 0.5)
-_AGENT_MARGIN = (1.0, 1.5)  # see `Evidence.agent_is_aside`
+_ASIDE_MARGIN = (1.0, 1.5)  # see `Evidence.agent_is_aside`
+# If less of the area passes, and it does not tell the action, then the policy would be blind.
+_LEAST_AREA, _KEPT_MARGIN = (0.02, 0.01), (1.5, 1.0)
 
 
 class PixelGate(NamedTuple):
@@ -78,11 +80,14 @@ class PixelGate(NamedTuple):
         tested = updates >= _EVIDENCE_FROM
         told = jnp.where(gathered.tells_reward() & tested & self.closed, self.told_reward + 1, 0)
 
-        area, variance, margin = (
-            jnp.where(self.closed, reopening, closing)
-            for closing, reopening in (_BACKGROUND_AREA, _BACKGROUND_VARIANCE, _AGENT_MARGIN)
+        has_background = (
+            (aside[0] > self._limit(_BACKGROUND_AREA))
+            & (aside[1] > self._limit(_BACKGROUND_VARIANCE))
+            & (updates >= _SCENES_FROM)
         )
-        has_background = (aside[0] > area) & (aside[1] > variance) & (updates >= _SCENES_FROM)
+        passes_little = 1 - aside[0] < self._limit(_LEAST_AREA)
+        blinds = passes_little & ~gathered.agent_is_kept(self._limit(_KEPT_MARGIN))
+        hides_agent = blinds | gathered.agent_is_aside(self._limit(_ASIDE_MARGIN))
         return type(self)(
             counts=counts,
             verdicts=scenes.judge(counts),
@@ -90,8 +95,12 @@ class PixelGate(NamedTuple):
             tells_action=gathered.tells_action() & tested,
             told_reward=jnp.where(self.tells_reward, _LASTING, told),
             aside=aside,
-            closed=has_background & ~(tested & gathered.agent_is_aside(margin)),
+            closed=has_background & ~(tested & hides_agent),
         )
+
+    def _limit(self, limits: tuple[float, float]) -> jax.Array:
+        closing, reopening = limits
+        return jnp.where(self.closed, reopening, closing)
 
     def _keeps(self, images: jax.Array, groups: jax.Array) -> jax.Array:
         """What the scenes keep, and every colour of `groups` [GROUPS] bool."""
