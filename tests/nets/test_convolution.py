@@ -55,7 +55,7 @@ def test_the_cpus_chunks_give_the_values_and_gradients_of_the_native_path(monkey
     encoder = ConvEncoder((2, 3), (4, 3), (2, 2), width=4)
     decoder = ConvDecoder((3, 2, 3), (2, 3, 4), (2, 2, 2), width=4)
     generator, key = np.random.default_rng(0), jax.random.key(0)
-    image = generator.integers(0, 256, (4, 9, 12, 12, 3), np.uint8)  # three chunks
+    image = generator.integers(0, 256, (4, 9, 12, 12, 3), np.uint8)  # two lanes of three chunks
     shapes = jax.eval_shape(lambda: (encoder.init(key, image), decoder.init(key, jnp.ones((2, 4)))))
     params = jax.tree.map(lambda x: generator.normal(0.1, 0.3, x.shape).astype(x.dtype), shapes)
 

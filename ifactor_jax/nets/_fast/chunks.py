@@ -1,4 +1,7 @@
-"""Working through frames a few at a time, so that a CPU keeps their feature maps in its cache."""
+"""Working through frames a few at a time, so that a CPU keeps their feature maps in its cache.
+
+A chunk's steps are too short to share well between cores, so two loops, or lanes, run side by side.
+"""
 
 import functools
 from collections.abc import Callable
@@ -7,16 +10,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-_MAX_FRAMES = 16
+_MAX_FRAMES = 8
 
 
 def map_chunks(function: Callable[[jax.Array], jax.Array], frames: jax.Array) -> jax.Array:
     """`function(frames)`, for one that treats each frame apart."""
-    outputs = jax.lax.map(function, _split(frames))
+    outputs = jnp.concatenate([jax.lax.map(function, _split(lane)) for lane in _lanes(frames)])
     return outputs.reshape(-1, *outputs.shape[2:])
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def sum_chunks(
     loss: Callable[..., jax.Array], params: Any, inputs: jax.Array, targets: Any
 ) -> jax.Array:
@@ -24,6 +26,13 @@ def sum_chunks(
 
     Each chunk is differentiated as soon as it is evaluated, so no feature map is stored.
     """
+    return jnp.stack([_sum_lane(loss, params, *lane) for lane in _lanes((inputs, targets))]).sum()
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _sum_lane(
+    loss: Callable[..., jax.Array], params: Any, inputs: jax.Array, targets: Any
+) -> jax.Array:
     chunks = jax.tree.map(_split, (inputs, targets))
     return jax.lax.map(lambda chunk: loss(params, *chunk), chunks).sum()
 
@@ -44,7 +53,15 @@ def _backward(loss: Callable[..., jax.Array], gradients: Any, d_sum: jax.Array) 
     return *jax.tree.map(lambda x: d_sum * x, gradients), None
 
 
-sum_chunks.defvjp(_forward, _backward)
+_sum_lane.defvjp(_forward, _backward)
+
+
+def _lanes(frames: Any) -> list[Any]:
+    """The two halves of a pytree of frames, or the whole if their number is odd."""
+    half, odd = divmod(len(jax.tree.leaves(frames)[0]), 2)
+    if odd:
+        return [frames]
+    return [jax.tree.map(lambda x: x[:half], frames), jax.tree.map(lambda x: x[half:], frames)]
 
 
 def _split(frames: jax.Array) -> jax.Array:
