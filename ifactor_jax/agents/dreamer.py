@@ -78,8 +78,8 @@ class Dreamer(Agent):
         if not self.learns_policy:
             return state, metrics
 
-        count = self.nets.config.starts
-        starts = choose_starts(outputs.latent, batch.steps.is_terminal, count, starts_key)
+        count, burn_in = self.nets.config.starts, self.nets.config.burn_in
+        starts = choose_starts(outputs.latent, batch.steps.is_terminal, count, starts_key, burn_in)
         actor, trajectory, actor_metrics = self.nets.actor_optimizer.minimise(
             actor_loss, state.actor, self.nets, self.world, state, starts, imagine_key
         )

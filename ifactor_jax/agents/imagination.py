@@ -34,11 +34,17 @@ class Trajectory(NamedTuple):
     metrics: Metrics
 
 
-def choose_starts(latent: Latent, is_terminal: jax.Array, count: int, key: jax.Array) -> Starts:
-    """`count` different states of a batch [T, B, ...], or all of them for 0."""
-    starts = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), Starts(latent, is_terminal))
-    if count not in (0, is_terminal.size):
-        rows = jax.random.permutation(key, is_terminal.size)[:count]
+def choose_starts(
+    latent: Latent, is_terminal: jax.Array, count: int, key: jax.Array, burn_in: int = 0
+) -> Starts:
+    """`count` different states of a batch [T, B, ...], or all of them for 0.
+
+    The first `burn_in` steps are left out. Their states have seen too few frames to know a speed.
+    """
+    batch = Starts(latent, is_terminal)
+    starts = jax.tree.map(lambda x: x[burn_in:].reshape(-1, *x.shape[2:]), batch)
+    if count not in (0, len(starts.is_terminal)):
+        rows = jax.random.permutation(key, len(starts.is_terminal))[:count]
         starts = jax.tree.map(lambda x: x[rows], starts)
     return starts
 

@@ -238,7 +238,7 @@ class PolicyConfig:
     distribution: str = setting(
         "clipped_normal",
         "distribution of continuous actions",
-        choices=("clipped_normal", "tanh_normal"),
+        choices=("clipped_normal", "censored_normal", "tanh_normal"),
         unless="sac cartpole",
         architecture=True,
     )
@@ -250,6 +250,9 @@ class PolicyConfig:
     )
     starts: int = setting(
         96, "states of a batch that imagination starts from; 0 for all", ge=0, unless="sac"
+    )
+    burn_in: int = setting(
+        0, "first steps of each sequence that imagination does not start from", ge=0, unless="sac"
     )
     discount: float = setting(0.98, "discount per agent step", ge=0, lt=1)
     return_lambda: float = setting(0.95, "lambda of the lambda-returns", ge=0, le=1, unless="sac")

@@ -31,6 +31,13 @@ MAX_SEED = 2**32 - 1
 class TrainConfig:
     batch: int = setting(16, "sequences per batch", ge=1, le=MAX_SIZE)
     length: int = setting(16, "agent steps per sequence", ge=2, le=MAX_SIZE, unless="sac")
+    recency: int = setting(
+        0,
+        "a sequence's chance grows with this power of its place in the replay; 0 is uniform",
+        ge=0,
+        le=100,
+        unless="offline",
+    )
     prefill: int = setting(
         2000, "env steps of random actions before the first update", ge=0, unless="offline"
     )
@@ -207,17 +214,7 @@ class Config:
     def __post_init__(self) -> None:
         check(self)
         self._check_blocks()
-        states = self.train.batch * self.train.length
-        if self.policy.starts > states:
-            raise InputError(
-                f"policy.starts is {self.policy.starts}, but a batch holds only {states} states "
-                "(train.batch x train.length). Lower it, or set it to 0 for all."
-            )
-        if self.model.open_loop >= self.train.length:
-            raise InputError(
-                f"model.open_loop is {self.model.open_loop}, but must be below train.length, "
-                f"{self.train.length}."
-            )
+        self._check_sequences()
         self._check_environment()
         if self.suite != "sac" and self.agent not in model_free.AGENTS:
             self._check_images()
@@ -270,6 +267,18 @@ class Config:
         """Updates between two pauses. An offline run pauses at every log and at its budget."""
         offline = math.gcd(self.offline.updates, self.offline.log_every)
         return self.train.round_updates if self.is_online else offline
+
+    def _check_sequences(self) -> None:
+        length, burn_in = self.train.length, self.policy.burn_in
+        for name, steps in (("model.open_loop", self.model.open_loop), ("policy.burn_in", burn_in)):
+            if steps >= length:
+                raise InputError(f"{name} is {steps}, but must be below train.length, {length}.")
+        states = self.train.batch * (length - burn_in)
+        if self.policy.starts > states:
+            raise InputError(
+                f"policy.starts is {self.policy.starts}, but a batch holds only {states} states "
+                "(train.batch x train.length, less any burn-in). Lower it, or set it to 0 for all."
+            )
 
     def _check_environment(self) -> None:
         env = self.env

@@ -81,16 +81,14 @@ def sample(
     length: int,
     discount: float,
     limit_ends_returns: bool = False,
+    recency: int = 0,
 ) -> Batch:
-    """Uniformly drawn sequences [length, batch]. They may cross resets.
+    """Sequences [length, batch], which may cross resets.
 
     The buffer must hold at least `length` steps. The draw depends on which steps it holds, not on
     its capacity. The paper's returns end at a time limit, where ours are unknown.
     """
-    streams = len(buffer.steps.reward)
-    low = jnp.array([0, buffer.oldest])[:, None]
-    high = jnp.array([streams, buffer.written - length + 1])[:, None]
-    stream, start = jax.random.randint(key, (2, batch), low, high)
+    stream, start = _first_steps(buffer, key, batch, length, recency)
     times = start + jnp.arange(length + look_ahead(discount))[:, None]
     slots = times % buffer.capacity
     # An episode that was lost with its environment has no last step.
@@ -107,6 +105,20 @@ def sample(
     )
     steps = _shaped(jax.tree.map(lambda x: x[stream, slots[:length]], buffer.steps))
     return Batch(steps, returns, known, times[:length] // _STRETCH + stream)
+
+
+def _first_steps(
+    buffer: ReplayBuffer, key: jax.Array, batch: int, length: int, recency: int
+) -> tuple[jax.Array, jax.Array]:
+    """Each sequence's stream and first step [batch]: the latest of `recency` + 1 uniform draws.
+
+    While a buffer grows, uniform draws alone replay its first steps far more often than the rest.
+    """
+    low = jnp.array([0, buffer.oldest])[:, None]
+    high = jnp.array([len(buffer.steps.reward), buffer.written - length + 1])[:, None]
+    keys = jax.random.split(key, recency + 1) if recency else key[None]
+    draws = jax.vmap(lambda key: jax.random.randint(key, (2, batch), low, high))(keys)
+    return draws[0, 0], draws[:, 1].max(0)
 
 
 def _flat(steps: Transition) -> Transition:

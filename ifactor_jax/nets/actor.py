@@ -1,4 +1,4 @@
-"""The actor, and its distributions: two over actions in [-1, 1], and one over one-hot actions."""
+"""The actor, and its distributions: three over actions in [-1, 1], and one over one-hot actions."""
 
 import math
 from collections.abc import Sequence
@@ -61,6 +61,20 @@ class ClippedNormal(NamedTuple):
         return self.mean
 
 
+class CensoredNormal(ClippedNormal):
+    """The same distribution, whose std gets its true gradient.
+
+    Noise can only pull a saturated action back from its limit. A gradient that ignores the clip
+    misses that cost, so the std stays large, and the mode acts as no training episode did.
+    """
+
+    def sample(self, noise: jax.Array) -> jax.Array:
+        """The action for standard normal `noise` [..., A]; differentiable."""
+        u = self.mean + self.std * noise
+        moved = self.mean + self.std * noise * (jnp.abs(u) < 1)
+        return jax.lax.stop_gradient(jnp.clip(u, -1, 1)) + (moved - jax.lax.stop_gradient(moved))
+
+
 class Categorical(NamedTuple):
     """One-hot actions. It takes the same standard normal noise as the other two."""
 
@@ -85,6 +99,7 @@ class Categorical(NamedTuple):
 
 
 Distribution = TanhNormal | ClippedNormal | Categorical
+_CLIPPED = {"clipped_normal": ClippedNormal, "censored_normal": CensoredNormal}
 
 
 class Actor(Net):
@@ -94,6 +109,7 @@ class Actor(Net):
         hidden: widths of the hidden layers.
         action_size: A.
         distribution: "clipped_normal", with a mean in (-1, 1) and a std in (min_std, 1);
+            "censored_normal", the same with the true gradient for the std;
             the paper's "tanh_normal", with a mean in (-5, 5) and a std that starts near 5; or
             "categorical".
         min_std: the floor of the standard deviation.
@@ -117,9 +133,10 @@ class Actor(Net):
         if self.distribution == "tanh_normal":
             std = nn.softplus(std + math.log(math.expm1(5))) + self.min_std
             return TanhNormal(5 * jnp.tanh(mean / 5), std)
-        if self.distribution == "clipped_normal":
+        if self.distribution in _CLIPPED:
             std = self.min_std + (1 - self.min_std) * nn.sigmoid(std + 2)
-            return ClippedNormal(jnp.tanh(mean), std)
+            return _CLIPPED[self.distribution](jnp.tanh(mean), std)
         raise ValueError(
-            f"distribution is tanh_normal, clipped_normal or categorical: {self.distribution!r}"
+            "distribution is tanh_normal, clipped_normal, censored_normal or categorical: "
+            f"{self.distribution!r}"
         )

@@ -26,12 +26,13 @@ class Sampler(NamedTuple):
     length: int
     discount: float  # of `Batch.returns`
     limit_ends_returns: bool = False  # a time limit counts as their end, as in the paper
+    recency: int = 0
 
     @classmethod
     def of(cls, config: Config) -> Self:
         """The sampler of a run."""
-        as_in_paper = config.mi.estimator == "joint"
-        return cls(config.train.batch, config.train.length, config.mi.discount, as_in_paper)
+        train, as_in_paper = config.train, config.mi.estimator == "joint"
+        return cls(train.batch, train.length, config.mi.discount, as_in_paper, train.recency)
 
     @jax.named_scope("sample")
     def draw(self, buffer: ReplayBuffer, seed: Array, number: Array) -> Batch:

@@ -74,3 +74,10 @@ def test_starts_are_different_states_with_their_own_flags():
     starts = choose_starts(latent, latent % 2 == 0, 7, jax.random.key(0))
     assert len(set(starts.latent.tolist())) == 7
     np.testing.assert_array_equal(starts.is_terminal, starts.latent % 2 == 0)
+
+
+@pytest.mark.parametrize("count", [0, 4])
+def test_no_start_is_of_the_burn_in(count):
+    latent = jnp.arange(12).reshape(3, 4)
+    starts = choose_starts(latent, latent % 2 == 0, count, jax.random.key(0), burn_in=2)
+    assert sorted(starts.latent.tolist()) == [8, 9, 10, 11]

@@ -22,6 +22,8 @@ from ifactor_jax.errors import InputError
         ("model.channels", "8,8", "model.patches needs 2 entries"),
         ("model.images", "conv", "4 entries in model.channels"),
         ("policy.starts", 10_000, "a batch holds only"),
+        ("policy.burn_in", 11, "a batch holds only 80"),
+        ("policy.burn_in", 16, "must be below train.length"),
         ("steps", 10, "too few for one training sequence"),
         ("train.replay_steps", 10, "too few for one training sequence"),
         ("train.bach", 1, "Did you mean train.batch"),

@@ -28,6 +28,13 @@ def test_windows_are_uniform_consecutive_and_never_cross_the_seam():
     np.testing.assert_array_equal(batch.steps.observation["image"][..., 0, 0, 0], reward % 100)
 
 
+def test_with_recency_a_window_is_the_later_of_two_uniform_draws():
+    batch = rings.sample(filled(10, 27), jax.random.key(0), 20_000, 7, 0.5, recency=1)
+    starts, counts = np.unique(batch.steps.reward[0], return_counts=True)
+    assert starts.tolist() == [*range(17, 21), *range(117, 121)]
+    np.testing.assert_allclose(counts / 20_000, np.tile([1, 3, 5, 7], 2) / 32, atol=0.01)
+
+
 def test_returns_do_not_read_past_the_newest_step():
     batch = sample(filled(capacity=10, count=27))
     reward = np.asarray(batch.steps.reward)

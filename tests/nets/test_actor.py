@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ifactor_jax.nets import Actor
-from ifactor_jax.nets.actor import Categorical, ClippedNormal, TanhNormal
+from ifactor_jax.nets.actor import Categorical, CensoredNormal, ClippedNormal, TanhNormal
 
 
 def test_tanh_normal_density_by_hand():
@@ -14,7 +14,7 @@ def test_tanh_normal_density_by_hand():
     assert policy.log_prob(jnp.array([0.25])) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", [TanhNormal, ClippedNormal])
+@pytest.mark.parametrize("kind", [TanhNormal, ClippedNormal, CensoredNormal])
 def test_saturated_means_stay_finite_and_in_range(kind):
     mean, std, noise = jnp.array([-50.0, 50.0]), jnp.ones(2), jnp.array([0.3, -0.3])
 
@@ -28,6 +28,19 @@ def test_saturated_means_stay_finite_and_in_range(kind):
 
 def test_a_clipped_action_still_has_a_gradient():
     assert jax.grad(lambda mean: ClippedNormal(mean, 1.0).sample(3.0))(0.9) == 1
+
+
+def test_only_the_censored_std_learns_what_noise_costs_at_the_limit():
+    noise = jax.random.normal(jax.random.key(0), (100_000,))
+
+    def slopes(kind):
+        return jax.grad(lambda mean, std: kind(mean, std).sample(noise).mean(), (0, 1))(1.0, 0.3)
+
+    # The mean of min(1, 1 + std noise) is 1 - std / sqrt(2 pi).
+    assert slopes(CensoredNormal) == pytest.approx((1, -1 / np.sqrt(2 * np.pi)), abs=0.01)
+    assert slopes(ClippedNormal) == pytest.approx((1, 0), abs=0.01)
+    actor, features = Actor((4,), 2, "censored_normal"), jnp.ones((1, 3))
+    assert isinstance(actor.init_with_output(jax.random.key(0), features)[0], CensoredNormal)
 
 
 def test_the_best_action_of_a_narrow_policy_is_its_mean():
