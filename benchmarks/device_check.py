@@ -19,6 +19,7 @@ from ifactor_jax.config import PRESET_NAMES
 from ifactor_jax.errors import InputError, RunError
 
 from .report import figures, installed, print_table
+from .timing import Row
 
 # This process never starts JAX: each step has the devices to itself.
 _FIND_DEVICES = "import jax; print(jax.default_backend(), jax.local_device_count())"
@@ -93,12 +94,15 @@ def headline(path: Path) -> str:
         return "{env_steps:,} env steps in {seconds:.0f} s, return {eval_return:.0f}".format(
             **found
         )
-    return "\n".join(
-        f"{row['name']}: {figures(1000 / row['updates_per_second'])} ms an update"
-        if "updates_per_second" in row
-        else f"{row['name']}: {figures(row['env_steps_per_second'])} env steps/s"
-        for row in found
-    )
+    return "\n".join(f"{row['name']}: {_speed(row, found[0])}" for row in found)
+
+
+def _speed(row: Row, ours: Row) -> str:
+    if "updates_per_second" not in row:
+        return f"{figures(row['env_steps_per_second'])} env steps/s"
+    rate, our_rate = row["updates_per_second"], ours["updates_per_second"]
+    ratio = "" if row is ours else f", {our_rate / rate:.1f} times as long"
+    return f"{figures(1000 / rate)} ms an update{ratio}"
 
 
 def _find_devices() -> tuple[str, int]:

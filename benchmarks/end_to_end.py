@@ -86,11 +86,13 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
         {"name": name} | about | x.row("env_steps") for name, x in contenders.items()
     ]
     whole, *alone = (1 / row["env_steps_per_second"] for row in rows)
+    learning, evaluating = whole + phases["save"], phases["evaluate"]
+    per_step = max(learning, evaluating) if driver.placement.overlap else learning + evaluating
     rows[0] |= memory | {
         "phase_seconds_per_step": phases,
         "time_over_sum": whole / sum(alone),
         "time_over_slower": whole / max(alone),
-        "hours_per_million": _MILLION * (whole + phases["evaluate"] + phases["save"]) / 3600,
+        "hours_per_million": _MILLION * per_step / 3600,
     }
     return rows
 
@@ -144,7 +146,7 @@ def _training(loop: "Loop", per_update: float) -> Work:
 
 
 def _occasional_phases(loop: "Loop", config: Config) -> dict[str, float]:
-    """Seconds per env step that training waits for evaluations and saves, each timed once.
+    """Seconds per env step that evaluations and saves take, each timed once.
 
     The save holds only the steps so far, and so may copy fewer than one in a real run.
     """

@@ -263,6 +263,11 @@ class Config:
         return self.suite != "offline"
 
     @property
+    def on_device(self) -> bool:
+        """Whether the environments step inside the scan of updates."""
+        return self.gym.on_device or self.env.backend == "mjx" or self.suite == "cartpole"
+
+    @property
     def updates_per_round(self) -> int:
         """Updates between two pauses. An offline run pauses at every log and at its budget."""
         offline = math.gcd(self.offline.updates, self.offline.log_every)
@@ -289,7 +294,7 @@ class Config:
         if env.backend == "mjx" and (env.in_process or not env.fast_render):
             raise InputError(
                 "env.backend=mjx has no workers, and draws no shadows or reflections. So it needs "
-                "env.in_process=false and env.fast_render=true."
+                "--env.in_process=false and --env.fast_render=true, which `paper` turns off."
             )
         if self.gym.on_device and (env.in_process or self.gym.pixels or self.gym.observation_keys):
             raise InputError("gym.on_device takes no env.in_process, pixels or observation_keys.")
@@ -304,8 +309,7 @@ class Config:
         if not env.episode_steps and self.suite != "gym" and not self.sac.run:
             raise InputError("env.episode_steps must be at least 1, except for a Gymnasium task.")
         counts = (env.episode_steps, self.train.prefill, self.train.round_steps)
-        on_device = self.gym.on_device or env.backend == "mjx" or self.suite == "cartpole"
-        if on_device and max(counts) >= 2**31:
+        if self.on_device and max(counts) >= 2**31:
             raise InputError(
                 "On the device, env.episode_steps, train.prefill and train.round_steps must be "
                 f"below {2**31:,}."

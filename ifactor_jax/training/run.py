@@ -111,8 +111,10 @@ class Run:
 
     def check_episodes(self) -> None:
         """Stops a run whose episodes all diverge. The loop calls it where a save is safe."""
-        if self._diverged_in_a_row >= _MAX_DIVERGED_IN_A_ROW:
-            raise EnvFailure(f"{_MAX_DIVERGED_IN_A_ROW} episodes in a row were cut: {_DIVERGED}.")
+        # Under a time limit the sound episodes end together, after all that were cut.
+        limit = max(_MAX_DIVERGED_IN_A_ROW, 2 * self.config.envs)
+        if self._diverged_in_a_row >= limit:
+            raise EnvFailure(f"{limit} episodes in a row were cut: {_DIVERGED}.")
 
     def record_updates(self, state: TrainState, metrics: Metrics) -> None:
         """Takes the state after a scan, and its metrics [n], whose first rows are its updates'."""

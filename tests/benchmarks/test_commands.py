@@ -102,6 +102,8 @@ def test_a_device_checks_table_has_each_kind_of_figure(tmp_path):
     assert shown(run) == "100,000 env steps in 61 s, return 400"
     rows = [{"name": "a", "updates_per_second": 80}, {"name": "b", "env_steps_per_second": 1234}]
     assert shown(rows) == "a: 12.5 ms an update\nb: 1,234 env steps/s"
+    rows[1] = {"name": "b", "updates_per_second": 16}
+    assert shown(rows).endswith("b: 62.5 ms an update, 5.0 times as long")
 
 
 def test_contenders_take_turns_and_the_first_run_is_not_timed(monkeypatch):

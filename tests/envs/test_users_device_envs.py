@@ -14,8 +14,9 @@ import pytest
 import ifactor_jax
 from examples.jax_env import Drift
 from experiments import evaluate, gym
-from ifactor_jax import ArraySpec, EnvSpec, FromGymnax, InputError, StepResult
-from ifactor_jax.config import EnvConfig
+from ifactor_jax import ArraySpec, DeviceEnv, EnvSpec, FromGymnax, InputError, StepResult
+from ifactor_jax.config import EnvConfig, preset
+from ifactor_jax.envs.device import users
 from ifactor_jax.envs.device.base import advance
 from ifactor_jax.envs.device.users import UsersEnv
 
@@ -35,12 +36,26 @@ def changed(**methods):
         (changed(step=lambda _, x, a, k: ({"x": a}, StepResult(0, 0, 0))), "but reset gives"),
         (changed(step=lambda _, x, a, k: (x, StepResult(a, 0, 0))), "one number of each kind"),
         (changed(observe=lambda _, x: {"vector": x["x"] > 0}), "Mine.observe gives.*bool"),
+        (changed(observe=lambda _, x: {"vector": x["x"][:1]}), "Mine.observe must give a row"),
+        (changed(step=DeviceEnv.step), "Mine.step is missing"),
+        (changed(step=lambda _, x, a, k: (x, 0, False, False, {})), "must give two things"),
+        (changed(spec=EnvSpec({"vector": ArraySpec(1, "float32")}, 1)), r"ArraySpec\(\(3,\)"),
     ],
 )
 def test_a_broken_contract_is_named_before_anything_is_written(env, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         ifactor_jax.train(env, logdir=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_an_error_in_a_method_for_one_environment_comes_with_a_hint():
+    with pytest.raises(ValueError, match=r"Mine\.reset was given 3 environments.*@batched"):
+        UsersEnv(changed(reset=Drift.reset.__wrapped__), EnvConfig())
+
+
+def test_a_repeat_that_the_run_does_not_have_is_pointed_out(capsys):
+    users.make(preset("debug", {"suite": "gym"}), changed(repeat=4))
+    assert "Mine.repeat is 4, but this run has env.repeat=1" in capsys.readouterr().err
 
 
 def test_the_runs_repeat_and_time_limit_apply():

@@ -210,6 +210,12 @@ def test_physics_that_keeps_diverging_stops_the_run(tmp_path):
     assert counters["diverged"] == counters["env_steps"] >= 10
 
 
+def test_many_environments_may_lose_two_episodes_each_before_the_run_stops(tmp_path):
+    config = counting_config(envs=6, **{"env.workers": 1})
+    with pytest.raises(RunError, match="12 episodes in a row were cut"):
+        train(functools.partial(Counter, "diverge"), config, RunFolder(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("settings", "subject"),
     [

@@ -26,6 +26,8 @@ class FromGymnax(DeviceEnv):
     """
 
     def __init__(self, env: Any, params: Any = None) -> None:
+        if isinstance(env, tuple):
+            raise InputError("FromGymnax takes two arguments: write FromGymnax(*gymnax.make(...)).")
         self._env, self._params = env, env.default_params if params is None else params
         self._actions = space = env.action_space(self._params)
         discrete = hasattr(space, "n")

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ...config import Config, EnvConfig
+from ...console import warn
 from ...errors import InputError, suggest
 from ...imports import module_of
 from ...records import ArraySpec, EnvSpec
@@ -15,6 +16,7 @@ from ..host.contract import numbers
 from .base import DeviceEnv, StepResult
 
 _TRIAL_ENVS = 3  # in the check of shapes; unlike 1, it cannot broadcast
+_BATCHED = "Use @batched on a method for one environment."
 
 
 class State(NamedTuple):
@@ -30,7 +32,7 @@ class UsersEnv(DeviceEnv):
     def __init__(self, env: DeviceEnv, config: EnvConfig) -> None:
         self._env, self._config, self.repeat = env, config, config.repeat
         self._keys = jax.ShapeDtypeStruct((_TRIAL_ENVS,), jax.random.key(0).dtype)
-        self._states = jax.eval_shape(env.reset, self._keys)
+        self._states = self._traced("reset", self._keys)
         self._check()
 
     @property
@@ -70,6 +72,18 @@ class UsersEnv(DeviceEnv):
     def for_evaluation(self) -> "UsersEnv":
         return UsersEnv(self._env.for_evaluation(), self._config)
 
+    def _traced(self, method: str, *inputs: Any) -> Any:
+        """The shapes of what one of the user's methods gives."""
+        name = f"{type(self._env).__name__}.{method}"
+        try:
+            outputs = jax.eval_shape(getattr(self._env, method), *inputs)
+        except Exception as error:
+            error.add_note(f"{name} was given {_TRIAL_ENVS} environments at once. {_BATCHED}")
+            raise
+        if outputs is None:
+            raise InputError(f"{name} is missing, or returns nothing.")
+        return outputs
+
     def _check(self) -> None:
         """Traces each method once, so that a wrong shape is named before anything compiles."""
         spec, name = self._env.spec, type(self._env).__name__
@@ -77,10 +91,13 @@ class UsersEnv(DeviceEnv):
         if any(x.shape[:1] != (_TRIAL_ENVS,) for x in jax.tree.leaves(self._states)):
             raise InputError(
                 f"{name}.reset must give a row for each of its {_TRIAL_ENVS} keys, but its arrays "
-                f"are {_shapes(self._states)}. Use @batched on a method for one environment."
+                f"are {_shapes(self._states)}. {_BATCHED}"
             )
         actions = jax.ShapeDtypeStruct((_TRIAL_ENVS, spec.action_size), jnp.float32)
-        stepped, result = jax.eval_shape(self._env.step, self._states, actions, self._keys)
+        outputs = self._traced("step", self._states, actions, self._keys)
+        if not isinstance(outputs, tuple) or len(outputs) != 2:
+            raise InputError(f"{name}.step must give two things: the states and a StepResult.")
+        stepped, result = outputs
         if _shapes(stepped) != _shapes(self._states):
             raise InputError(
                 f"{name}.step gives the states {_shapes(stepped)}, "
@@ -99,7 +116,12 @@ class UsersEnv(DeviceEnv):
                 f"{name}.step must give a StepResult with one number of each kind for each of "
                 f"{_TRIAL_ENVS} environments, not {_shapes(result)}."
             )
-        seen = jax.eval_shape(self._env.observe, self._states)
+        seen = self._traced("observe", self._states)
+        if any(x.shape[:1] != (_TRIAL_ENVS,) for x in jax.tree.leaves(seen)):
+            raise InputError(
+                f"{name}.observe must give a row for each of {_TRIAL_ENVS} environments, but its "
+                f"arrays are {_shapes(seen)}. {_BATCHED}"
+            )
         found = jax.tree.map(lambda x: ArraySpec(x.shape[1:], x.dtype.name), seen)
         if not isinstance(found, dict) or found != dict(spec.observation):
             raise InputError(f"{name}.observe gives {found}, but its spec has {spec.observation}.")
@@ -109,9 +131,18 @@ def make(config: Config, task: Any) -> UsersEnv:
     """`task` is a `DeviceEnv`, or a function that gives one, or the `module:name` of either."""
     env = _named(task) if isinstance(task, str) else task
     if isinstance(env, type) or (callable(env) and not isinstance(env, DeviceEnv)):
-        env = env(**json.loads(config.gym.kwargs or "{}"))
+        env = _made(env, json.loads(config.gym.kwargs or "{}"))
+    elif config.gym.kwargs:
+        warn("gym.kwargs has no effect, since the task is neither a class nor a function.")
     if not isinstance(env, DeviceEnv):
-        raise InputError(f"With gym.on_device the task must give a DeviceEnv, not {env!r}.")
+        raise InputError(
+            f"With gym.on_device the task must give an instance of a subclass of DeviceEnv: {env!r}"
+        )
+    if env.repeat > 1 and env.repeat != config.env.repeat:
+        warn(
+            f"{type(env).__name__}.repeat is {env.repeat}, but this run has "
+            f"env.repeat={config.env.repeat}, which is what counts."
+        )
     return UsersEnv(env, config.env)
 
 
@@ -131,6 +162,14 @@ def try_out(env: DeviceEnv) -> None:
         raise InputError("The first step diverges, or the vector after it is not finite.")
 
 
+def _made(make_env: Any, kwargs: dict[str, Any]) -> Any:
+    try:
+        return make_env(**kwargs)
+    except TypeError as error:
+        error.add_note(f"The task was called with gym.kwargs, which is {json.dumps(kwargs)}.")
+        raise
+
+
 def _named(task: str) -> Any:
     module, _, name = task.rpartition(":")
     if not module:
@@ -144,6 +183,8 @@ def _named(task: str) -> Any:
 def _check_spec(spec: Any, name: str) -> None:
     def is_known(key: str, array: ArraySpec) -> bool:
         shape, dtype = array
+        if not isinstance(shape, tuple) or not isinstance(dtype, str):
+            return False
         if key == "image":
             return dtype == "uint8" and len(shape) == 3 and shape[-1] % 3 == 0
         return (key, dtype, len(shape)) == ("vector", "float32", 1)
@@ -152,7 +193,7 @@ def _check_spec(spec: Any, name: str) -> None:
     if not seen or not all(is_known(*item) for item in seen.items()):
         raise InputError(
             f'{name}.spec must be an EnvSpec with an "image" [H, W, 3 x cameras] uint8, a "vector" '
-            f"[D] float32, or both. It is {spec}."
+            f'[D] float32, or both, each as in ArraySpec((3,), "float32"). It is {spec}.'
         )
 
 

@@ -15,6 +15,7 @@ _OLD_STEP = (
     "step must give (observation, reward, terminated, truncated, info), not {}. The old Gym's "
     "`done` is terminated, unless a time limit ended the episode."
 )
+_ON_DEVICE = " A DeviceEnv needs --on_device. In Python, give train() the instance itself."
 _ONE_ENVIRONMENT = " Give one environment, not a batch or several agents: --envs makes the copies."
 
 
@@ -34,7 +35,7 @@ def check_type(env: Any, task: object) -> None:
         return
     hint = " Shimmy wraps environments of other libraries, the old Gym too." * hasattr(env, "step")
     hint = _ONE_ENVIRONMENT if hasattr(env, "num_envs") else hint
-    hint = " A DeviceEnv needs --on_device." if hasattr(env, "for_evaluation") else hint
+    hint = _ON_DEVICE if hasattr(env, "for_evaluation") else hint
     raise ContractError(f"{task!r} must give a gymnasium.Env, not {type(env).__name__}.{hint}")
 
 

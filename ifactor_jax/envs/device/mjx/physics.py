@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from unittest import mock
@@ -19,6 +20,7 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mujoco.mjx._src import solver
 
 _DIVERGED = 1e10  # MuJoCo's own limit on a position or a speed
+_PATCHING = threading.Lock()  # an evaluation's thread may trace a step while the learner does
 
 
 class Body(NamedTuple):
@@ -67,7 +69,7 @@ class Physics:
             return body._replace(**{name: getattr(data, name) for name in Body._fields[:4]})
 
         early_exit = mock.patch.object(solver, "_while_loop_scan", _while_loop, create=True)
-        with jax.default_matmul_precision("highest"), early_exit:
+        with jax.default_matmul_precision("highest"), _PATCHING, early_exit:
             return jax.lax.fori_loop(0, self._substeps, substep, body)
 
     def measure(self, body: Body) -> Any:
