@@ -130,10 +130,9 @@ class TorchAgent(nn.Module):
 
         kls = []
         for block, part, output in zip(self.blocks, h, outputs, strict=True):
-            weakened = [x.detach().lerp(x, model.posterior_weight) for x in moments(output)]
-            kls.append(
-                kl_divergence(Normal(*weakened), Normal(*moments(block.prior(part)))).sum(-1)
-            )
+            mean, std = (x.detach().lerp(x, model.posterior_weight) for x in moments(output))
+            prior = Normal(*moments(block.prior(part)))
+            kls.append(kl_divergence(Normal(mean, std), prior).sum(-1))
         weighted = [beta * kl for beta, kl in zip(model.betas, kls, strict=True)]
         floor = model.free_nats * sum(model.betas[:2]) / 2
         signal = torch.where(kls[0] + kls[1] < model.free_nats, floor, weighted[0] + weighted[1])
