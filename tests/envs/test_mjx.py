@@ -60,6 +60,14 @@ def test_a_step_with_contacts_and_its_frame_are_dm_controls():
     assert row["frame_error"] < 4
 
 
+def test_the_floor_is_lit_as_opengl_lights_it():
+    host, device = DMC("cheetah_run", EnvConfig()), mjx_env.ControlSuite("cheetah_run", EnvConfig())
+    host.reset(0)
+    state = jax.tree.map(lambda x: np.array(x)[None], mjx_env.State(Body.of(host.physics), {}, 0))
+    difference = jax.jit(device.observe)(state)["image"][0] - host.observe()["image"].astype(int)
+    assert np.abs(difference[48:56, 16:48].mean((0, 1))).max() < 1
+
+
 @pytest.mark.parametrize("name", ["video_jitter", "dcs_hard"])
 def test_a_distractor_draws_what_the_hosts_does_from_the_same_state(name):
     config = preset("small", {"task": "reacher_easy", "env.distractor": name})

@@ -1,6 +1,7 @@
 """Draws a scene as MuJoCo's OpenGL renderer does under `env.fast_render`, by casting rays."""
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from ....records import Array
 from .scene import Scene, Stage
-from .shapes import PLANE, SHAPES, Vector, dot
+from .shapes import SHAPES, Vector, dot
 
 # Where OpenGL takes a pixel's four samples, across and down from its centre.
 _SAMPLES = np.array([[-1, 3], [3, 1], [-3, -1], [1, -3]]) / 8
 _SPECULAR, _SHININESS = 0.5, 64  # of every material in the suite
+_MOST_CELLS = 198  # along one side of a plane
 
 # Without these barriers XLA would compute each stage again for everything that reads it.
 _apart = jax.lax.optimization_barrier
@@ -54,20 +56,19 @@ class RayCaster:
         normal = _apart(
             _unit(_turned(axes.swapaxes(0, 1), _apart(self._normal(kind, local, list(size)))))
         )
-        # OpenGL lights vertices, and a plane whose grid is coarser than itself has only corners.
-        at_corner = (kind == PLANE) & (size[2] > 2 * size[0])
-        corner = (centre[0] + size[0], centre[1] + size[1], point[2])
-        lit_point = [jnp.where(at_corner, *x) for x in zip(corner, point, strict=True)]
-        diffuse, specular = _apart(self._light(scene, lit_point, normal))
+        diffuse, specular = _apart(self._light(scene, point, normal))
+        floor = jnp.tile(_apart(self._lit_floor(scene, rays)), len(_SAMPLES))
 
         blur = self._pixel * distance / jnp.maximum(jnp.abs(dot(rays, normal)), 1e-3)
         waves = (_square_wave(x, blur) for x in (size[0] + local[0], size[1] - local[1]))
         odd = _apart((1 - math.prod(waves)) / 2)
         *rgb, alpha = met(scene.rgba)
         channels = []
-        for colour, (dark, light), sky in zip(rgb, self._squares.T, _sky(scene, rays), strict=True):
-            texture = jnp.where(solid == self._floor, dark + odd * (light - dark), 1.0)
-            surface = 255 * texture * jnp.minimum(colour * diffuse + specular, 1)
+        by_channel = zip(rgb, floor, self._squares.T, _sky(scene, rays), strict=True)
+        for colour, lit_floor, (dark, light), sky in by_channel:
+            squares = lit_floor * (dark + odd * (light - dark))
+            plain = jnp.minimum(colour * diffuse + specular, 1)
+            surface = 255 * jnp.where(solid == self._floor, squares, plain)
             channels.append(sky + is_hit * alpha * (surface - sky))
         means = [sum(x.reshape(len(_SAMPLES), -1)) / len(_SAMPLES) for x in _apart(channels)]
         image = jnp.stack(_apart([jnp.uint8(x + 0.5) for x in means]), -1)
@@ -92,6 +93,26 @@ class RayCaster:
         kinds = np.unique(self._stage.kinds)
         normals = zip(*(SHAPES[x].normal(point, size) for x in kinds), strict=True)
         return [jnp.select([kind == x for x in kinds], list(choices)) for choices in normals]
+
+    def _lit_floor(self, scene: Scene, rays: Vector) -> jax.Array:
+        """[3, pixels]: the level floor's colour, without its texture.
+
+        OpenGL lights only the corners of its cells, and blends between them. Lighting each point
+        would brighten it by a few levels, which is enough to mislead a policy.
+        """
+        centre, _, size = (x[self._floor] for x in scene.solids)
+        ray = [sum(x.reshape(len(_SAMPLES), -1)) / len(_SAMPLES) for x in rays]
+        distance = (centre[2] - scene.eye[2]) / jnp.minimum(ray[2], -1e-6)
+        sides = [
+            _cell_sides(scene.eye[k] + distance * ray[k] - centre[k], size[k], size[2])
+            for k in range(2)
+        ]
+        colour, blended = scene.rgba[self._floor, :3, None], jnp.zeros(())
+        for (x, x_share), (y, y_share) in itertools.product(*_apart(sides)):
+            corner = [centre[0] + x, centre[1] + y, centre[2]]
+            diffuse, specular = _apart(self._light(scene, corner, list(jnp.array([0.0, 0.0, 1.0]))))
+            blended += x_share * y_share * jnp.minimum(colour * diffuse + specular, 1)
+        return blended
 
     def _light(self, scene: Scene, point: Vector, normal: Vector) -> tuple[jax.Array, jax.Array]:
         """The factor on a surface's colour, and the highlight that is added. Lights are white."""
@@ -125,6 +146,16 @@ def _turned(axes: Any, vector: Vector) -> Vector:
 def _unit(vector: Vector) -> Vector:
     scale = jax.lax.rsqrt(dot(vector, vector) + 1e-20)
     return [scale * x for x in vector]
+
+
+def _cell_sides(x: jax.Array, half: Array, spacing: Array) -> list[tuple[jax.Array, jax.Array]]:
+    """The grid lines on either side of `x`, on a plane from -`half` to `half`, and their shares."""
+    cell = 2 * jnp.maximum(spacing, half / _MOST_CELLS)
+    x = jnp.clip(x, -0.9999 * half, 0.9999 * half)
+    start = cell * jnp.floor(x / cell)
+    low, high = jnp.maximum(start, -half), jnp.minimum(start + cell, half)
+    share = (x - low) / (high - low)
+    return [(low, 1 - share), (high, share)]
 
 
 def _square_wave(x: jax.Array, blur: jax.Array) -> jax.Array:
