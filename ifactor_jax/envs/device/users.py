@@ -88,11 +88,7 @@ class UsersEnv(DeviceEnv):
         """Traces each method once, so that a wrong shape is named before anything compiles."""
         spec, name = self._env.spec, type(self._env).__name__
         _check_spec(spec, name)
-        if any(x.shape[:1] != (_TRIAL_ENVS,) for x in jax.tree.leaves(self._states)):
-            raise InputError(
-                f"{name}.reset must give a row for each of its {_TRIAL_ENVS} keys, but its arrays "
-                f"are {_shapes(self._states)}. {_BATCHED}"
-            )
+        _check_rows(self._states, f"{name}.reset")
         actions = jax.ShapeDtypeStruct((_TRIAL_ENVS, spec.action_size), jnp.float32)
         outputs = self._traced("step", self._states, actions, self._keys)
         if not isinstance(outputs, tuple) or len(outputs) != 2:
@@ -117,11 +113,7 @@ class UsersEnv(DeviceEnv):
                 f"{_TRIAL_ENVS} environments, not {_shapes(result)}."
             )
         seen = self._traced("observe", self._states)
-        if any(x.shape[:1] != (_TRIAL_ENVS,) for x in jax.tree.leaves(seen)):
-            raise InputError(
-                f"{name}.observe must give a row for each of {_TRIAL_ENVS} environments, but its "
-                f"arrays are {_shapes(seen)}. {_BATCHED}"
-            )
+        _check_rows(seen, f"{name}.observe")
         found = jax.tree.map(lambda x: ArraySpec(x.shape[1:], x.dtype.name), seen)
         if not isinstance(found, dict) or found != dict(spec.observation):
             raise InputError(f"{name}.observe gives {found}, but its spec has {spec.observation}.")
@@ -194,6 +186,14 @@ def _check_spec(spec: Any, name: str) -> None:
         raise InputError(
             f'{name}.spec must be an EnvSpec with an "image" [H, W, 3 x cameras] uint8, a "vector" '
             f'[D] float32, or both, each as in ArraySpec((3,), "float32"). It is {spec}.'
+        )
+
+
+def _check_rows(arrays: Any, method: str) -> None:
+    if any(x.shape[:1] != (_TRIAL_ENVS,) for x in jax.tree.leaves(arrays)):
+        raise InputError(
+            f"{method} must give a row for each of {_TRIAL_ENVS} environments, but its "
+            f"arrays are {_shapes(arrays)}. {_BATCHED}"
         )
 
 

@@ -70,7 +70,7 @@ class RayCaster:
             plain = jnp.minimum(colour * diffuse + specular, 1)
             surface = 255 * jnp.where(solid == self._floor, squares, plain)
             channels.append(sky + is_hit * alpha * (surface - sky))
-        means = [sum(x.reshape(len(_SAMPLES), -1)) / len(_SAMPLES) for x in _apart(channels)]
+        means = _pixel_means(_apart(channels))
         image = jnp.stack(_apart([jnp.uint8(x + 0.5) for x in means]), -1)
         return image.reshape(self._side, self._side, 3)
 
@@ -101,7 +101,7 @@ class RayCaster:
         would brighten it by a few levels, which is enough to mislead a policy.
         """
         centre, _, size = (x[self._floor] for x in scene.solids)
-        ray = [sum(x.reshape(len(_SAMPLES), -1)) / len(_SAMPLES) for x in rays]
+        ray = _pixel_means(rays)
         distance = (centre[2] - scene.eye[2]) / jnp.minimum(ray[2], -1e-6)
         sides = [
             _cell_sides(scene.eye[k] + distance * ray[k] - centre[k], size[k], size[2])
@@ -146,6 +146,11 @@ def _turned(axes: Any, vector: Vector) -> Vector:
 def _unit(vector: Vector) -> Vector:
     scale = jax.lax.rsqrt(dot(vector, vector) + 1e-20)
     return [scale * x for x in vector]
+
+
+def _pixel_means(vector: Vector) -> list[Array]:
+    """[rays] -> [pixels] for each entry: the mean of a pixel's samples."""
+    return [sum(x.reshape(len(_SAMPLES), -1)) / len(_SAMPLES) for x in vector]
 
 
 def _cell_sides(x: jax.Array, half: Array, spacing: Array) -> list[tuple[jax.Array, jax.Array]]:
