@@ -104,7 +104,8 @@ class _Parts:
 
     def imagination(self, state: Any, batch: Batch, embedding: jax.Array, latent: Latent) -> Any:
         nets, latent = self.agent.nets, latent.first(self.world.spec.rewarding)
-        starts = choose_starts(latent, batch.steps.is_terminal, nets.config.starts, self.key)
+        count, burn_in = nets.config.starts, nets.config.burn_in
+        starts = choose_starts(latent, batch.steps.is_terminal, count, self.key, burn_in)
         d_actor, trajectory = jax.grad(actor_loss, has_aux=True)(
             state.actor.params, nets, self.world, state, starts, self.key
         )

@@ -1,11 +1,10 @@
 """The precision of the matmuls and the form of the convolutions. A CPU times them, once."""
 
 import contextlib
-import functools
 import hashlib
 import itertools
-import time
-from collections.abc import Callable, Iterator, Mapping
+import timeit
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -47,9 +46,7 @@ def choose(config: Config, earlier: Mapping[str, Any] | None = None) -> Arithmet
     if config.train.convolutions != "auto" and machine.on_cpu():
         forms = [config.train.convolutions]
     candidates = list(itertools.starmap(Arithmetic, itertools.product(precisions, forms)))
-    if len(candidates) == 1:
-        return candidates[0]
-    return min(candidates, key=functools.partial(_kept_seconds, config.model.images))
+    return candidates[0] if len(candidates) == 1 else _fastest(config.model.images, candidates)
 
 
 @contextlib.contextmanager
@@ -75,37 +72,39 @@ def cpu_options(precision: str) -> dict[str, Any]:
     return options
 
 
-def seconds(images: str, arithmetic: Arithmetic) -> float:
-    """The time of the gradients of a typical update's largest networks.
+def seconds(images: str, candidates: Sequence[Arithmetic]) -> list[float]:
+    """Each one's time for the gradients of a typical update's largest networks.
 
-    They compile in seconds, where a whole update takes a minute.
+    They compile in seconds, where a whole update takes a minute. The candidates take turns, so
+    that a busy moment of the machine slows them all.
     """
+    timers = [_timer(images, candidate) for candidate in candidates]
+    turns = [[timer() for timer in timers] for _ in range(1 + _REPEATS)]
+    return np.min(turns, 0).tolist()
+
+
+def _timer(images: str, arithmetic: Arithmetic) -> Callable[[], float]:
     loss, shapes = _typical_loss(images, arithmetic)
     generator = np.random.default_rng(0)
     inputs = jax.tree.map(lambda x: generator.normal(0, 0.05, x.shape).astype(x.dtype), shapes)
     gradient = jax.jit(jax.grad(loss), compiler_options=cpu_options(arithmetic.precision))
     inputs = jax.device_put(inputs)
-
-    def once() -> float:
-        started = time.perf_counter()
-        jax.block_until_ready(gradient(*inputs))
-        return time.perf_counter() - started
-
-    return min(once() for _ in range(1 + _REPEATS))
+    return lambda: timeit.timeit(lambda: jax.block_until_ready(gradient(*inputs)), number=1)
 
 
-def _kept_seconds(images: str, arithmetic: Arithmetic) -> float:
-    about = (machine.describe_device(), usable_cores(), jax.__version__, images, *arithmetic)
+def _fastest(images: str, candidates: Sequence[Arithmetic]) -> Arithmetic:
+    """By this machine's kept timings, which are made if there are none."""
+    about = (machine.describe_device(), usable_cores(), jax.__version__, images, *candidates)
     name = hashlib.sha256(repr(about).encode()).hexdigest()[:24]
     place = f"timings/{name}.json"
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        return float(read_mapping(cache_folder() / place)["seconds"])
-    say("timing", f"{', '.join(arithmetic)}, once for this machine")
-    measured = seconds(images, arithmetic)
+    with contextlib.suppress(ValueError, KeyError, TypeError, IndexError):
+        return candidates[np.argmin(read_mapping(cache_folder() / place)["seconds"])]
+    say("timing", f"{'; '.join(map(', '.join, candidates))}, once for this machine")
+    measured = seconds(images, candidates)
     with contextlib.suppress(OSError, InputError, RunError):  # then every new run times them
         (path := cache_folder() / place).parent.mkdir(parents=True, exist_ok=True)
         write_json(path, {"about": about, "seconds": measured})
-    return measured
+    return candidates[np.argmin(measured)]
 
 
 def _typical_loss(images: str, arithmetic: Arithmetic) -> tuple[Callable[..., jax.Array], Any]:

@@ -15,9 +15,9 @@ def timed(tmp_path, monkeypatch):
     """The list of what has been timed, on a CPU with bfloat16 where native bfloat16 is fastest."""
     calls = []
 
-    def seconds(images, one):
-        calls.append(one)
-        return 3 - (one.precision == "bfloat16") - (one.convolutions == "native")
+    def seconds(images, candidates):
+        calls.extend(candidates)
+        return [3 - (x.precision == "bfloat16") - (x.convolutions == "native") for x in candidates]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(arithmetic, "seconds", seconds)
@@ -27,11 +27,19 @@ def timed(tmp_path, monkeypatch):
 
 
 def test_the_fastest_is_chosen_and_each_is_timed_once(timed):
-    assert arithmetic.choose(preset("paper")) == ("bfloat16", "native")
+    for _ in range(2):
+        assert arithmetic.choose(preset("paper")) == ("bfloat16", "native")
+    assert len(timed) == len(set(timed)) == 4
     fixed = preset("paper", {"train.precision": "float32"})
     assert arithmetic.choose(fixed) == ("float32", "native")
-    assert len(timed) == len(set(timed)) == 4
     assert arithmetic.choose(preset("small")) == ("bfloat16", "matmul")
+
+
+def test_a_machine_that_gets_busy_while_it_is_timed_favours_no_candidate(monkeypatch):
+    load = iter([1] * 4 + [3] * 100)
+    cost = {"float32": 5, "bfloat16": 4}
+    monkeypatch.setattr(arithmetic, "_timer", lambda _, x: lambda: cost[x.precision] * next(load))
+    assert arithmetic.seconds("patch", [Arithmetic(x, "matmul") for x in cost]) == [5, 4]
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_the_timing(timed, tmp_path, monkeypatch):
