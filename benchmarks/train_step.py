@@ -20,6 +20,7 @@ from .timing import Apart, Contender, Row, Work, alternate
 
 _REPLAY_SLOTS = 2048  # 100 MB at 64 px, which is more than a cache holds
 _PRECISIONS = ("float32", "bfloat16")
+_IN_PYTORCH = {**UNGATED, "model.blur": 0.0, "model.image_nats": 0.0, "policy.burn_in": 0}
 
 
 def main(argv: Argv = None) -> None:
@@ -40,9 +41,10 @@ def main(argv: Argv = None) -> None:
         report.require("--baselines", "baselines", "torch")
     share_the_gpu()  # each contender has a process
     keep_freed_memory()
-    config = report.chosen_config(flags, **(UNGATED if flags.baselines else {}))
-    if flags.baselines and (config.model.pixel_gate or config.mi.estimator != "joint"):
-        raise InputError("--baselines times the paper's model, without gates and with MINE.")
+    config = report.chosen_config(flags, **(_IN_PYTORCH if flags.baselines else {}))
+    model = config.model
+    if flags.baselines and (model.pixel_gate or model.blur or config.mi.estimator != "joint"):
+        raise InputError("--baselines times the paper's model, without gates or blur, with MINE.")
     if config.agent != "ifactor" and (flags.baselines or not flags.no_parts):
         raise InputError(f"Time {config.agent} with --no-parts, and without --baselines.")
     rows = measure(config, flags)

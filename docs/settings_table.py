@@ -5,8 +5,8 @@ from pathlib import Path
 from ifactor_jax import registry
 from ifactor_jax.config import Setting, preset, show, walk
 
-PRESETS = ("small", "large", "paper")
-HEADER = "| Setting | `small` | `large` | `paper` | Meaning | Commands | |\n"
+PRESETS = ("small", "medium", "large", "paper")
+HEADER = "| Setting | `small` | `medium` | `large` | `paper` | Meaning | Commands | |\n"
 
 
 def row(*items: Setting) -> str:
@@ -26,7 +26,7 @@ def table() -> str:
     """Every setting that has a flag."""
     settings = zip(*(walk(preset(name)) for name in PRESETS), strict=True)
     rows = [row(*items) for items in settings if items[0].rule.only != ""]
-    return HEADER + "|---" * 7 + "|\n" + "".join(rows)
+    return HEADER + "|---" * 8 + "|\n" + "".join(rows)
 
 
 if __name__ == "__main__":

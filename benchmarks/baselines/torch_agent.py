@@ -102,7 +102,10 @@ class TorchAgent(nn.Module):
             return u.tanh(), -log_prob.sum(-1)
         normal = Normal(mean.tanh(), policy.min_std + (1 - policy.min_std) * (std + 2).sigmoid())
         u = normal.mean + normal.stddev * noise
-        return u + (u.clamp(-1, 1) - u).detach(), normal.entropy().sum(-1)
+        moved = u
+        if policy.distribution == "censored_normal":
+            moved = normal.mean + normal.stddev * noise * (u.abs() < 1)
+        return moved + (u.clamp(-1, 1) - moved).detach(), normal.entropy().sum(-1)
 
     def image_loss(self, state: Tensor, images: Tensor) -> Tensor:
         return (self.decoder(state).float() - images).square().sum() / (2 * len(images))

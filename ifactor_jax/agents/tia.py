@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from ..config import Config
+from ..config.learning import ModelConfig
 from ..models import (
     Auxiliary,
     Forward,
@@ -26,8 +27,8 @@ from ..models import (
     observation_model,
 )
 from ..models.observation import masked
-from ..models.observation.image import squared_error
-from ..models.observation.networks import image_decoder
+from ..models.observation.image import image_weight, squared_error
+from ..models.observation.networks import at_full_size, image_decoder
 from ..nets.graph import TIA_GRAPH
 from ..records import EnvSpec, Metrics, Params
 from .base import Compute
@@ -42,15 +43,20 @@ class SoloReconstruction(Regulariser):
     """The distractor model reconstructs the whole image alone, so it takes in all that it may."""
 
     decoder: nn.Module
-    weight: float
+    weight: float  # beside that of the joint reconstruction
+    config: ModelConfig
 
     def init(self, key: jax.Array, forward: Forward) -> Params:
         return {"solo": self.decoder.init(key, forward.latent.block(_DISTRACTOR))}
 
     def losses(self, forward: Forward) -> Losses:
-        inputs = (forward.latent.block(_DISTRACTOR), forward.batch.steps.observation["image"])
-        error = squared_error(self.decoder, forward.params, "solo", *inputs)
-        return Losses({"solo_image": Term(error / 2, self.weight)})
+        features, image = (
+            forward.latent.block(_DISTRACTOR),
+            forward.batch.steps.observation["image"],
+        )
+        error = squared_error(self.decoder, forward.params, "solo", features, image)
+        weight = self.weight * image_weight(self.config, forward.params, image)
+        return Losses({"solo_image": Term(error / 2, weight)})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,13 +90,14 @@ def separate_free_nats(spec: ModelSpec, kl: jax.Array) -> jax.Array:
 def make(config: Config, env: EnvSpec, compute: Compute) -> Dreamer:
     """The policy sees only the task model."""
     spec, tia = model_spec(config, env, TIA_GRAPH, compute), config.tia
+    solo = at_full_size(spec, image_decoder(spec))
     world = WorldModel(
         spec,
         rssm=make_rssm(spec, compute.merged),
         observation=observation_model(spec, functools.partial(masked.make, shared_mask=True)),
         heads=Heads(spec),
         kl_term=separate_free_nats,
-        regularisers=(SoloReconstruction(image_decoder(spec), tia.solo_weight),),
+        regularisers=(SoloReconstruction(solo, tia.solo_weight, config.model),),
         auxiliary=RewardAdversary(Heads(spec).net, tia.adversary_weight, tia.adversary_steps),
     )
     agent = Dreamer.around(world, config)

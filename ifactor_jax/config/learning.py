@@ -62,6 +62,16 @@ class ModelConfig:
         le=MAX_SIZE,
         architecture=True,
     )
+    blur: float = setting(
+        0.0,
+        "std in pixels of a blur on the frames of the patch networks, at half the resolution",
+        ge=0,
+        le=MAX_SIZE,
+        architecture=True,
+    )
+    image_nats: float = setting(
+        0.0, "weigh the image loss so that the mean image would cost this much; 0 for none", ge=0
+    )
     decoder: str = setting(
         "joint",
         "observation model; additive sums an image per block, masked lays 1 and 2 over 3 and 4",
@@ -155,6 +165,15 @@ class ModelConfig:
         if self.foreground:
             return "model.foreground"
         return "model.two_encoders" if self.two_encoders else ""
+
+    @property
+    def against_blur(self) -> str:
+        """The setting, if any, that `blur` does not work with."""
+        if self.images != "patch":
+            return f"model.images={self.images}"
+        if self.foreground:
+            return "model.foreground"
+        return "an odd first entry in model.patches" if self.patches and self.patches[0] % 2 else ""
 
     def too_many_sensors(self, count: int) -> str:
         """A message if `sensor_gate` is on and must leave so long a vector unsorted, or else ""."""

@@ -29,6 +29,8 @@ _SMALL: Settings = {
     "train.round_updates": 50,
 }
 
+_MEDIUM: Settings = {**_SMALL, "policy.actor": (256, 256), "policy.value": (256, 256)}
+
 # Their authors update the targets at every second step, so here the rates are half of theirs.
 _PUBLISHED: Settings = {
     "env.repeat": 2,
@@ -76,5 +78,6 @@ def changes(agent: str, preset: str) -> Settings:
     """Nothing for another agent. `paper` and `large` have each one's published sizes."""
     if agent not in AGENTS:
         return {}
-    sizes = {"small": _SMALL, "debug": _DEBUG}.get(preset, {**_PUBLISHED, **_PUBLISHED_OWN[agent]})
-    return {**_SHARED, **_OWN[agent], **sizes}
+    sizes = {"small": _SMALL, "medium": _MEDIUM, "debug": _DEBUG}
+    published = {**_PUBLISHED, **_PUBLISHED_OWN[agent]}
+    return {**_SHARED, **_OWN[agent], **sizes.get(preset, published)}

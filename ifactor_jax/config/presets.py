@@ -1,4 +1,4 @@
-"""The presets, each as its differences from the Control Suite's `small`."""
+"""The presets, each as its differences from the defaults of `Config`."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -71,6 +71,20 @@ PAPER_RECIPE: Mapping[str, Any] = {
 # smaller steps give them time before the posterior collapses and leaves them the mean image.
 _DEEP_DECODER: Mapping[str, Any] = {"model.std_bias": -2.0, "model.learning_rate": 3e-4}
 
+_MEDIUM: Mapping[str, Any] = {
+    "steps": 1_000_000,
+    "model.h_sizes": (192, 32, 32, 32),
+    "model.z_sizes": (32, 8, 4, 4),
+    "model.channels": (32,),
+    "model.embedding": 256,
+    "model.head": (192,),
+    "model.learning_rate": 1e-3,
+    "policy.actor": (192, 192),
+    "policy.value": (192, 192),
+    "policy.starts": 128,
+    "train.batch": 20,
+}
+
 _DEBUG: Mapping[str, Any] = {
     "steps": 1200,
     "envs": 2,
@@ -98,24 +112,43 @@ _DEBUG: Mapping[str, Any] = {
 
 _PRESETS: Mapping[str, Mapping[str, Any]] = {
     "small": {},
+    "medium": _MEDIUM,
     "large": {**PAPER_SIZES, **_DEEP_DECODER},
     "paper": {**PAPER_SIZES, **PAPER_RECIPE},
     "debug": _DEBUG,
 }
+_OF_PATCHES = ("small", "medium")
+_STARTS = Config().policy.starts
 
 
 def implied(given: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults that follow from the `given` settings."""
     values = {"envs": 1} if given.get("env.in_process") else {}
-    if given.get("offline.learn_policy") and given.get("preset") == "small":
-        values["policy.starts"] = Config().policy.starts
-    return values | ({"train.prefill": 0} if given.get("train.recordings") else {})
+    if given.get("offline.learn_policy") and given.get("preset") in _OF_PATCHES:
+        values["policy.starts"] = _PRESETS[given["preset"]].get("policy.starts", _STARTS)
+    if given.get("train.recordings"):  # they are the oldest steps, and must not be neglected
+        values |= {"train.prefill": 0, "train.recency": 0}
+    return values
+
+
+def _model(values: Mapping[str, Any]) -> ModelConfig:
+    names = [field.name for field in dataclasses.fields(ModelConfig)]
+    return ModelConfig(**{x: values[f"model.{x}"] for x in names if f"model.{x}" in values})
+
+
+def _control_suite_recipe(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """What the Control Suite adds for a world model, less the parts that `given` rules out."""
+    if name not in _OF_PATCHES or given.get("agent") in model_free.AGENTS:
+        return {}
+    recipe = {**suites.CALM_ACTOR, **({} if _model(given).against_blur else suites.BLURRED)}
+    values = {x.name: x.value for x in walk(Config())} | recipe | {**_PRESETS[name], **given}
+    states = values["train.batch"] * (values["train.length"] - values["policy.burn_in"])
+    return recipe | ({"policy.burn_in": 0} if states < max(values["policy.starts"], 1) else {})
 
 
 def _gates(values: Mapping[str, Any]) -> dict[str, bool]:
     """Unless it is set, a gate gives way to any other way of sharing the observation."""
-    names = [field.name for field in dataclasses.fields(ModelConfig)]
-    model = ModelConfig(**{x: values[f"model.{x}"] for x in names if f"model.{x}" in values})
+    model = _model(values)
     is_baseline = values.get("agent") in baselines.FIXED
     return {
         "model.pixel_gate": values.get("model.pixel_gate", not (is_baseline or model.other_split)),
@@ -129,6 +162,7 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
     suite, distractor = given.get("suite", "dmc"), given.get("env.distractor", "none")
     values = {
         "suite": suite,
+        **(_control_suite_recipe(name, given) if suite == "dmc" else {}),
         **_PRESETS.get(name, {}),
         **suites.CHANGES.get(suite, {}).get(name, {}),
         **implied({**given, "preset": name}),

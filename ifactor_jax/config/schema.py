@@ -1,4 +1,4 @@
-"""The settings of training. The defaults are the `small` preset of the Control Suite.
+"""The settings of training. The defaults are the `small` preset, before any suite's changes.
 
 An env step is one control step of the simulator, and counts sum over environments. An agent
 step is `env.repeat` env steps.
@@ -23,7 +23,7 @@ from .environments import (
 from .fields import MAX_SIZE, check, setting, show, walk
 from .learning import MIConfig, ModelConfig, ModelFreeConfig, NetConfig, PolicyConfig, TIAConfig
 
-PRESET_NAMES = ("small", "large", "paper", "debug")
+PRESET_NAMES = ("small", "medium", "large", "paper", "debug")
 MAX_SEED = 2**32 - 1
 
 
@@ -351,6 +351,10 @@ class Config:
                 f"model.pixel_gate has its own encoders and decoders, so {other} needs "
                 "model.pixel_gate=false."
             )
+        if self.model.blur and (other := self.model.against_blur):
+            raise InputError(f"With {other}, model.blur must be 0.")
+        if self.model.image_nats and self.model.foreground:
+            raise InputError("model.foreground has its own weight, so model.image_nats must be 0.")
         if self.model.images == "patch" and len(self.model.patches) != layers:
             raise InputError(f"model.patches needs {layers} entries, as model.channels has.")
         stride = self.model.background_stride if self.model.foreground else 1

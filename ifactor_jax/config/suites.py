@@ -5,6 +5,30 @@ from typing import Any
 
 from .environments import VIDEO_DISTRACTORS
 
+# The Control Suite's recipe for `small` and `medium`, in the parts that may have to give way.
+BLURRED: Mapping[str, Any] = {
+    "model.blur": 2.0,
+    "model.image_nats": 100.0,
+    "model.posterior_weight": 0.3,
+    "model.learning_rate": 2e-3,
+}
+
+CALM_ACTOR: Mapping[str, Any] = {
+    "policy.distribution": "censored_normal",
+    "policy.entropy": 3e-3,
+    "policy.burn_in": 2,
+    "train.recency": 1,
+}
+
+# A long run has data enough for fewer updates on each env step.
+_LONG_RUN: Mapping[str, Any] = {
+    "envs": 8,
+    "train.round_steps": 480,
+    "eval.every": 50_000,
+    "output.log_every": 5000,
+    "output.save_every": 50_000,
+}
+
 _CARTPOLE: Mapping[str, Any] = {
     "task": "cartpole",
     "env.repeat": 1,
@@ -141,14 +165,17 @@ _SAC_SMALL: Mapping[str, Any] = {
 _OFFLINE: Mapping[str, Any] = {"task": "offline", "envs": 1, "env.repeat": 1, "policy.starts": 0}
 
 CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
+    "dmc": {"medium": _LONG_RUN},
     "cartpole": {
         "small": {**_CARTPOLE, **_CARTPOLE_RECIPE},
+        "medium": {**_CARTPOLE, **_CARTPOLE_RECIPE, **_CARTPOLE_LARGE},
         "large": {**_CARTPOLE, **_CARTPOLE_RECIPE, **_CARTPOLE_LARGE},
         "paper": {**_CARTPOLE, **_CARTPOLE_PAPER},
         "debug": {**_CARTPOLE, "model.open_loop": 2, "model.decoder": "additive"},
     },
     "robodesk": {
         "small": _ROBODESK,
+        "medium": _ROBODESK,
         "large": {**_ROBODESK, **_ROBODESK_SIZES},
         "paper": {**_ROBODESK, **_ROBODESK_SIZES, "mi.lambdas": (0.1, 0.1)},
         "debug": {
@@ -163,13 +190,21 @@ CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
     },
     "gym": {
         "small": {**_GYM_RECIPE, "steps": 20_000},
+        "medium": {**_GYM_RECIPE, "steps": 100_000},
         "large": _GYM_RECIPE,
         "paper": _GYM,
         "debug": _GYM,
     },
-    "sac": {"small": _SAC_SMALL, "large": _SAC_FULL, "paper": _SAC_FULL, "debug": SAC_RECIPE},
+    "sac": {
+        "small": _SAC_SMALL,
+        "medium": _SAC_FULL,
+        "large": _SAC_FULL,
+        "paper": _SAC_FULL,
+        "debug": SAC_RECIPE,
+    },
     "offline": {
         "small": _OFFLINE,
+        "medium": _OFFLINE,
         "large": _OFFLINE,
         "paper": _OFFLINE,
         "debug": {**_OFFLINE, "offline.updates": 20, "offline.log_every": 10},

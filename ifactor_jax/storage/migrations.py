@@ -20,15 +20,22 @@ Table = dict[str, Any]
 #   "replay"    the arrays of one replay file, by name
 Migration = Callable[[str, Table], Table]
 
+_IMPLICIT_IN_VERSION_1: dict[str, Table] = {
+    "model": {"pixel_gate": False, "sensor_gate": False, "blur": 0.0, "image_nats": 0.0},
+    "mi": {"estimator": "joint"},
+    "policy": {"burn_in": 0},
+    "train": {"recency": 0},
+    "gym": {"seed_bits": 32},
+}
+
 
 def _to_version_2(kind: str, table: Table) -> Table:
-    """Runs of version 1 had no gates, the paper's MI estimator, and seeds of 32 bits."""
+    """The settings that version 1 lacks get the values that its runs had in effect."""
     if kind != "config" or not all(isinstance(table.get(x), dict) for x in ("model", "mi")):
         return table  # a study's config has no such sections
     return table | {
-        "model": {"pixel_gate": False, "sensor_gate": False} | table["model"],
-        "mi": {"estimator": "joint"} | table["mi"],
-        "gym": {"seed_bits": 32} | (gym if isinstance(gym := table.get("gym"), dict) else {}),
+        name: values | (own if isinstance(own := table.get(name), dict) else {})
+        for name, values in _IMPLICIT_IN_VERSION_1.items()
     }
 
 

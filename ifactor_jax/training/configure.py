@@ -6,6 +6,7 @@ from typing import Any
 
 from ..config import Config, preset, walk
 from ..config.presets import UNGATED
+from ..config.suites import BLURRED, CALM_ACTOR
 from ..errors import InputError
 from ..storage import RunFolder
 from ..storage.config_files import first_format
@@ -17,7 +18,13 @@ FUNCTION = "python:"  # starts the task of a run whose environment was given as 
 _CHOOSING = ("preset", "agent", "model.factorization", "env.distractor")
 
 # The settings whose defaults have changed, by the first format version that has the new ones.
-_NEW_DEFAULTS = {2: (*UNGATED, "model.foreground", "model.background_stride", "gym.seed_bits")}
+_RECIPE = (*BLURRED, *CALM_ACTOR)
+_NEW_DEFAULTS = {
+    2: (*UNGATED, *_RECIPE, "model.foreground", "model.background_stride", "gym.seed_bits")
+}
+
+# A warm start's weights mean the same whatever these are, so it does not take them over.
+_OF_LEARNING = {x.name for x in walk(Config()) if x.name in _RECIPE and not x.rule.architecture}
 
 
 def merged_config(
@@ -56,7 +63,8 @@ def _older_defaults(unnamed: Sequence[RunFolder], init_from: str) -> dict[str, A
         if stored := folder.stored_settings():
             since = 1 if init_from else first_format(folder.config)
             changed = (names for version, names in _NEW_DEFAULTS.items() if version > since)
-            return {name: stored[name] for names in changed for name in names}
+            left = () if folder in unnamed else _OF_LEARNING
+            return {name: stored[name] for names in changed for name in names if name not in left}
     return {}
 
 

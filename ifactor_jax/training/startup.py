@@ -65,7 +65,7 @@ def open_run(
 
 def _warn_of_idle_settings(config: Config, spec: EnvSpec) -> None:
     """Names those that were changed, and that this run does not read."""
-    of_images = ("decoder", "images", "channels", "patches")
+    of_images = ("decoder", "images", "channels", "patches", "blur", "image_nats")
     of_workers = ("workers", "timeout", "render_gpu")
     unread = {
         "without images": ("image" not in spec.observation, [f"model.{x}" for x in of_images]),

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from ifactor_jax.cli import Parser, parse_training, plan_runs, run_training
-from ifactor_jax.config import preset
+from ifactor_jax.config import Config, preset
 from ifactor_jax.errors import InputError
 from ifactor_jax.records import image_spec
 from ifactor_jax.storage import write_config
@@ -76,6 +76,26 @@ def test_a_run_in_the_default_folder_keeps_the_defaults_that_it_began_with(versi
         config, _ = parse(*flags)
         assert (config.model.pixel_gate, config == stored) == (gated, not gated)
         write_config(folder.config, stored, "cpu", {}, image_spec(64, 6))
+
+
+@pytest.mark.parametrize("way", ["--task=a_b", "--logdir={}", "--config={}/config.json"])
+def test_a_released_run_keeps_its_sharp_frames_and_its_actor(way):
+    _, folder = parse("--task=a_b")
+    released = Config(task="a_b")
+    table = dataclasses.asdict(released)
+    del table["model"]["blur"], table["model"]["image_nats"]
+    del table["policy"]["burn_in"], table["train"]["recency"]
+    (folder.checkpoints / "1").mkdir(parents=True)
+    folder.config.write_text(json.dumps({"format_version": 1} | table))
+    assert parse(way.format(folder.path))[0] == released != preset("small", {"task": "a_b"})
+
+
+def test_a_warm_start_takes_its_sources_blur_but_not_its_learning_rate(tmp_path):
+    (tmp_path / "old").mkdir()
+    source = preset("small", {"task": "a_b", "model.blur": 0, "model.learning_rate": 1})
+    write_config(tmp_path / "old/config.json", source, "cpu", {})
+    model = parse("--task=a_b", "--init-from=old")[0].model
+    assert (model.blur, model.learning_rate) == (0, preset("small").model.learning_rate)
 
 
 def test_a_warm_start_resumes_after_its_source_is_deleted(tmp_path):

@@ -43,3 +43,34 @@ def test_large_and_paper_share_sizes_and_differ_in_recipe():
     assert not PAPER_SIZES.keys() & PAPER_RECIPE.keys()
     assert preset("large", PAPER_RECIPE).model == preset("paper").model
     assert preset("large").mi.lambdas == preset("small").mi.lambdas == (0.1, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, (2, 2, 1)),
+        ({"model.foreground": True}, (0, 2, 1)),
+        ({"model.images": "conv", "model.channels": (4, 4, 4, 4)}, (0, 2, 1)),
+        ({"model.patches": (1,)}, (0, 2, 1)),
+        ({"train.batch": 6}, (2, 0, 1)),
+        ({"train.length": 2, "policy.starts": 0}, (2, 0, 1)),
+        ({"train.recordings": "demos"}, (2, 2, 0)),
+        ({"agent": "curl"}, (0, 0, 0)),
+        ({"suite": "gym"}, (0, 0, 0)),
+    ],
+)
+def test_the_control_suites_recipe_gives_way_to_what_is_set(settings, expected):
+    config = preset("small", settings)
+    assert (config.model.blur, config.policy.burn_in, config.train.recency) == expected
+
+
+def test_a_blur_that_is_asked_for_does_not_give_way():
+    with pytest.raises(InputError, match=r"With model\.images=conv, model\.blur must be 0"):
+        preset("large", {"model.blur": 2})
+
+
+@pytest.mark.parametrize("suite", ["dmc", "cartpole", "robodesk", "gym", "offline", "sac"])
+def test_medium_is_a_wider_small_in_every_suite(suite):
+    small, medium = (preset(name, {"suite": suite}) for name in ("small", "medium"))
+    assert medium.model.embedding > small.model.embedding
+    assert (medium.env, medium.model.blur) == (small.env, small.model.blur)

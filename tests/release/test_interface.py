@@ -15,6 +15,10 @@ def as_released(name, settings):
     if name == "paper":
         return preset(name, settings)
     flags = dict(UNGATED)
+    if name == "small" and settings.get("suite", "dmc") == "dmc":
+        flags |= {"model.blur": 0, "model.image_nats": 0, "model.posterior_weight": 0.1}
+        flags |= {"model.learning_rate": 1e-3, "train.recency": 0, "policy.burn_in": 0}
+        flags |= {"policy.distribution": "clipped_normal", "policy.entropy": 3e-4}
     if settings.get("suite") == "cartpole" and name != "debug":
         del flags["model.graph"]
     if settings.get("task") == "cheetah_run" and settings.get("agent") in (None, "dreamer"):

@@ -88,5 +88,5 @@ def make(spec: ModelSpec) -> Foreground:
     encoder = TwoEncoders(image_encoder(spec), image_encoder(spec), stride)
     front, back = image_decoder(spec), image_decoder(spec, stride=stride)
     decoder = LayerDecoder(front, back, spec.splits[0], stride)
-    layers = ImageModel(encoder, decoder, config.centre_images)
+    layers = ImageModel(encoder, decoder, config)
     return Foreground(layers, ColourKey(spec.env.action_size), config.foreground_weight)

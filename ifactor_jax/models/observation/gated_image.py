@@ -14,8 +14,8 @@ from ..base import Forward, Losses, ModelSpec, Observation, Term
 from ..gates import evidence
 from ..gates.pixels import PixelGate
 from ..heads import Heads
-from .image import ImageModel, squared_error
-from .networks import image_decoder, image_encoder
+from .image import ImageModel, image_weight, squared_error
+from .networks import at_full_size, image_decoder, image_encoder
 
 _BACKGROUND_PATCH = 8
 
@@ -48,7 +48,8 @@ class GatedImage:
         params, image = forward.params, forward.batch.steps.observation["image"]
         layers = self.cut(params, image)
         error = squared_error(self.layers.decoder, params, "decoder", forward.features, layers)
-        terms = {"image": Term(error.front / 2), "background": Term(error.back / 2)}
+        weight = image_weight(self.spec.config, params, layers.front)
+        terms = {"image": Term(error.front / 2, weight), "background": Term(error.back / 2)}
 
         times = np.maximum(np.arange(len(image) - evidence.STEPS, len(image)), 0)
         outcomes = self._outcomes(forward)
@@ -86,7 +87,7 @@ class GatedImage:
 
 def make(spec: ModelSpec) -> GatedImage:
     """The background has small patch networks, at half the resolution if the image allows it."""
-    config = spec.config
+    config = dataclasses.replace(spec.config, blur=0.0)
     if config.images == "conv":
         config = dataclasses.replace(
             config, images="patch", channels=(24,), patches=(_BACKGROUND_PATCH,)
@@ -95,9 +96,9 @@ def make(spec: ModelSpec) -> GatedImage:
     stride = 1 if any(x % side for x in spec.env.observation["image"].shape[:2]) else 2
     behind = spec._replace(config=config)
     encoder = TwoEncoders(image_encoder(spec), image_encoder(behind), stride)
-    front, back = image_decoder(spec), image_decoder(behind, stride=stride)
+    front, back = at_full_size(spec, image_decoder(spec)), image_decoder(behind, stride=stride)
     decoder = LayerDecoder(front, back, spec.splits[0], stride)
-    return GatedImage(ImageModel(encoder, decoder, config.centre_images), spec)
+    return GatedImage(ImageModel(encoder, decoder, spec.config), spec)
 
 
 def _gates(params: Params) -> list[PixelGate]:

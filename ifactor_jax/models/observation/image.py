@@ -8,23 +8,27 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from ...config.learning import ModelConfig
 from ...nets.base import to_pixels, to_unit
+from ...nets.blurred_images import blurred
 from ...records import Array, Params
 from ...sharding import over_devices
 from ..base import Forward, Losses, ModelSpec, Observation, Term, apply
-from .networks import image_decoder, image_encoder, one_or_two
+from .networks import at_full_size, image_decoder, image_encoder, one_or_two
+
+_LEAST_ERROR = 0.01  # so that frames which never change get a finite weight
 
 
 @dataclasses.dataclass(frozen=True)
 class ImageModel:
-    """An `ObservationModel` with a Gaussian likelihood of std 1 on every pixel.
+    """An `ObservationModel` with a Gaussian likelihood of the same std on every pixel.
 
-    Its parameters are `encoder`, `decoder` and, if it is `centred`, the statistic `mean_image`.
+    Its parameters are `encoder`, `decoder` and, with `centre_images`, the statistic `mean_image`.
     """
 
     encoder: nn.Module
     decoder: nn.Module
-    centred: bool  # both networks work on images less the mean image
+    config: ModelConfig
 
     def init(self, keys: jax.Array, observation: Observation, features: jax.Array) -> Params:
         image = observation["image"]
@@ -32,10 +36,12 @@ class ImageModel:
             "encoder": self.encoder.init(keys[0], image),
             "decoder": self.decoder.init(keys[1], features),
         }
-        return params | ({"mean_image": jnp.zeros(image.shape[-3:])} if self.centred else {})
+        if self.config.centre_images:
+            params["mean_image"] = jnp.zeros(image.shape[-3:])
+        return params
 
     def update_stats(self, params: Params, observation: Observation, updates: Array) -> Params:
-        if not self.centred:
+        if not self.config.centre_images:
             return {}
         # The frames of one sequence are much alike, so the first of each is enough.
         batch_mean = to_unit(observation["image"][0]).mean(0)
@@ -48,7 +54,7 @@ class ImageModel:
         """-log p(o_t | s_t): equation 2 of docs/method.md."""
         image = forward.batch.steps.observation["image"]
         error = squared_error(self.decoder, forward.params, "decoder", forward.features, image)
-        return Losses({"image": Term(error / 2)})
+        return Losses({"image": Term(error / 2, image_weight(self.config, forward.params, image))})
 
     def decode(self, params: Params, features: jax.Array) -> jax.Array:
         image = apply(self.decoder, params["decoder"], features)
@@ -67,7 +73,23 @@ def make_additive(spec: ModelSpec) -> ImageModel:
 
 def with_decoder(spec: ModelSpec, decoder: nn.Module) -> ImageModel:
     """The usual encoder, and any decoder that has a `squared_error` method."""
-    return ImageModel(one_or_two(spec, image_encoder(spec)), decoder, spec.config.centre_images)
+    encoder = one_or_two(spec, image_encoder(spec))
+    return ImageModel(encoder, at_full_size(spec, decoder), spec.config)
+
+
+def image_weight(config: ModelConfig, params: Params, image: jax.Array) -> Array:
+    """[]: the weight at which guessing the mean image for frames [T, B, ...] costs `image_nats`.
+
+    At a fixed std, a small ball is not worth the KL that it takes to say where it is.
+    """
+    if not config.image_nats:
+        return 1.0
+    mean = mean_image(params)
+    if config.blur:
+        target = blurred(image, mean, config.blur)
+    else:
+        target = to_unit(image) - (0 if mean is None else mean)
+    return config.image_nats / (jnp.square(target).sum((-3, -2, -1)).mean() / 2 + _LEAST_ERROR)
 
 
 def squared_error(

@@ -6,6 +6,8 @@ from typing import Any
 import flax.linen as nn
 
 from ... import nets
+from ...config.learning import ModelConfig
+from ...nets.blurred_images import STRIDE, BlurredDecoder, BlurredEncoder
 from ...nets.layered_images import TwoEncoders
 from ..base import ModelSpec
 
@@ -19,7 +21,8 @@ def image_encoder(spec: ModelSpec) -> nn.Module:
     config = spec.config
     options: dict[str, Any] = spec.options | {"width": config.embedding}
     if config.images == "patch":
-        return nets.PatchEncoder(config.channels, config.patches, **options)
+        encoder = nets.PatchEncoder(config.channels, _patches(config), **options)
+        return BlurredEncoder(encoder, config.blur) if config.blur else encoder
     layers = _ENCODER_96 if len(config.channels) == 5 else {}
     options |= {"centred": config.centre_images, "native": spec.native_convolutions}
     return nets.ConvEncoder(config.channels, **layers, **options)
@@ -33,15 +36,30 @@ def one_or_two(spec: ModelSpec, encoder: nn.Module) -> nn.Module:
 def image_decoder(
     spec: ModelSpec, more_channels: int = 0, splits: Sequence[int] = (), stride: int = 1
 ) -> nn.Module:
-    """A network from features [..., F] to images [..., H / stride, W / stride, C + more]."""
+    """A network from features [..., F] to images [..., H / stride, W / stride, C + more].
+
+    With `model.blur` its images are half that size, until it is passed through `at_full_size`.
+    """
     config = spec.config
     options: dict[str, Any] = spec.options | {"width": config.embedding}
     height, width, depth = spec.env.observation["image"].shape
     if config.images == "patch":
+        stride *= STRIDE if config.blur else 1
         shape = (height // stride, width // stride, depth + more_channels)
-        return nets.PatchDecoder(shape, config.channels, config.patches, splits=splits, **options)
+        return nets.PatchDecoder(shape, config.channels, _patches(config), splits=splits, **options)
     channels = (*reversed(config.channels[:3]), depth + more_channels)
     options |= {"centred": config.centre_images, "native": spec.native_convolutions}
     if len(config.channels) == 5:
         return nets.ConvDecoder((channels[0], *channels), **options, **_DECODER_96)
     return nets.ConvDecoder(channels, **options)
+
+
+def at_full_size(spec: ModelSpec, decoder: nn.Module) -> nn.Module:
+    """A decoder of whole frames, from one that is made of `image_decoder`s."""
+    return BlurredDecoder(decoder, spec.config.blur) if spec.config.blur else decoder
+
+
+def _patches(config: ModelConfig) -> Sequence[int]:
+    """The patches' sides in the samples that a network sees."""
+    first, *others = config.patches
+    return (first // STRIDE, *others) if config.blur else config.patches
