@@ -24,7 +24,7 @@ from .timing import Row
 # This process never starts JAX: each step has the devices to itself.
 _FIND_DEVICES = "import jax; print(jax.default_backend(), jax.local_device_count())"
 _TRAINING = "experiments.dmc"
-_COUNTS = {"dm_control": (1, 4, 16, 64), "mjx": (1, 4, 16, 64, 256, 1024)}  # of environments
+_COUNTS = (1, 4, 16, 64, 256, 1024)  # of environments
 _NEEDS = {"dm_control": "dm_control", "mjx": "mujoco.mjx"}
 
 
@@ -127,11 +127,11 @@ def _steps(platform: str, count: int) -> dict[str, list[str]]:
         "seeds": [*timed, "--vmap=3"],
         "host_replay": [*timed, "--train.replay=host"],
     }
-    for backend, counts in _COUNTS.items():
-        needs, flags = _NEEDS[backend], [*small, f"--env.backend={backend}"]
-        listed = "--counts=" + ",".join(map(str, counts))
+    for backend, needs in _NEEDS.items():
+        flags = [*small, f"--env.backend={backend}"]
+        listed = "--counts=" + ",".join(map(str, _COUNTS))
         steps[f"env_steps_{backend}"] = [needs, "benchmarks.env_steps", *flags, listed]
-        for envs in counts[1::2]:
+        for envs in _COUNTS[1::2]:
             name = f"end_to_end_{backend}_{envs}"
             steps[name] = [needs, "benchmarks.end_to_end", *flags, f"--envs={envs}"]
     if platform == "tpu":

@@ -58,6 +58,9 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
 
     short = _shortened(config)
     per_update = short.train.round_steps / short.train.round_updates
+    with contextlib.ExitStack() as stack:  # two sets of environments may not fit in memory
+        stepping = Contender(functools.partial(random_play, source, config, stack))
+        alternate({"stepping_alone": stepping}, repeats)
     with contextlib.ExitStack() as stack:
         loop = temporary_loop(source, short, stack)
         (run,), driver = loop.runs, cast("OnlineDriver", loop.driver)
@@ -70,11 +73,7 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
             )
             return Work(lambda: per_update * work.run())
 
-        contenders = {
-            OURS: training,
-            "updates_alone": Contender(updates_alone),
-            "stepping_alone": Contender(functools.partial(random_play, source, config, stack)),
-        }
+        contenders = {OURS: training, "updates_alone": Contender(updates_alone)}
         driver.timer.clear()
         before = run.updates
         alternate(contenders, repeats)
@@ -83,7 +82,8 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
     about = {"device": driver.placement.describe(), "preset": config.preset}
     about |= driver.placement.resolved()
     rows: list[Row] = [
-        {"name": name} | about | x.row("env_steps") for name, x in contenders.items()
+        {"name": name} | about | x.row("env_steps")
+        for name, x in (contenders | {"stepping_alone": stepping}).items()
     ]
     whole, *alone = (1 / row["env_steps_per_second"] for row in rows)
     learning, evaluating = whole + phases["save"], phases["evaluate"]

@@ -89,3 +89,17 @@ def test_states_need_no_opengl(monkeypatch):
 def test_a_camera_that_does_not_exist_is_named():
     with pytest.raises(InputError, match="cameras 0 to 1"):
         dmc.DMC("cheetah_run", EnvConfig(camera=5))
+
+
+@pytest.mark.parametrize(
+    ("task", "is_shared"), [("reacher_easy", True), ("quadruped_escape", False)]
+)
+def test_siblings_draw_what_they_would_alone(task, is_shared):
+    first, alone = dmc.DMC(task, CONFIG), dmc.DMC(task, CONFIG)
+    second = first.sibling()
+    assert (second.physics.contexts is first.physics.contexts) == is_shared
+    for env, seed in ((second, 1), (alone, 1), (first, 2)):
+        env.reset(seed)
+    other, frame, expected = (env.observe()["image"] for env in (first, second, alone))
+    np.testing.assert_array_equal(frame, expected)
+    assert (frame != other).any()

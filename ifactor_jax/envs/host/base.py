@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 
 class Env(Protocol):
-    """It may also have a `close` method.
+    """It may also have the methods `close` and `sibling`, which makes a worker's other copies.
 
     A resumed run plays an unfinished episode again from its seed and actions, and begins a new one
     if that leads elsewhere.

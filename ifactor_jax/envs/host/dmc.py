@@ -23,7 +23,14 @@ from ..distractors.background import (
 from ..distractors.distracting_suite import LEVELS, SKY_SIDE, DistractingSuite
 from ..distractors.footage import Footage, load_frames, load_video, prepare_footage, with_footage
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
-from .rendering import check_camera, import_suite, never_render, open_camera, renderer_name
+from .rendering import (
+    check_camera,
+    draw_with,
+    import_suite,
+    never_render,
+    open_camera,
+    renderer_name,
+)
 
 _CAMERAS = {"quadruped": 2}  # camera 0 shows its whole arena
 _HINGE = 3  # in MuJoCo's joint types
@@ -34,7 +41,7 @@ class DMC:
     """An `Env` for the task named `domain_task`.
 
     A distractor plays `video`. With `truth` it also shows the true factors. Without `pixels`
-    it shows the task's own state.
+    it shows the task's own state. `contexts` are another's to draw with: see `sibling`.
     """
 
     def __init__(
@@ -44,7 +51,9 @@ class DMC:
         video: Path | None = None,
         truth: bool = False,
         pixels: bool = True,
+        contexts: Any = None,
     ) -> None:
+        self._make = functools.partial(DMC, task, config, video, truth, pixels)
         suite = import_suite()
         domain, name, camera = locate(task, config, suite)
         # The seed matters to lqr, which draws its body on loading.
@@ -55,6 +64,8 @@ class DMC:
         check_camera(physics, camera)
         if not pixels:
             never_render(physics)
+        elif contexts:
+            draw_with(physics, contexts)
         if config.recolour:
             recolour(physics.model, domain)
         self._background = self._distractor(domain, camera, video) if video else None
@@ -69,6 +80,15 @@ class DMC:
     def physics(self) -> Any:
         """dm_control's simulation."""
         return self._env.physics
+
+    def sibling(self) -> "DMC":
+        """Another of these, for the same thread, which this one must outlive.
+
+        They share one OpenGL context, which is most of an environment's memory and starting time,
+        unless each uploads a terrain or a sky of its own.
+        """
+        uploads = self.physics.model.nhfield or self._config.distractor in LEVELS
+        return self._make(None if uploads else self.physics.contexts)
 
     def reset(self, seed: int) -> None:
         self._env.task.random.seed(seed)

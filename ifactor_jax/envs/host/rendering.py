@@ -43,8 +43,13 @@ def render_without_screen() -> None:
 
 def never_render(physics: Any) -> None:
     """quadruped_escape would start OpenGL at each reset, to show it the new terrain."""
+    draw_with(physics, None)
+
+
+def draw_with(physics: Any, contexts: Any) -> None:
+    """Gives `physics` those rendering contexts, in place of the ones that it would make."""
     kind = type(physics)
-    physics.__class__ = type(kind.__name__, (kind,), {"contexts": None})
+    physics.__class__ = type(kind.__name__, (kind,), {"contexts": contexts})
 
 
 def simplify_rendering(model: Any, size: int) -> None:

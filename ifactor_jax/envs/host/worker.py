@@ -85,7 +85,9 @@ def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConf
     envs: list[Env] = []
     try:
         make_env = pickle.loads(pickled_make_env)
-        envs.extend(make_env() for _ in range(count))
+        envs.append(make_env())
+        make_another = getattr(envs[0], "sibling", make_env)
+        envs.extend(make_another() for _ in range(count - 1))
         pipe.send(Handshake.of(envs))
         memory = {key: SharedMemory(name) for key, name in _next(pipe).items()}
         views = {k: shared_view(memory[k], count, x) for k, x in envs[0].spec.observation.items()}
