@@ -4,6 +4,8 @@ Two sharp images of a thin pole are equally far apart whether it has moved by tw
 twenty. Once they are blurred, their distance grows with the movement, so a state is easier to find.
 """
 
+import functools
+import math
 from typing import Any
 
 import flax.linen as nn
@@ -11,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .base import to_unit
+from ._fast.barrier import cpu_barrier
 
 STRIDE = 2  # pixels between two samples of a blurred frame
+_REACH = 4.0  # stds, beyond which a row is left out
 _GAIN = 8.0  # blurring leaves little contrast, and the networks learn faster with more
 
 
@@ -50,18 +53,39 @@ class BlurredDecoder(nn.Module):
 
 def blurred(image: jax.Array, centre: jax.Array | None, std: float) -> jax.Array:
     """Images [..., H, W, C] less `centre`, under a Gaussian blur: [..., H / 2, W / 2, C] floats."""
+    return _blur(image, std) if centre is None else _blur(image, std) - _blur(centre, std)
+
+
+@functools.partial(jax.jit, static_argnums=1)  # so that XLA computes it once for all its readers
+def _blur(image: jax.Array, std: float) -> jax.Array:
     *leading, height, width, depth = image.shape
-    x = to_unit(image) if centre is None else to_unit(image) - centre
-    # With the channels inside the matrix, neither matmul needs a transposed frame.
-    across = np.kron(_blur_matrix(width, std), np.eye(depth, dtype=np.float32))
-    x = (x.reshape(-1, width * depth) @ across.T).reshape(-1, height, len(across))
-    x = jnp.einsum("ih,nhw->niw", _blur_matrix(height, std), x)
-    return x.reshape(*leading, height // STRIDE, width // STRIDE, depth)
+    x = _blur_rows(cpu_barrier(image).reshape(-1, height, width * depth), std)
+    weights = _gaussian(np.arange(width) - _centres(width)[:, None], std)
+    # With the channels inside the matrix, the frames need no transposing.
+    across = np.kron(weights / weights.sum(1, keepdims=True), np.eye(depth, dtype=np.float32))
+    x = (x.reshape(-1, width * depth) @ across.T).reshape(*leading, height // STRIDE, -1, depth)
+    return x / 255 - 0.5 if image.dtype == jnp.uint8 else x
 
 
-def _blur_matrix(side: int, std: float) -> np.ndarray:
-    """[side / 2, side]: each sample's weights, which sum to 1 at the border too."""
-    centres = np.arange(0, side, STRIDE) + (STRIDE - 1) / 2
-    squares = np.square(np.arange(side) - centres[:, None])
-    weights = np.exp((squares.min() - squares) / (2 * std**2))
-    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+def _blur_rows(x: jax.Array, std: float) -> jax.Array:
+    """[N, H, W] -> [N, H / 2, W], as a sum of shifted frames. A matmul would transpose them."""
+    count, height, width = x.shape
+    samples = height // STRIDE
+    reach = STRIDE * min(math.ceil(_REACH * std / STRIDE), samples)
+    taps = _gaussian(np.arange(-reach, reach + STRIDE) - _centres(STRIDE), std)
+    totals = np.convolve(np.ones(height, np.float32), taps)[reach + 1 :: STRIDE][:samples]
+    margin = jnp.zeros((count, reach, width), x.dtype)
+    x = jnp.concatenate([margin, x, margin], 1).reshape(count, -1, STRIDE, width)
+    shifted = (x[:, i // STRIDE :, i % STRIDE][:, :samples] for i in range(len(taps)))
+    return functools.reduce(jnp.add, map(jnp.multiply, taps, shifted)) * (1 / totals[:, None])
+
+
+def _centres(side: int) -> np.ndarray:
+    """[side / 2]: where the samples lie, in pixels."""
+    return np.arange(0, side, STRIDE) + (STRIDE - 1) / 2
+
+
+def _gaussian(distances: np.ndarray, std: float) -> np.ndarray:
+    """Weights of which the largest is 1, however narrow the blur."""
+    squares = np.square(distances)
+    return np.exp((squares.min() - squares) / (2 * std**2)).astype(np.float32)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
+from ...nets._fast.matmuls import mean_frame
 from ...nets.base import to_unit
 from ...records import Array, Metrics
 from . import evidence, scenes
@@ -111,6 +112,6 @@ class PixelGate(NamedTuple):
         """[2]: those of the area and of the variance, in `frames` [B, H, W, 3]."""
         pixels, dropped = to_unit(frames).reshape(len(frames), -1), ~self.keeps(frames)
         # A CPU sums over a last axis of 3 far more slowly than it adds three arrays.
-        squares = jnp.square(pixels - pixels.mean(0)).reshape(frames.shape)
+        squares = jnp.square(pixels - mean_frame(pixels)).reshape(frames.shape)
         squares = squares[..., 0] + squares[..., 1] + squares[..., 2]
         return jnp.stack([dropped.mean(), jnp.sum(squares * dropped) / (squares.sum() + 1e-12)])

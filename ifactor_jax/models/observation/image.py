@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from ...config.learning import ModelConfig
+from ...nets._fast.matmuls import mean_frame
 from ...nets.base import to_pixels, to_unit
 from ...nets.blurred_images import blurred
 from ...records import Array, Params
@@ -44,7 +45,7 @@ class ImageModel:
         if not self.config.centre_images:
             return {}
         # The frames of one sequence are much alike, so the first of each is enough.
-        batch_mean = to_unit(observation["image"][0]).mean(0)
+        batch_mean = mean_frame(to_unit(observation["image"][0]))
         return {"mean_image": running_mean(params["mean_image"], batch_mean, updates)}
 
     def embed(self, params: Params, observation: Observation) -> jax.Array:

@@ -21,6 +21,12 @@ def matmul(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _matmul(rows, kernel).reshape(*x.shape[:-1], -1)
 
 
+def mean_frame(frames: jax.Array) -> jax.Array:
+    """`frames.mean(0)`, which as a reduction takes a CPU ten times as long."""
+    shares = jnp.full(len(frames), 1 / len(frames))
+    return jnp.tensordot(shares, frames, 1, precision="highest")
+
+
 @jax.custom_vjp
 def _matmul(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return contract(x, 1, kernel, 0)
