@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.preprocessing import StandardScaler
 
 from ..errors import InputError
 from ..records import Array
@@ -31,6 +30,8 @@ class Units:
         """Measures the units of the training steps. Rewards within `reward_limit` keep theirs."""
         steps, mean, std = training.steps, [], []
         if "vector" in steps.observation:
+            from sklearn.preprocessing import StandardScaler  # it would slow every run's start
+
             scaler = StandardScaler()
             for rows in _pieces(training):  # its sums are in float64
                 scaler.partial_fit(steps.observation["vector"][rows])

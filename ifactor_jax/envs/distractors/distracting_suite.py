@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from .background import FrameComponents
 from .footage import Video
@@ -121,6 +120,8 @@ class Viewpoint:
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
         """Moves the camera from wherever the simulation has put it, for one frame."""
+        from scipy.spatial.transform import Rotation  # it would slow every worker's start
+
         position, axes = self._data.cam_xpos[self._camera], self._data.cam_xmat[self._camera]
         usual = position.copy(), axes.copy()
         turn, rise, roll, zoom = self.offset
