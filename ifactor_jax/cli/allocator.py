@@ -1,9 +1,12 @@
 """How a command takes memory. Each choice affects the whole process, so only commands make it."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import os
 import platform
+from collections.abc import Iterator
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4  # from glibc's malloc.h
 _THREAD_HEAP_BYTES = 64 << 20
@@ -19,6 +22,17 @@ def keep_freed_memory() -> None:
         # With this padding a thread keeps its heaps too. One arena for all threads would also do
         # that, but compiling leaves it so fragmented that every later allocation is slow.
         libc.mallopt(_TOP_PAD, _THREAD_HEAP_BYTES)
+
+
+@contextlib.contextmanager
+def rare_garbage_collections() -> Iterator[None]:
+    """Importing and tracing make a million lasting objects, which each full collection reads."""
+    usual = gc.get_threshold()
+    gc.set_threshold(2000, 10, 1000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def share_the_gpu() -> None:

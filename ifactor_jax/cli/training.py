@@ -13,14 +13,14 @@ from ..errors import InputError
 from ..storage import RunFolder, is_toml, read_settings
 from ..storage.config_files import first_format
 from ..training.configure import DEFAULT_PRESET, former_preset, merged_config
-from .allocator import keep_freed_memory
+from .allocator import keep_freed_memory, rare_garbage_collections
 from .parser import Argv, Parser, given_settings
 
 
 def run_training(parser: Parser, argv: Argv, suite: str = "dmc") -> None:
     """The whole command of one suite."""
     flags = parse_training(parser, argv, suite)
-    with _among_hosts(flags):
+    with rare_garbage_collections(), _among_hosts(flags):
         config, folders = plan_runs(flags, suite)
         # Workers import the command's file too, and have no use for JAX.
         from ..envs.sources import environment
