@@ -98,13 +98,13 @@ def _fastest(images: str, candidates: Sequence[Arithmetic]) -> Arithmetic:
     name = hashlib.sha256(repr(about).encode()).hexdigest()[:24]
     place = f"timings/{name}.json"
     with contextlib.suppress(ValueError, KeyError, TypeError, IndexError):
-        return candidates[np.argmin(read_mapping(cache_folder() / place)["seconds"])]
+        return candidates[int(np.argmin(read_mapping(cache_folder() / place)["seconds"]))]
     say("timing", f"{'; '.join(map(', '.join, candidates))}, once for this machine")
     measured = seconds(images, candidates)
     with contextlib.suppress(OSError, InputError, RunError):  # then every new run times them
         (path := cache_folder() / place).parent.mkdir(parents=True, exist_ok=True)
         write_json(path, {"about": about, "seconds": measured})
-    return candidates[np.argmin(measured)]
+    return candidates[int(np.argmin(measured))]
 
 
 def _typical_loss(images: str, arithmetic: Arithmetic) -> tuple[Callable[..., jax.Array], Any]:

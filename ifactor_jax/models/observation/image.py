@@ -33,7 +33,7 @@ class ImageModel:
 
     def init(self, keys: jax.Array, observation: Observation, features: jax.Array) -> Params:
         image = observation["image"]
-        params = {
+        params: dict[str, Any] = {
             "encoder": self.encoder.init(keys[0], image),
             "decoder": self.decoder.init(keys[1], features),
         }
