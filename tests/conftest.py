@@ -1,4 +1,5 @@
 import gc
+import importlib.util
 import os
 from pathlib import Path
 
@@ -19,6 +20,8 @@ os.environ["XLA_FLAGS"] = (  # compiling is most of a test's time
 jax.config.update("jax_num_cpu_devices", 2)  # training takes only the first unless told otherwise
 gc.set_threshold(100_000, 50, 100)  # tracing makes so many objects that collecting them dominates
 keep_freed_memory()
+if importlib.util.find_spec("triton"):  # PyTorch loads it late, which crashes once Mesa is loaded
+    importlib.import_module("triton")
 
 
 @pytest.fixture(scope="session", autouse=True)
