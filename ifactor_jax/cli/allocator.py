@@ -28,7 +28,7 @@ def keep_freed_memory() -> None:
 def rare_garbage_collections() -> Iterator[None]:
     """Importing and tracing make a million lasting objects, which each full collection reads."""
     usual = gc.get_threshold()
-    gc.set_threshold(2000, 10, 1000)
+    gc.set_threshold(*map(max, usual, (2000, 10, 1000)))
     try:
         yield
     finally:

@@ -34,7 +34,7 @@ train_step.main("--preset=debug --agent=dreamer --no-parts --repeats=2".split() 
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_imports_start_no_backend_and_the_benchmark_needs_no_simulator(tmp_path):
     subprocess.run(
         [sys.executable, "-c", WITHOUT_SIMULATOR, "--json=rows.json", "--chart=chart.png"],

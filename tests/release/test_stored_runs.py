@@ -15,8 +15,9 @@ import ifactor_jax
 from ifactor_jax.storage import RunFolder
 
 pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
-SLOW = ("cartpole", "denoised_mdp", "offline", "tia")
-EACH_RUN = [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in RUNS]
+TIERS = dict.fromkeys(("denoised_mdp", "offline", "tia"), pytest.mark.slow)
+TIERS["cartpole"] = pytest.mark.long
+EACH_RUN = [pytest.param(name, marks=TIERS.get(name, ())) for name in RUNS]
 
 
 @pytest.fixture(autouse=True)
