@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 
 from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command, share_the_gpu
-from ifactor_jax.config import Config, override, show
+from ifactor_jax.config import Config, override, show, walk
 from ifactor_jax.config.presets import UNGATED
 from ifactor_jax.errors import InputError
 
@@ -42,9 +42,8 @@ def main(argv: Argv = None) -> None:
     share_the_gpu()  # each contender has a process
     keep_freed_memory()
     config = report.chosen_config(flags, **(_IN_PYTORCH if flags.baselines else {}))
-    model = config.model
-    if flags.baselines and (model.pixel_gate or model.blur or config.mi.estimator != "joint"):
-        raise InputError("--baselines times the paper's model, without gates or blur, with MINE.")
+    if flags.baselines:
+        _check_pytorch_has(config)
     if config.agent != "ifactor" and (flags.baselines or not flags.no_parts):
         raise InputError(f"Time {config.agent} with --no-parts, and without --baselines.")
     rows = measure(config, flags)
@@ -52,6 +51,15 @@ def main(argv: Argv = None) -> None:
     title = f"{config.preset}, {size}, MI weights {show(config.mi.lambdas)}, {rows[0]['device']}"
     report.publish(flags, title, rows, "updates")
     _print_split(rows[0])
+
+
+def _check_pytorch_has(config: Config) -> None:
+    for item in walk(config):
+        needed = _IN_PYTORCH.get(item.name, item.value)
+        if needed != item.value and item.name != "model.graph":  # any graph costs about the same
+            raise InputError(
+                f"--baselines times the paper's model, so {item.name} must be {show(needed)}."
+            )
 
 
 def measure(config: Config, flags: argparse.Namespace) -> list[Row]:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from PIL import Image
 
 from ..agents import make_agent
@@ -15,7 +14,7 @@ from ..files import check_writable, write_json, writing
 from ..records import tile_cameras
 from ..storage import RunFolder, checkpoints
 from ..training.compilation_cache import enable_compilation_cache
-from ..training.evaluation import evaluate, evaluation_envs
+from ..training.evaluation import evaluate, evaluation_envs, stored_scores
 
 
 def evaluate_run(
@@ -32,14 +31,8 @@ def evaluate_run(
         played: Any = evaluate(agent, params, envs, config)
     result = {
         "env_steps": checkpoint.progress.env_steps,
-        "eval_returns": played.returns,
-        "eval_return": float(np.mean(played.returns)),
-        "eval_lengths": played.lengths,
+        **stored_scores(played.returns, played.lengths, played.success_rate, played.diverged),
     }
-    if played.successes:
-        result["eval_success"] = played.success_rate
-    if played.diverged:
-        result["eval_diverged"] = played.diverged
     if config.task == "robodesk" or config.env.distractor != "none":
         result["footage"] = config.eval.footage
     with writing(out):

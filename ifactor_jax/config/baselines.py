@@ -1,11 +1,9 @@
 """What each baseline changes in a preset, whose own values are IFactor's."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from .fields import Settings
 from .learning import ModelConfig
-
-Settings = Mapping[str, Any]
 
 # These settings share the image among IFactor's blocks. Each baseline does that in its own way.
 _ONE_DECODER: Settings = {

@@ -17,6 +17,7 @@ from ..errors import InputError, suggest
 from ..nesting import check_depth
 
 T = TypeVar("T")
+Settings = Mapping[str, Any]  # by dotted name
 
 MAX_SIZE = 2**20  # of a layer, a batch or any other axis of an array
 _MAX_ENTRIES = 256  # of a list

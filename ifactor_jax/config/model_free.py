@@ -1,11 +1,9 @@
 """What the model-free baselines change in a preset."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from .fields import Settings
 from .suites import SAC_RECIPE
-
-Settings = Mapping[str, Any]
 
 # A sequence is one stack of 3 frames, and the steps after it that the agent's loss reads.
 _OWN: Mapping[str, Settings] = {

@@ -64,7 +64,12 @@ def to_unit(image: jax.Array) -> jax.Array:
     """uint8 pixels as float32 in [-0.5, 0.5]. Float pixels are taken to be there already."""
     if jnp.issubdtype(image.dtype, jnp.floating):
         return image.astype(jnp.float32)
-    return image.astype(jnp.float32) * (1 / 255) - 0.5
+    return levels_to_unit(image.astype(jnp.float32))
+
+
+def levels_to_unit(levels: jax.Array) -> jax.Array:
+    """Floats in [0, 255] as floats in [-0.5, 0.5]."""
+    return levels * (1 / 255) - 0.5
 
 
 def frame_weights(weight: jax.Array | None, leading: Sequence[int]) -> jax.Array:

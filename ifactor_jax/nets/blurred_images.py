@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ._fast.barrier import cpu_barrier
+from .base import levels_to_unit
 
 STRIDE = 2  # pixels between two samples of a blurred frame
 _REACH = 4.0  # stds, beyond which a row is left out
@@ -64,7 +65,7 @@ def _blur(image: jax.Array, std: float) -> jax.Array:
     # With the channels inside the matrix, the frames need no transposing.
     across = np.kron(weights / weights.sum(1, keepdims=True), np.eye(depth, dtype=np.float32))
     x = (x.reshape(-1, width * depth) @ across.T).reshape(*leading, height // STRIDE, -1, depth)
-    return x / 255 - 0.5 if image.dtype == jnp.uint8 else x
+    return levels_to_unit(x) if image.dtype == jnp.uint8 else x
 
 
 def _blur_rows(x: jax.Array, std: float) -> jax.Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -35,6 +35,18 @@ class Evaluation(NamedTuple):
     @property
     def success_rate(self) -> float | None:
         return float(np.mean(self.successes)) if self.successes else None
+
+
+def stored_scores(
+    returns: list[float], lengths: list[int], success: float | None, diverged: int
+) -> dict[str, Any]:
+    """An evaluation as a result.json holds it."""
+    rare = {"eval_success": success, "eval_diverged": diverged or None}
+    return {
+        "eval_returns": returns,
+        "eval_return": float(np.mean(returns)) if returns else None,
+        "eval_lengths": lengths,
+    } | {name: value for name, value in rare.items() if value is not None}
 
 
 def evaluation_envs(source: Environment, config: Config) -> Envs:

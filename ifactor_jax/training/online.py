@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
 from ..agents import Agent, make_agent, state_shapes
 from ..config import Config, override
@@ -31,7 +30,7 @@ from .drivers.fused_step import FusedStep
 from .drivers.host import HostDriver
 from .drivers.host_collector import HostCollector
 from .drivers.online import Experience, OnlineDriver
-from .evaluation import evaluation_envs
+from .evaluation import evaluation_envs, stored_scores
 from .evaluator import BackgroundEvaluator, Evaluator
 from .listeners import check_logger
 from .loop import Loop
@@ -221,15 +220,17 @@ def _own_rows(arrays: Any, config: Config) -> Any:
 
 
 def _result(run: Run) -> dict[str, Any]:
-    progress, success = run.progress, run.progress.eval_success
-    rare = {"eval_success": success, "eval_diverged": progress.eval_diverged or None}
+    progress = run.progress
     return {
         "env_steps": progress.env_steps,
         "updates": run.updates,
-        "eval_returns": progress.eval_returns,
-        "eval_return": float(np.mean(progress.eval_returns)) if progress.eval_returns else None,
-        "eval_lengths": progress.eval_lengths,
+        **stored_scores(
+            progress.eval_returns,
+            progress.eval_lengths,
+            progress.eval_success,
+            progress.eval_diverged,
+        ),
         "train_returns": progress.train_returns,
         "worker_restarts": progress.restarts,
         "seconds": progress.seconds,
-    } | {name: value for name, value in rare.items() if value is not None}
+    }

@@ -160,7 +160,8 @@ def test_bad_flags_are_named_at_once(flag, message, monkeypatch):
         train_step.main([flag])
 
 
-def test_the_baselines_are_not_timed_beside_a_model_that_they_lack(monkeypatch):
+@pytest.mark.parametrize("name", ["model.blur", "model.image_nats", "policy.burn_in"])
+def test_the_baselines_are_not_timed_beside_a_model_that_they_lack(monkeypatch, name):
     monkeypatch.setattr(report, "installed", lambda name: True)
-    with pytest.raises(InputError, match="without gates"):
-        train_step.main(["--baselines", "--model.pixel_gate"])
+    with pytest.raises(InputError, match=f"{name} must be 0"):
+        train_step.main(["--baselines", f"--{name}=2"])

@@ -13,7 +13,7 @@ import numpy as np
 from ...config import EnvConfig
 from ...errors import EnvFailure, InputError
 from . import worker
-from .base import Env, MakeEnv, Outcome
+from .base import MakeEnv, Outcome
 from .worker import Command, Failure, Handshake
 
 ShouldStop = Callable[[], bool]  # whether the run has been told to stop
@@ -111,7 +111,7 @@ class Local:
     def __init__(self, make_env: MakeEnv, count: int, config: EnvConfig, name: str) -> None:
         worker.choose_renderer(config)
         self.count, self.name = count, name
-        self._envs: list[Env] = [make_env() for _ in range(count)]
+        self._envs = list(worker.copies(make_env, count))
         self.views = dict(self._envs[0].spec.zeros(count).observation)
 
     def handshake(self, should_stop: ShouldStop) -> Handshake:

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from ...config import EnvConfig
 from ...console import Forgiving, warn
 from ...errors import InputError
 from ...records import ArraySpec, EnvSpec
-from .base import Env, Outcome
+from .base import Env, MakeEnv, Outcome
 
 CLOSING_SECONDS = 10  # that environments get to close
 
@@ -78,16 +78,20 @@ def shared_view(memory: SharedMemory, count: int, spec: ArraySpec) -> np.ndarray
     return np.ndarray((count, *spec.shape), spec.dtype, memory.buf)
 
 
+def copies(make_env: MakeEnv, count: int) -> Iterator[Env]:
+    """The environments of one process. All but the first are its siblings, if it has any."""
+    yield (first := make_env())
+    make_another = getattr(first, "sibling", make_env)
+    yield from (make_another() for _ in range(count - 1))
+
+
 def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConfig) -> None:
     """Sends a handshake, attaches to the memory it is given, then answers commands until EOF."""
     parent = os.getppid()
     _set_up_process(config)
     envs: list[Env] = []
     try:
-        make_env = pickle.loads(pickled_make_env)
-        envs.append(make_env())
-        make_another = getattr(envs[0], "sibling", make_env)
-        envs.extend(make_another() for _ in range(count - 1))
+        envs.extend(copies(pickle.loads(pickled_make_env), count))
         pipe.send(Handshake.of(envs))
         memory = {key: SharedMemory(name) for key, name in _next(pipe).items()}
         views = {k: shared_view(memory[k], count, x) for k, x in envs[0].spec.observation.items()}
