@@ -12,7 +12,6 @@ from ifactor_jax.cli import Argv, Parser, given_settings
 from ifactor_jax.config import Config, preset
 from ifactor_jax.errors import InputError, missing_extra
 from ifactor_jax.files import output_file, write_json
-from ifactor_jax.training.configure import DEFAULT_PRESET
 
 from .timing import Row
 
@@ -39,8 +38,9 @@ def parse(parser: Parser, argv: Argv, timed: bool = True) -> argparse.Namespace:
 
 
 def chosen_config(flags: argparse.Namespace, **defaults: Any) -> Config:
+    """`auto` is `small` on every machine, so that their figures can be compared."""
     given = defaults | given_settings(flags)
-    return preset(DEFAULT_PRESET if flags.preset == "auto" else flags.preset, given)
+    return preset("small" if flags.preset == "auto" else flags.preset, given)
 
 
 def installed(module: str) -> bool:

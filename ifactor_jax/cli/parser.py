@@ -41,7 +41,7 @@ class Parser(argparse.ArgumentParser):
             "--preset",
             choices=("auto", *PRESET_NAMES),
             default="auto",
-            help="auto is small, but a resumed run keeps its own",
+            help="auto is small, but dmc trains medium on an accelerator; a resume keeps its own",
         )
         group = self.add_argument_group("settings (defaults are those of --preset=small)")
         for item in walk(preset("small", {"suite": suite})):

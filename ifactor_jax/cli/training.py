@@ -12,7 +12,7 @@ from ..config import Config, implied, override, parse_all, split_list
 from ..errors import InputError
 from ..storage import RunFolder, is_toml, read_settings
 from ..storage.config_files import first_format
-from ..training.configure import DEFAULT_PRESET, former_preset, merged_config
+from ..training.configure import former_preset, merged_config
 from .allocator import keep_freed_memory, rare_garbage_collections
 from .parser import Argv, Parser, given_settings
 
@@ -101,11 +101,13 @@ def usual_runs(
     flags: argparse.Namespace, suite: str, folders_of: Callable[[Config], list[RunFolder]]
 ) -> tuple[Config, list[RunFolder]]:
     """The settings and folders of a command without --logdir, as it meant them when it began."""
-    folders = folders_of(chosen_config(flags, suite, []))
-    former = folders_of(chosen_config(flags, suite, [], fallback=former_preset()))
+    former: list[RunFolder] = []
+    with contextlib.suppress(InputError):  # flags that don't fit that preset began no run with it
+        former = folders_of(chosen_config(flags, suite, [], fallback=former_preset()))
     # Both may exist, since --preset=small names the newer folder. The command then meant the older.
     if any(folder.config.exists() and first_format(folder.config) == 1 for folder in former):
         return chosen_config(flags, suite, [], former, former_preset()), former
+    folders = folders_of(chosen_config(flags, suite, []))
     return chosen_config(flags, suite, [], folders), folders
 
 
@@ -114,7 +116,7 @@ def chosen_config(
     suite: str,
     named: Sequence[RunFolder],
     unnamed: Sequence[RunFolder] = (),
-    fallback: str = DEFAULT_PRESET,
+    fallback: str = "",
 ) -> Config:
     """Flags override the config file, which overrides the run in --logdir or else the preset."""
     given, typed = read_settings(flags.config) if flags.config else {}, given_settings(flags)

@@ -11,7 +11,6 @@ from ..errors import InputError
 from ..storage import RunFolder
 from ..storage.config_files import first_format
 
-DEFAULT_PRESET = "small"  # the one that is known to learn
 FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
 
 # These choose the other settings' defaults, so a stored run with other ones lends nothing.
@@ -33,14 +32,14 @@ def merged_config(
     named: Sequence[RunFolder],
     origin: str,
     unnamed: Sequence[RunFolder] = (),
-    fallback: str = DEFAULT_PRESET,
+    fallback: str = "",
 ) -> Config:
     """The config in which `given` overrides a stored run's settings, or else the preset's.
 
     `origin` names the source of `given`. Only a folder that the user `named` lends its
     settings: a trial in the default folder must not change what a later, plainer command means.
     A run in such an `unnamed` folder only keeps the defaults that it began with.
-    `fallback` is the preset if nothing names one.
+    `fallback` is the preset if nothing names one, in place of this machine's.
     """
     paths = {x.name for x in walk(Config()) if x.rule.path and given.get(x.name)}
     # Later commands may start in another folder.
@@ -51,9 +50,10 @@ def merged_config(
             raise InputError(f"{source} belongs to experiments.{settings['suite']}, not {suite}.")
     if stored.get("task", "").startswith(FUNCTION):  # a label, which any named task stands for
         given["task"] = stored["task"]
-    name = given.get("preset") or stored.get("preset") or fallback
+    init_from = given.get("train.init_from", "")
+    name = given.get("preset") or stored.get("preset") or fallback or _auto(suite, init_from)
     alike = all(stored.get(x) == given[x] for x in _CHOOSING if x in given)
-    kept = {} if stored else _older_defaults(unnamed, given.get("train.init_from", ""))
+    kept = {} if stored else _older_defaults(unnamed, init_from)
     return preset(name, {**kept, **(stored if alike else {}), **given, "suite": suite})
 
 
@@ -68,8 +68,21 @@ def _older_defaults(unnamed: Sequence[RunFolder], init_from: str) -> dict[str, A
     return {}
 
 
+def _auto(suite: str, init_from: str) -> str:
+    """What `--preset=auto` means here. `medium` has been seen to learn the Control Suite alone."""
+    if init_from:  # its weights must fit, whichever machine trained them
+        is_medium = RunFolder(init_from).stored_settings().get("preset") == "medium"
+    else:
+        is_medium = suite == "dmc" and _has_accelerator()
+    return "medium" if is_medium else "small"
+
+
 def former_preset() -> str:
-    """What `--preset=auto` meant on this machine in release 0.1.0."""
+    """What `--preset=auto` meant here in release 0.1.0."""
+    return "large" if _has_accelerator() else "small"
+
+
+def _has_accelerator() -> bool:
     from .machine import on_cpu  # JAX is slow to import, and --help has no need of it
 
-    return "small" if on_cpu() else "large"
+    return not on_cpu()

@@ -27,9 +27,9 @@ def parse(*flags):
 
 @pytest.mark.parametrize(
     ("on_cpu", "stored_format", "name"),
-    [(True, None, "small"), (False, None, "small"), (False, 1, "large"), (True, 1, "small")],
+    [(True, None, "small"), (False, None, "medium"), (False, 1, "large"), (True, 1, "small")],
 )
-def test_auto_is_small_unless_the_command_began_a_large_run(
+def test_auto_follows_the_machine_unless_the_command_began_a_large_run(
     on_cpu, stored_format, name, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(machine, "on_cpu", lambda: on_cpu)
@@ -41,6 +41,26 @@ def test_auto_is_small_unless_the_command_began_a_large_run(
     config, folder = parse("--task=a_b", "--seed=3")
     assert config == preset(name, {"task": "a_b", "seed": 3})
     assert folder.path == tmp_path / "runs" / "a_b" / f"{name}-seed3"
+
+
+def test_other_suites_and_named_runs_stay_small_on_an_accelerator(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "on_cpu", lambda: False)
+    flags = parse_training(Parser("test", ""), ["--task=CartPole-v1"], "gym")
+    assert plan_runs(flags, "gym")[0].preset == "small"
+    write_config(tmp_path / "config.json", preset("small", {"task": "a_b"}), "cpu", {}, None)
+    assert parse(f"--logdir={tmp_path}")[0].preset == "small"
+
+
+def test_an_accelerator_takes_flags_that_large_would_refuse(monkeypatch):
+    monkeypatch.setattr(machine, "on_cpu", lambda: False)
+    assert parse("--task=a_b", "--env.image_size=32")[0].env.image_size == 32
+
+
+@pytest.mark.parametrize(("on_cpu", "name"), [(False, "small"), (True, "medium")])
+def test_a_warm_start_has_the_sizes_of_its_weights(on_cpu, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "on_cpu", lambda: on_cpu)
+    write_config(tmp_path / "config.json", preset(name, {"task": "a_b"}), "cpu", {}, None)
+    assert parse("--task=a_b", f"--init-from={tmp_path}")[0].preset == name
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
