@@ -160,8 +160,16 @@ def test_bad_flags_are_named_at_once(flag, message, monkeypatch):
         train_step.main([flag])
 
 
-@pytest.mark.parametrize("name", ["model.blur", "model.image_nats", "policy.burn_in"])
-def test_the_baselines_are_not_timed_beside_a_model_that_they_lack(monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "on", "off"),
+    [
+        ("model.pixel_gate", "true", "false"),
+        ("model.blur", 2, 0),
+        ("model.image_nats", 2, 0),
+        ("policy.burn_in", 2, 0),
+    ],
+)
+def test_the_baselines_are_not_timed_beside_a_model_that_they_lack(monkeypatch, name, on, off):
     monkeypatch.setattr(report, "installed", lambda name: True)
-    with pytest.raises(InputError, match=f"{name} must be 0"):
-        train_step.main(["--baselines", f"--{name}=2"])
+    with pytest.raises(InputError, match=f"{name} must be {off}"):
+        train_step.main(["--baselines", f"--{name}={on}"])
