@@ -56,7 +56,7 @@ def main(argv: Argv = None) -> None:
 def _check_pytorch_has(config: Config) -> None:
     for item in walk(config):
         needed = _IN_PYTORCH.get(item.name, item.value)
-        if needed != item.value and item.name != "model.graph":  # any graph costs about the same
+        if needed != item.value:
             raise InputError(
                 f"--baselines times the paper's model, so {item.name} must be {show(needed)}."
             )

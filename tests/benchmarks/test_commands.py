@@ -164,6 +164,7 @@ def test_bad_flags_are_named_at_once(flag, message, monkeypatch):
     ("name", "on", "off"),
     [
         ("model.pixel_gate", "true", "false"),
+        ("model.graph", "separate", "paper"),
         ("model.blur", 2, 0),
         ("model.image_nats", 2, 0),
         ("policy.burn_in", 2, 0),
