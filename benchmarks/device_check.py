@@ -120,8 +120,8 @@ def _steps(platform: str, count: int) -> dict[str, list[str]]:
     steps = {
         "agreement": ["", "benchmarks.agreement"],
         "train_step": ["", "benchmarks.train_step"],
-        "first_command": ["dm_control", _TRAINING, *small],
-        "first_command_mjx": [_NEEDS["mjx"], _TRAINING, *small, "--env.backend=mjx", "--envs=64"],
+        "small_run": ["dm_control", _TRAINING, *small],
+        "small_run_mjx": [_NEEDS["mjx"], _TRAINING, *small, "--env.backend=mjx", "--envs=64"],
         "baselines": ["torch", *timed[1:], "--baselines"],
         "end_to_end": ["dm_control", "benchmarks.end_to_end"],
         "seeds": [*timed, "--vmap=3"],
