@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.stats
 
-from .groups import Group
+from .groups import Group, labels
 from .published import Published
 
 _RESAMPLES = 2000
@@ -18,6 +18,7 @@ class Aggregate(NamedTuple):
     label: str
     env_steps: int
     returns: dict[str, list[float]]  # by task: each seed's, or else the one published mean
+    published_agent: str = ""  # its name among the published returns, if it is none of our runs
 
     def mean(self) -> float:
         """Of the tasks' means."""
@@ -43,16 +44,22 @@ class Aggregate(NamedTuple):
 
 
 def aggregate(groups: Sequence[Group], published: Published) -> list[Aggregate]:
-    """One for each agent, distractor and budget that has finished two tasks or more.
+    """One for each agent, settings, distractor and budget that have finished two tasks or more.
 
     A published agent joins where it has the same tasks at the same budget.
     """
-    found: dict[tuple[str, str, int], dict[str, list[float]]] = {}
+    by_variant: dict[str, list[Group]] = {}
     for group in groups:
-        config = group.runs[0].config
-        if config.suite == "dmc" and group.finals():
-            variant = group.scene.removeprefix(config.task).lstrip("-")
-            found.setdefault((group.label, variant, config.steps), {})[config.task] = group.finals()
+        if group.config.suite == "dmc" and group.finals():
+            variant = group.scene.removeprefix(group.config.task).lstrip("-")
+            by_variant.setdefault(variant, []).append(group)
+    found: dict[tuple[str, str, int], dict[str, list[float]]] = {}
+    for variant, alike in by_variant.items():
+        # A group's own label sets it apart only within its task.
+        names = labels([group.config for group in alike], leave_out=["steps"])
+        for group, label in zip(alike, names, strict=True):
+            key = (label, variant, group.config.steps)
+            found.setdefault(key, {})[group.config.task] = group.finals()
     aggregates: list[Aggregate] = []
     for (label, variant, steps), returns in sorted(found.items()):
         if len(returns) < 2:
@@ -65,7 +72,9 @@ def aggregate(groups: Sequence[Group], published: Published) -> list[Aggregate]:
 
 def _published(published: Published, tasks: Sequence[str], steps: int) -> list[Aggregate]:
     return [
-        Aggregate(f"{agent}, published", steps, {x: [published[x][agent][steps]] for x in tasks})
+        Aggregate(
+            f"{agent}, published", steps, {x: [published[x][agent][steps]] for x in tasks}, agent
+        )
         for agent in published.get(tasks[0], {})
         if all(steps in published.get(task, {}).get(agent, {}) for task in tasks)
     ]

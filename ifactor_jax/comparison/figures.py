@@ -27,15 +27,18 @@ def returns(groups: Sequence[Group], published: Published) -> Figure | None:
     if not groups:
         return None
     scenes = list(dict.fromkeys(group.scene for group in groups))
-    figure, axes = _panels(len(scenes))
-    agents = sorted({agent for own in published.values() for agent in own})
+    share_a_scale = all(group.config.suite == "dmc" for group in groups)
+    figure, axes = _panels(len(scenes), share_a_scale)
+    markers = _markers(published)
     for scene, axis in zip(scenes, axes, strict=False):
         reached = max(x.curves("eval/return")[0][-1] for x in groups if x.scene == scene)
         for agent, points in published.get(scene, {}).items():
             if shown := sorted(x for x in points.items() if x[0] <= 1.01 * reached):
-                style = _MARKERS[agents.index(agent) % len(_MARKERS)] + ":"
+                style = markers[agent] + ":"
                 axis.plot(*zip(*shown, strict=True), style, c="grey", label=_plain(agent))
         _draw(axis, groups, scene, "eval/return", scene, "evaluation return")
+    if share_a_scale:
+        axes[0].set_ylim(bottom=0)
     return figure
 
 
@@ -53,7 +56,7 @@ def profiles(aggregates: Sequence[Aggregate]) -> Figure | None:
     return figure
 
 
-def tasks(aggregates: Sequence[Aggregate]) -> Figure | None:
+def tasks(aggregates: Sequence[Aggregate], published: Published) -> Figure | None:
     """Each task's mean final return, with a marker for each agent."""
     if not aggregates:
         return None
@@ -61,11 +64,13 @@ def tasks(aggregates: Sequence[Aggregate]) -> Figure | None:
     names = {task for one in aggregates for task in one.returns}
     order = sorted(names, key=lambda task: (np.mean(first.get(task, -1)), task))
     figure = Figure(figsize=(7, 1.6 + 0.25 * len(order)), dpi=100, layout="constrained")
-    axis = figure.subplots()
-    for one, marker in zip(aggregates, itertools.cycle("o" + _MARKERS)):
+    axis, markers = figure.subplots(), _markers(published)
+    for one in aggregates:
         means, rows = list(map(np.mean, one.returns.values())), list(map(order.index, one.returns))
         label = _plain(f"{one.label}: mean {one.mean():.0f} at {one.env_steps:,} steps")
-        axis.plot(means, rows, marker, alpha=0.8, label=label, clip_on=False)
+        (line,) = axis.plot(means, rows, "o", label=label, clip_on=False, zorder=3)
+        if one.published_agent:
+            line.set(marker=markers[one.published_agent], alpha=0.6, zorder=2)
     axis.set_yticks(range(len(order)), order)
     axis.set(xlabel="final return", xlim=(0, _MAX_RETURN), ylim=(-0.6, len(order) - 0.4))
     axis.grid(axis="y", alpha=0.3)
@@ -88,15 +93,21 @@ def information(groups: Sequence[Group]) -> Figure | None:
     return figure
 
 
+def _markers(published: Published) -> dict[str, str]:
+    """A published agent has the same one in every figure."""
+    agents = sorted({agent for own in published.values() for agent in own})
+    return dict(zip(agents, itertools.cycle(_MARKERS)))
+
+
 def _plain(label: str) -> str:
     """Matplotlib reads dollars as maths, and hides a label that starts with an underscore."""
     return " " * label.startswith("_") + textwrap.fill(label, 50).replace("$", r"\$")
 
 
-def _panels(count: int) -> tuple[Figure, np.ndarray]:
+def _panels(count: int, share_y: bool = False) -> tuple[Figure, np.ndarray]:
     rows, columns = math.ceil(count / _COLUMNS), min(count, _COLUMNS)
     figure = Figure(figsize=(4.2 * columns, 3.2 * rows), dpi=100, layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False).ravel()
+    axes = figure.subplots(rows, columns, squeeze=False, sharey=share_y).ravel()
     for spare in axes[count:]:
         spare.remove()
     return figure, axes
@@ -116,7 +127,9 @@ def _draw(
         axis.fill_between(steps, values.min(0), values.max(0), color=colour, alpha=0.18, lw=0)
     axis.set_title(title, parse_math=False)
     axis.set(xlabel="env steps", ylabel=unit)
-    axis.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
+    axis.set_xlim(left=0)
+    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10])
+    axis.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=ticks)
     axis.spines[["top", "right"]].set_visible(False)
     if axis.lines:
-        axis.legend(frameon=False, fontsize=8)
+        axis.legend(fontsize=8)  # its frame keeps its markers from passing for published points

@@ -1,7 +1,7 @@
 """Finding runs, and grouping those that differ only in their seed."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +41,11 @@ class Group(NamedTuple):
     scene: str
     label: str  # the agent, and what sets this group apart from the scene's others
     runs: list[LoggedRun]
+
+    @property
+    def config(self) -> Config:
+        """The first seed's."""
+        return self.runs[0].config
 
     def finals(self) -> list[float]:
         return [run.final for run in self.runs if run.final is not None]
@@ -94,13 +99,11 @@ def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
 
     groups = []
     for (scene, _), alike in itertools.groupby(sorted(runs, key=kind), kind):
-        described = [(run, _departures(run.config)) for run in alike]
-        shared = set.intersection(*(set(settings) for _, settings in described))
+        members = list(alike)
         by_label: dict[str, list[LoggedRun]] = {}
-        for run, settings in described:
-            own = [f"{name}={show(x)}" for name, x in settings if (name, x) not in shared]
-            by_label.setdefault(" ".join([run.config.method, *own]), []).append(run)
-        groups += [Group(scene, label, members) for label, members in sorted(by_label.items())]
+        for run, label in zip(members, labels([run.config for run in members]), strict=True):
+            by_label.setdefault(label, []).append(run)
+        groups += [Group(scene, *entry) for entry in sorted(by_label.items())]
     for group in groups:
         if group.scene in _NAMELESS and len(group.runs) > 1:
             warn(
@@ -115,6 +118,16 @@ def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
                     "count twice. Name only one."
                 )
     return groups
+
+
+def labels(configs: Sequence[Config], leave_out: Collection[str] = ()) -> list[str]:
+    """Each one's agent, and those of its settings that not all of the others share."""
+    described = [[x for x in _departures(config) if x[0] not in leave_out] for config in configs]
+    shared = set.intersection(*map(set, described))
+    return [
+        " ".join([config.method, *(f"{k}={show(x)}" for k, x in own if (k, x) not in shared)])
+        for config, own in zip(configs, described, strict=True)
+    ]
 
 
 def _logged_run(folder: RunFolder, config: Config) -> LoggedRun:

@@ -34,7 +34,7 @@ def write_report(groups: Sequence[Group], folder: Path, published: Published | N
         "curves": figures.returns(groups, published or {}),
         "mi": figures.information(groups),
         "profiles": figures.profiles(aggregates),
-        "tasks": figures.tasks(aggregates),
+        "tasks": figures.tasks(aggregates, published or {}),
     }
     for name, figure in drawn.items():
         for suffix in (".png", ".pdf"):
@@ -60,7 +60,7 @@ def _returns_row(group: Group) -> dict[str, str]:
     return {
         "Task": group.scene,
         "Agent": group.label,
-        "Env steps": f"{group.runs[0].config.steps if finals else int(reached):,}",
+        "Env steps": f"{group.config.steps if finals else int(reached):,}",
         "Mean return": f"{np.mean(finals):.1f}" if finals else "",
         "95% interval": "{:.1f} to {:.1f}".format(*interval) if interval else "",
         "By seed": ", ".join(
