@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from .fields import Settings
 from .suites import SAC_RECIPE
 
-# A sequence is one stack of 3 frames, and the steps after it that the agent's loss reads.
 _OWN: Mapping[str, Settings] = {
-    "curl": {"train.length": 4},
-    "dbc": {"train.length": 4, "model_free.shift": 0},
-    "pisac": {"train.length": 7, "model_free.entropy": 0.5, "model_free.pretrain": 500},
+    "curl": {},
+    "dbc": {"model_free.shift": 0},
+    "pisac": {"model_free.entropy": 0.5, "model_free.pretrain": 500},
 }
 AGENTS = tuple(_OWN)
+
+# A sequence is one stack of frames, and so many steps after it, which the agent's loss reads.
+_AHEAD = {"curl": 1, "dbc": 1, "pisac": 4}
 
 _SHARED: Settings = {
     **{k: x for k, x in SAC_RECIPE.items() if k.startswith(("net.", "mi.", "policy."))},
@@ -72,10 +74,11 @@ _DEBUG: Settings = {
 }
 
 
-def changes(agent: str, preset: str) -> Settings:
+def changes(agent: str, preset: str, stack: int) -> Settings:
     """Nothing for another agent. `paper` and `large` have each one's published sizes."""
     if agent not in AGENTS:
         return {}
     sizes = {"small": _SMALL, "medium": _MEDIUM, "debug": _DEBUG}
     published = {**_PUBLISHED, **_PUBLISHED_OWN[agent]}
-    return {**_SHARED, **_OWN[agent], **sizes.get(preset, published)}
+    length = {"train.length": stack + _AHEAD[agent]}
+    return {**_SHARED, **_OWN[agent], **length, **sizes.get(preset, published)}

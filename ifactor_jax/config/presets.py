@@ -177,7 +177,8 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
         values |= baselines.published(
             agent, model, blocks, suite == "robodesk", distractor != "none"
         )
-    values |= {**model_free.changes(agent, name), **implied(given)}
+    stack = given.get("model_free.stack", Config().model_free.stack)
+    values |= {**model_free.changes(agent, name, stack), **implied(given)}
     return override(Config(), {**values, **given, "preset": name})
 
 

@@ -66,13 +66,15 @@ def open_run(
 def _warn_of_idle_settings(config: Config, spec: EnvSpec) -> None:
     """Names those that were changed, and that this run does not read."""
     of_images = ("decoder", "images", "channels", "patches", "blur", "image_nats")
+    of_imagination = ("horizon", "starts", "burn_in", "return_lambda", "entropy", "scale_returns")
+    of_world_model = ["model.", "mi.", *(f"policy.{x}" for x in of_imagination)]
     of_workers = ("workers", "timeout", "render_gpu")
     unread = {
         "without images": ("image" not in spec.observation, [f"model.{x}" for x in of_images]),
         "without a vector": ("vector" not in spec.observation, ["model.vector_weight"]),
         "on discrete actions": (spec.discrete, ["policy.distribution", "policy.exploration"]),
         f"on {config.agent}": (config.agent in FIXED, ["mi.lambdas"]),
-        "without a world model": (config.agent in model_free.AGENTS, ["model.", "mi."]),
+        "without a world model": (config.agent in model_free.AGENTS, of_world_model),
         "with a world model": (config.agent not in model_free.AGENTS, ["model_free."]),
         "on device environments": (config.on_device, [f"env.{x}" for x in of_workers]),
         "but on tia": (config.agent != "tia", ["tia."]),

@@ -69,6 +69,11 @@ def test_pisacs_loss_by_hand():
     np.testing.assert_allclose(loss, 0.01 * residual - np.log(ratio), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("agent", "length"), [("curl", 6), ("dbc", 6), ("pisac", 9)])
+def test_the_length_of_a_sequence_follows_the_stack(agent, length):
+    assert preset("small", {"agent": agent, "model_free.stack": 5}).train.length == length
+
+
 def test_learning_sees_the_stacks_that_acting_saw():
     images = np.arange(1, 11, dtype=np.uint8).reshape(5, 2, 1, 1, 1)
     is_first = np.array([[1, 1], [0, 0], [0, 1], [1, 0], [0, 0]], bool)
@@ -131,7 +136,7 @@ def test_the_published_sizes_trace(name):
     [
         ({}, SeenDot.spec, "needs images alone"),
         ({}, dataclasses.replace(SPEC, discrete=True), "continuous actions"),
-        ({"model_free.stack": 4}, SPEC, r"needs train\.length=5"),
+        ({"model_free.stack": 4, "train.length": 4}, SPEC, r"needs train\.length=5"),
         ({"model_free.kernels": (3, 7)}, SPEC, "for a map of 6 cells"),
     ],
 )
