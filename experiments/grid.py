@@ -10,7 +10,15 @@ import shlex
 import sys
 from pathlib import Path
 
-from ifactor_jax.cli import Argv, Parser, given_settings, parse_training, plan_runs, run_command
+from ifactor_jax.cli import (
+    Argv,
+    Parser,
+    given_seeds,
+    given_settings,
+    parse_training,
+    plan_runs,
+    run_command,
+)
 from ifactor_jax.comparison.grids import GRIDS, Chain, Job
 from ifactor_jax.config import PRESET_NAMES, Config, walk
 from ifactor_jax.errors import InputError, RunError
@@ -30,12 +38,15 @@ def main(argv: Argv = None) -> None:
     parser.add_argument("--shard", default="0/1", metavar="I/N", help="part I of N, from 0 [0/1]")
     parser.add_argument("--preset", choices=PRESET_NAMES, help="[paper; for suite, small]")
     parser.add_argument("--root", type=Path, metavar="DIR", help="of the runs [runs/grid/PRESET]")
-    flags, further = parser.parse_known_args(argv)
+    parser.add_argument("--seeds", metavar="N,N,...", help="in place of the figure's own")
+    parser.parse_known_args(argv)  # so that --help lists only the flags above
+    parser.add_settings_but_preset()
+    flags = parser.parse(argv)
     is_suite = flags.figure == "suite"
     flags.preset = flags.preset or ("small" if is_suite else "paper")
     flags.root = flags.root or Path("runs", "grid", flags.preset)
-    flags.settings = _settings(further)
-    chains, (index, count) = GRIDS[flags.figure][1], _shard(flags.shard)
+    flags.settings = _settings(flags)
+    chains, (index, count) = GRIDS[flags.figure][1](given_seeds(flags)), _shard(flags.shard)
     mine = chains[index::count]
     left = [chain for whole in mine if (chain := _unfinished(whole, flags))]
     if flags.list:
@@ -53,14 +64,12 @@ def main(argv: Argv = None) -> None:
         print("Once every shard has ended, the same command without --shard draws the figure.")
 
 
-def _settings(further: list[str]) -> dict[str, str]:
-    parser = Parser("grid", None)
-    parser.add_settings()
-    typed = parser.parse(further)
-    given = given_settings(typed)
+def _settings(flags: argparse.Namespace) -> dict[str, str]:
+    given = given_settings(flags)
     if taken := [name for name in given if name in _OF_THE_GRID]:
-        raise InputError(f"The grid chooses {', '.join(taken)} itself.")
-    return {name: getattr(typed, name) for name in given}
+        hint = " Give --seeds for others." if "seed" in taken else ""
+        raise InputError(f"The grid chooses {', '.join(taken)} itself.{hint}")
+    return {name: getattr(flags, name) for name in given}
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from ifactor_jax.errors import InputError
 def main(argv: Argv = None) -> None:
     parser = Parser("report", __doc__)
     parser.usage = "report RUN... [--out DIR] [--published[=CSV]]"
-    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="or a folder of runs")
+    parser.add_argument("runs", nargs="*", type=Path, metavar="RUN", help="or a folder of runs")
     parser.add_argument(
         "--out", type=Path, default=Path("runs/report"), metavar="DIR", help="[runs/report]"
     )
@@ -22,6 +22,12 @@ def main(argv: Argv = None) -> None:
         help="also show other agents' published returns: those that we ship, or this file's",
     )
     flags = parser.parse(argv)
+    if flags.published and Path(flags.published).expanduser().is_dir():
+        parser.error(
+            f"--published took the folder {flags.published} for a CSV. Put the runs first."
+        )
+    if not flags.runs:
+        parser.error("Name a run, or a folder of runs.")
     from ifactor_jax.comparison.groups import find_runs, group_runs
     from ifactor_jax.comparison.published import SHIPPED, read_published
     from ifactor_jax.comparison.report import write_report

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from ..config import PRESET_NAMES, Config, Setting, parse_all, preset, show, walk
+from ..config import PRESET_NAMES, Config, Setting, parse_all, preset, show, split_list, walk
 from ..console import Forgiving, logger
 from ..errors import InputError, Interrupted, RunError, suggest
 
@@ -43,6 +43,10 @@ class Parser(argparse.ArgumentParser):
             default="auto",
             help="auto is small, but dmc trains medium on an accelerator; a resume keeps its own",
         )
+        self.add_settings_but_preset(suite)
+
+    def add_settings_but_preset(self, suite: str = "dmc") -> None:
+        """For a command with a `--preset` of its own."""
         group = self.add_argument_group("settings (defaults are those of --preset=small)")
         for item in walk(preset("small", {"suite": suite})):
             if item.applies_to(suite):
@@ -71,6 +75,18 @@ def given_settings(flags: argparse.Namespace, schema: Any = None) -> dict[str, A
     schema = schema or Config()
     names = {item.name for item in walk(schema)} - {"preset"}
     return parse_all(schema, {name: v for name, v in vars(flags).items() if name in names})
+
+
+def given_seeds(flags: argparse.Namespace) -> list[int]:
+    """Those of `--seeds`, or none if it was not typed."""
+    if flags.seeds is None:
+        return []
+    if "seed" in flags:
+        raise InputError("Give --seed or --seeds, not both.")
+    seeds = [parse_all(Config(), {"seed": entry})["seed"] for entry in split_list(flags.seeds)]
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise InputError(f"--seeds needs different seeds, such as 0,1,2, not {flags.seeds!r}.")
+    return seeds
 
 
 def run_command(main: Callable[[Argv], None], argv: Argv = None) -> None:

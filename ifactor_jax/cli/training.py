@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import Config, implied, override, parse_all, split_list
+from ..config import Config, implied, override
 from ..errors import InputError
 from ..storage import RunFolder, is_toml, read_settings
 from ..storage.config_files import first_format
 from ..training.configure import former_preset, merged_config
 from .allocator import keep_freed_memory, rare_garbage_collections
-from .parser import Argv, Parser, given_settings
+from .parser import Argv, Parser, given_seeds, given_settings
 
 
 def run_training(parser: Parser, argv: Argv, suite: str = "dmc") -> None:
@@ -78,7 +78,7 @@ def parse_training(parser: Parser, argv: Argv, suite: str = "dmc") -> argparse.N
 
 def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, dict[int, RunFolder]]:
     """The settings, and each seed's folder."""
-    seeds = _seeds(flags)
+    seeds = given_seeds(flags)
     named = _named_folders(flags.logdir, seeds) if flags.logdir else []
     config = chosen_config(flags, suite, named)
     if not config.task:
@@ -134,17 +134,6 @@ def _named_task(flags: argparse.Namespace) -> str | None:
         return flags.task
     in_toml = flags.config and is_toml(flags.config)
     return read_settings(flags.config).get("task") if in_toml else None
-
-
-def _seeds(flags: argparse.Namespace) -> list[int]:
-    if flags.seeds is None:
-        return []
-    if "seed" in flags:
-        raise InputError("Give --seed or --seeds, not both.")
-    seeds = [parse_all(Config(), {"seed": entry})["seed"] for entry in split_list(flags.seeds)]
-    if not seeds or len(set(seeds)) < len(seeds):
-        raise InputError(f"--seeds needs different seeds, such as 0,1,2, not {flags.seeds!r}.")
-    return seeds
 
 
 def _named_folders(logdir: str, seeds: Sequence[int]) -> list[RunFolder]:

@@ -1,7 +1,7 @@
 """The runs behind the paper's figures, and the whole suite. Grids share their runs' folders."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class Job(NamedTuple):
 
 
 Chain = list[Job]  # jobs that must run in this order, and so in one shard
+Seeds = Sequence[int]  # empty for a figure's own
 
 
 def _dmc(task: str, distractor: str, agent: str, seed: int) -> Job:
@@ -45,13 +46,26 @@ def _without_mi(job: Job) -> Job:
     return Job(job.command, folder, (*job.flags, "--mi.lambdas=0,0"))
 
 
-def _ablation() -> list[Chain]:
-    jobs = [_robodesk("ifactor", seed) for seed in range(5)]
-    jobs += [_dmc("reacher_easy", "video_jitter", "ifactor", seed) for seed in range(3)]
+def _all_on_dmc(seeds: Seeds) -> list[Chain]:
+    cases = itertools.product(_TASKS, PAPER_DISTRACTORS, _AGENTS, seeds or range(3))
+    return [[_dmc(*case)] for case in cases]
+
+
+def _all_on_robodesk(seeds: Seeds) -> list[Chain]:
+    return [[_robodesk(*case)] for case in itertools.product(_AGENTS, seeds or range(5))]
+
+
+def _ablation(seeds: Seeds) -> list[Chain]:
+    jobs = [_robodesk("ifactor", seed) for seed in seeds or range(5)]
+    jobs += [_dmc("reacher_easy", "video_jitter", "ifactor", seed) for seed in seeds or range(3)]
     return [[one] for job in jobs for one in (job, _without_mi(job))]
 
 
-def _sac(seed: int) -> Chain:
+def _sac(seeds: Seeds) -> list[Chain]:
+    return [_sac_on_blocks(seed) for seed in seeds or range(5)]
+
+
+def _sac_on_blocks(seed: int) -> Chain:
     frozen = _robodesk("ifactor", seed)
     return [frozen] + [
         Job(
@@ -63,36 +77,37 @@ def _sac(seed: int) -> Chain:
     ]
 
 
-def _probes() -> list[Chain]:
-    cartpole = Job("cartpole", Path("cartpole", "ifactor-seed0"), ())
-    jobs = [cartpole, _robodesk("ifactor", 0), *(_dmc(x, "video", "ifactor", 0) for x in _TASKS)]
+def _probes(seeds: Seeds) -> list[Chain]:
+    jobs = []
+    for seed in seeds or [0]:
+        jobs.append(Job("cartpole", Path("cartpole", f"ifactor-seed{seed}"), (f"--seed={seed}",)))
+        jobs.append(_robodesk("ifactor", seed))
+        jobs += [_dmc(task, "video", "ifactor", seed) for task in _TASKS]
     return [[job, Job("analyze", job.folder, ())] for job in jobs]
 
 
-_VIDEO_SEEDS = dict.fromkeys(_AGENTS, 1) | {"ifactor": 3, "dreamer": 3}
+def _video(seeds: Seeds) -> list[Chain]:
+    return [
+        [_dmc("cheetah_run", "video", agent, seed)]
+        for agent in _AGENTS
+        for seed in seeds or range(3 if agent in ("ifactor", "dreamer") else 1)
+    ]
 
-# For each figure, its description and its chains.
-GRIDS: Mapping[str, tuple[str, list[Chain]]] = {
-    "dmc": (
-        "3 tasks x 4 variants x 7 agents x 3 seeds",
-        [[_dmc(*x)] for x in itertools.product(_TASKS, PAPER_DISTRACTORS, _AGENTS, range(3))],
-    ),
-    "robodesk": (
-        "7 agents x 5 seeds",
-        [[_robodesk(*x)] for x in itertools.product(_AGENTS, range(5))],
-    ),
+
+def _suite(seeds: Seeds) -> list[Chain]:
+    return [[_dmc(task, "none", "ifactor", seed)] for task in _SUITE for seed in seeds or [0]]
+
+
+# For each figure, its description and what makes its chains.
+GRIDS: Mapping[str, tuple[str, Callable[[Seeds], list[Chain]]]] = {
+    "dmc": ("3 tasks x 4 variants x 7 agents x 3 seeds", _all_on_dmc),
+    "robodesk": ("7 agents x 5 seeds", _all_on_robodesk),
     "ablation": (
         "with and without the MI terms, on RoboDesk and on reacher with jitter",
-        _ablation(),
+        _ablation,
     ),
-    "sac": ("SAC on 5 sets of blocks x 5 seeds, on RoboDesk", list(map(_sac, range(5)))),
-    "probes": ("traversals and probe decoders, on the cartpole, RoboDesk and 3 tasks", _probes()),
-    "video": (
-        "the 7 agents on cheetah_run with video",
-        [[_dmc("cheetah_run", "video", x, i)] for x in _AGENTS for i in range(_VIDEO_SEEDS[x])],
-    ),
-    "suite": (
-        "the 20 standard tasks of the Control Suite, one seed each",
-        [[_dmc(task, "none", "ifactor", 0)] for task in _SUITE],
-    ),
+    "sac": ("SAC on 5 sets of blocks x 5 seeds, on RoboDesk", _sac),
+    "probes": ("traversals and probe decoders, on the cartpole, RoboDesk and 3 tasks", _probes),
+    "video": ("the 7 agents on cheetah_run with video", _video),
+    "suite": ("the 20 standard tasks of the Control Suite, one seed each", _suite),
 }

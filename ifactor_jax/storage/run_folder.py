@@ -48,14 +48,14 @@ class RunFolder:
         if self.config.exists():
             settings = read_settings(self.config)
             if "preset" not in settings:
-                raise InputError(f"{self.config} is not a run's. Choose another --logdir.")
+                raise InputError(f"{self.config} is not a run's. Choose another folder.")
             # A setting that is newer than the run takes its plain default, whatever the preset's.
             return {item.name: item.value for item in walk(Config())} | settings
         for path in (self.metrics, self.result, self.checkpoints, self.replay):
             if path.exists():
                 raise InputError(
                     f"{self.path} holds {path.name} but no config.json, so it is not a run that "
-                    "can be resumed. Choose another --logdir."
+                    "can be resumed. Choose another folder."
                 )
         return {}
 
@@ -140,7 +140,7 @@ class RunFolder:
         if changes:
             raise InputError(
                 f"{self.path} holds a run with other settings:\n" + "\n".join(changes) + "\n"
-                "Choose another --logdir, or leave those settings as they were to resume it."
+                "Choose another folder, or leave those settings as they were to resume it."
             )
 
     def check_study(self, config: Any) -> None:
@@ -150,7 +150,7 @@ class RunFolder:
             return
         stored = read_table(self.config)
         if study_of(stored) != config.suite:
-            raise InputError(f"{self.path} holds another command's run. Choose another --logdir.")
+            raise InputError(f"{self.path} holds another command's run. Choose another folder.")
         now = json.loads(json.dumps(dataclasses.asdict(config)))
         if changed := [name for name, value in now.items() if stored.get(name, value) != value]:
             raise InputError(

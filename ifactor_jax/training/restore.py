@@ -62,7 +62,7 @@ def restore(
     if folder.result.exists():
         raise InputError(
             f"{folder.path} holds a finished run, but its checkpoints are missing. Restore them, "
-            "or choose another --logdir."
+            "or choose another folder."
         )
     progress, prefill = Progress([] if env_state else [Episode() for _ in range(config.envs)]), None
     if config.train.recordings:

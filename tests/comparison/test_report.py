@@ -6,7 +6,8 @@ import pytest
 from ifactor_jax.experiments import grid, report
 from PIL import Image
 
-from ifactor_jax.comparison.aggregates import Aggregate
+from ifactor_jax.comparison.aggregates import Aggregate, aggregate
+from ifactor_jax.comparison.groups import find_runs, group_runs
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError, RunError
 from ifactor_jax.storage import write_config
@@ -89,6 +90,29 @@ def test_scores_across_tasks_stand_beside_the_published_ones(tmp_path):
     assert all((tmp_path / f"{x}.pdf").read_bytes()[:4] == b"%PDF" for x in ("curves", "profiles"))
 
 
+def test_an_aggregate_holds_the_runs_of_one_recipe_and_all_of_them(tmp_path):
+    finals = {
+        ("cheetah_run", "small"): 100,
+        ("walker_walk", "small"): 200,
+        ("hopper_hop", "small"): 600,
+        ("cheetah_run", "paper"): 10,
+        ("finger_spin", "paper"): 30,
+        ("reacher_easy", "large"): 900,
+    }
+    for (task, name), final in finals.items():
+        write_run(tmp_path / "runs" / task / name, final, name, task=task, steps=100_000, **PLAIN)
+    found = aggregate(group_runs(find_runs([tmp_path / "runs"])), {})
+    assert {one.label: one.mean() for one in found} == {
+        "ifactor preset=paper": 20,
+        "ifactor preset=small": 300,
+    }
+
+
+def test_a_folder_after_published_is_not_read_as_its_file(tmp_path):
+    with pytest.raises(InputError, match="Put the runs first"):
+        report.main(["--published", str(tmp_path)])
+
+
 def test_a_profile_counts_every_task_alike():
     one = Aggregate("a", 1, {"x": [10, 30, 30, 30], "y": [20]})
     assert one.profile(np.array([0, 10, 20, 30])).tolist() == [1, 7 / 8, 3 / 8, 0]
@@ -120,6 +144,13 @@ def test_shards_divide_a_grid(figure, jobs, capsys, tmp_path):
     assert len(set(lines)) == len(lines) == jobs
 
 
+@pytest.mark.parametrize(("figure", "jobs"), [("suite", 20), ("video", 7), ("sac", 6)])
+def test_given_seeds_replace_those_of_a_grid(figure, jobs, capsys, tmp_path):
+    lines = listed(capsys, figure, f"--root={tmp_path}", "--seeds=7,9")
+    assert len(set(lines)) == 2 * jobs
+    assert [sum(f"--seed={seed}" in line for line in lines) for seed in (7, 9)] == [jobs, jobs]
+
+
 def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys, monkeypatch):
     flags, runs = ["video", f"--root={tmp_path}", "--preset=small"], tmp_path / "cheetah_run-video"
     write_run(runs / "ifactor-seed0", 5)
@@ -142,7 +173,13 @@ def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys
 
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("--shard=3/3", "from 0 to N - 1"), ("--seed=1", "chooses seed"), ("--step=1", "--steps")],
+    [
+        ("--shard=3/3", "from 0 to N - 1"),
+        ("--seed=1", "chooses seed"),
+        ("--seeds=1,1", "different seeds"),
+        ("--step=1", "--steps"),
+        ("--lst", "mean --list"),
+    ],
 )
 def test_bad_flags_of_a_grid_are_named(flag, message):
     with pytest.raises(InputError, match=message):
