@@ -184,7 +184,9 @@ def around(
 
 def _check_layers(config: ModelFreeConfig, side: int) -> None:
     if not len(config.channels) == len(config.kernels) == len(config.strides) > 1:
-        raise InputError("model_free.channels, kernels and strides each need the same 2 or more.")
+        raise InputError(
+            "model_free.channels, kernels and strides need one value for each of 2 or more layers."
+        )
     for kernel, stride in zip(config.kernels, config.strides, strict=True):
         if kernel > side:
             raise InputError(f"model_free.kernels has {kernel}, for a map of {side} cells a side.")
