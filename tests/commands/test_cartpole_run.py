@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from release.pins import RELEASE
+from release.stored_runs import recorded
 
 from experiments import analyze, dmc, evaluate
 from ifactor_jax.errors import InputError
@@ -17,7 +17,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """A stored run. tests/release trains the same one with this command, and evaluates it."""
-    return shutil.copytree(RELEASE / "cartpole", tmp_path_factory.mktemp("cartpole") / "run")
+    folder = tmp_path_factory.mktemp("cartpole") / "run"
+    return shutil.copytree(recorded("0_1") / "cartpole", folder)
 
 
 def read(path):

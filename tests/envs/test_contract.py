@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
-from release.pins import RELEASE
+from release.stored_runs import recorded
 
 import ifactor_jax
 from ifactor_jax import InputError, RunError
@@ -137,7 +137,7 @@ def test_a_simulator_in_c_gets_its_own_action_each_time_and_a_seed_that_fits_an_
 
 
 def test_a_run_of_release_0_1_keeps_its_seeds_and_its_order_of_actions():
-    folder = RunFolder(RELEASE.parent / "format_1")
+    folder = RunFolder(recorded("0_1").parent / "format_1")
     assert folder.required_config().gym.seed_bits == 32
     assert folder.stored_spec().action_keys == ()
 

@@ -7,7 +7,6 @@ import inspect
 import itertools
 import json
 import typing
-from pathlib import Path
 from unittest import mock
 
 import jax
@@ -17,7 +16,7 @@ from ifactor_jax.config import Config, preset, walk
 from ifactor_jax.records import ArraySpec, EnvSpec, image_spec
 from ifactor_jax.storage.checkpoints import stored_arrays
 
-RELEASE = Path(__file__).parents[1] / "data" / "release_0_1"
+from .stored_runs import recorded
 
 AGENTS = {
     "ifactor": {},
@@ -26,19 +25,23 @@ AGENTS = {
     "denoised_mdp_xyz": {"agent": "denoised_mdp", "model.factorization": "xyz"},
     "tia": {"agent": "tia"},
 }
-PRESETS = ("small", "large", "paper", "debug")
+MODEL_FREE = {name: {"agent": name} for name in ("curl", "dbc", "pisac")}
+PRESETS = ("small", "medium", "large", "paper", "debug")
 COMMANDS = {
-    "experiments": """analyze cartpole dmc evaluate grid groups gym offline report robodesk sac
-        synthetic""",
-    "benchmarks": "agreement device_check end_to_end env_steps long_run train_step",
+    "experiments": """analyze cartpole dmc evaluate export grid groups gym offline report robodesk
+        sac synthetic""",
+    "benchmarks": """agreement backends compile device_check end_to_end env_steps long_run soak
+        streaming train_step""",
 }
-PUBLIC_MODULES = ("", ".nets", ".objectives", ".analysis", ".groups")
+PUBLIC_MODULES = ("", ".nets", ".objectives", ".analysis", ".groups", ".gym")
 
 _VIDEO = {"task": "cheetah_run", "env.distractor": "video"}
 _VECTOR = {"vector": ArraySpec((3,), "float32")}
 _CAMERAS = {"image": ArraySpec((64, 64, 6), "uint8")}
 STATES = {
     **{name: ("small", settings, image_spec(64, 6)) for name, settings in AGENTS.items()},
+    **{name: ("small", settings, image_spec(64, 6)) for name, settings in MODEL_FREE.items()},
+    "medium": ("medium", {}, image_spec(64, 6)),
     "paper": ("paper", {}, image_spec(64, 6)),
     "paper_tia_robodesk": ("paper", {"suite": "robodesk", "agent": "tia"}, image_spec(96, 5)),
     "foreground": ("small", _VIDEO, image_spec(64, 6)),
@@ -55,8 +58,8 @@ STATES = {
 }
 
 
-def pinned(name):
-    return json.loads((RELEASE / f"{name}.json").read_text())
+def pinned(release, name):
+    return json.loads((recorded(release) / f"{name}.json").read_text())
 
 
 def state_layout(name, preset=preset):
@@ -84,6 +87,7 @@ def presets(preset=preset):
     ):
         scenes[f"{task}-{distractor}"] = {"task": task, "env.distractor": distractor}
     choices = {f"{x} {y}": scenes[x] | AGENTS[y] for x in scenes for y in AGENTS}
+    choices |= {f"dmc {name}": settings for name, settings in MODEL_FREE.items()}
     choices["sac"] = {"suite": "sac"}
     table = {"defaults": (defaults := values_of(Config()))}
     for name, (label, settings) in itertools.product(PRESETS, choices.items()):

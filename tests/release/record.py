@@ -1,9 +1,10 @@
 """Stores what a release promises. Run it once, on that release, and never for the same folder.
 
-cd tests && python -m release.record data/release_X_Y
+Add its runs to `stored_runs.RUNS`, and then: PYTHONPATH=tests ./run python -m release.record X_Y
 """
 
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -24,9 +25,11 @@ def write(path, table):
 def keep(run, folder):
     """Copies a run, without the absolute paths that its files mention."""
     shutil.copytree(run, folder, ignore=shutil.ignore_patterns(*_NOT_KEPT))
-    for path in (folder / "config.json", *folder.rglob("commit_success.txt")):
-        text = path.read_text()
-        path.write_text(text.replace(f"{folder.parent}/", "").replace(f"{run.parent}/", ""))
+    config = folder / "config.json"
+    text = config.read_text()
+    config.write_text(text.replace(f"{folder.parent}/", "").replace(f"{run.parent}/", ""))
+    for path in folder.rglob("commit_success.txt"):  # Orbax names the folder that it wrote to
+        path.write_text(re.sub(r"/\S*/", "", path.read_text()))
 
 
 def record_data(folder):
@@ -41,14 +44,14 @@ def record_data(folder):
     np.savez(folder / "transitions.npz", action=np.arange(12) % 2, **arrays)
 
 
-def record_runs(folder, scratch):
+def record_runs(release, scratch):
     import ifactor_jax
 
-    resumed = {}
-    for name in stored_runs.RUNS:
-        stored_runs.train(name, scratch / name, folder)
+    folder, resumed = stored_runs.recorded(release), {}
+    for name in stored_runs.RUNS[release]:
+        stored_runs.train(release, name, scratch / name)
         keep(scratch / name, folder / name)
-        stored_runs.train(name, scratch / name, folder, resume=True)
+        stored_runs.train(release, name, scratch / name, resume=True)
         resumed[name] = stored_runs.logged(scratch / name)
     write(folder / "resumed.json", resumed)
     flags = (f"--data={folder}/transitions.npz", f"--logdir={scratch}/groups", "--restarts=1")
@@ -60,9 +63,10 @@ def record_runs(folder, scratch):
     write(folder / "groups.json", outputs)
 
 
-def main(folder):
+def main(release):
     from . import pins  # workers import this file too, and have no use for JAX
 
+    folder = stored_runs.recorded(release)
     folder.mkdir()
     write(folder / "states.json", {name: pins.state_layout(name) for name in pins.STATES})
     write(folder / "presets.json", pins.presets())
@@ -70,8 +74,8 @@ def main(folder):
     write(folder / "public_names.json", pins.public_names())
     record_data(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        record_runs(folder, Path(scratch))
+        record_runs(release, Path(scratch))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(sys.argv[1])

@@ -1,4 +1,4 @@
-"""Runs that release 0.1.0 stored open whole, and today's code makes the same updates."""
+"""Runs that each release stored open whole, and today's code makes the same updates."""
 
 import json
 import shutil
@@ -7,17 +7,25 @@ import chex
 import numpy as np
 import pytest
 from release import stored_runs
-from release.pins import RELEASE, pinned
-from release.stored_runs import RUNS, logged
+from release.pins import pinned
+from release.stored_runs import RUNS, logged, recorded
 from run_checks import newest
 
 import ifactor_jax
 from ifactor_jax.storage import RunFolder
 
 pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
-TIERS = dict.fromkeys(("denoised_mdp", "offline", "tia"), pytest.mark.slow)
-TIERS["cartpole"] = pytest.mark.long
-EACH_RUN = [pytest.param(name, marks=TIERS.get(name, ())) for name in RUNS]
+EVERY_RUN = [(release, name) for release in RUNS for name in RUNS[release]]
+TIERS = {
+    **{("0_1", name): pytest.mark.slow for name in ("offline", "tia")},
+    **{("0_1", name): pytest.mark.long for name in ("cartpole", "denoised_mdp")},
+    **{("0_2", name): pytest.mark.long for name in RUNS["0_2"]},
+    ("0_2", "pixel_gate"): pytest.mark.slow,
+}
+each_run = pytest.mark.parametrize(
+    ("release", "name"), [pytest.param(*run, marks=TIERS.get(run, ())) for run in EVERY_RUN]
+)
+each_release = pytest.mark.parametrize("release", RUNS)
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +36,7 @@ def no_analysis(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def one_clip_for_tia(monkeypatch):
-    """That release wrongly clipped its two models together. All else must still be the same."""
+    """Release 0.1.0 wrongly clipped its two models together. All else must still be the same."""
     monkeypatch.setattr("ifactor_jax.agents.tia._DISTRACTOR_PARAMETERS", "")
 
 
@@ -38,37 +46,45 @@ def assert_logs_agree(folder, expected):
         assert {name: row[name] for name in then} == pytest.approx(then, rel=2e-3, abs=2e-5)
 
 
-@pytest.mark.parametrize("name", EACH_RUN)
-def test_three_updates_from_a_stored_config_give_the_same_metrics(name, tmp_path):
-    stored = [f"--config={RELEASE / name}/config.json"]  # no default of SAC's has changed
-    stored_runs.train(name, tmp_path, RELEASE, more=stored * (name != "sac"))
-    assert_logs_agree(tmp_path, logged(RELEASE / name))
+@each_run
+def test_three_updates_from_a_stored_config_give_the_same_metrics(release, name, tmp_path):
+    run = recorded(release) / name
+    stored = [f"--config={run}/config.json"]  # no default of SAC's has changed
+    stored_runs.train(release, name, tmp_path, more=stored * (name != "sac"))
+    assert_logs_agree(tmp_path, logged(run))
     assert sum(any(x.startswith("grad_norm/") for x in row) for row in logged(tmp_path)) == 3
-    now, then = (json.loads((x / "config.json").read_text()) for x in (tmp_path, RELEASE / name))
+    now, then = (json.loads((x / "config.json").read_text()) for x in (tmp_path, run))
     del then["resolved"]["scan_length"]  # no result depends on it
     assert then["resolved"].items() <= now["resolved"].items()
 
 
 def test_a_real_agent_that_stops_and_resumes_equals_one_that_does_not(tmp_path):
-    stored = f"--config={RELEASE}/foreground/config.json"  # its update is compiled already
+    stored = f"--config={recorded('0_1')}/foreground/config.json"  # its update is compiled already
     for name, steps in (("resumed", 40), ("resumed", 56), ("unbroken", 56)):
-        stored_runs.train("foreground", tmp_path / name, RELEASE, more=[stored, f"--steps={steps}"])
+        stored_runs.train("0_1", "foreground", tmp_path / name, more=[stored, f"--steps={steps}"])
     resumed, unbroken = (newest(RunFolder(tmp_path / x))[:2] for x in ("resumed", "unbroken"))
     chex.assert_trees_all_equal(resumed, unbroken)
 
 
-@pytest.mark.parametrize("name", EACH_RUN)
-def test_a_stored_run_resumes_as_it_would_have_in_its_release(name, tmp_path):
-    folder = shutil.copytree(RELEASE / name, tmp_path / "run")
-    stored_runs.train(name, folder, RELEASE, resume=True)
-    assert_logs_agree(folder, pinned("resumed")[name])
+@each_run
+def test_a_stored_run_resumes_as_it_would_have_in_its_release(release, name, tmp_path):
+    folder = shutil.copytree(recorded(release) / name, tmp_path / "run")
+    stored_runs.train(release, name, folder, resume=True)
+    assert_logs_agree(folder, pinned(release, "resumed")[name])
     assert json.loads((folder / "result.json").read_text())["updates"] == 5
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name != "offline"])
-def test_a_stored_policy_earns_the_same_returns(name, tmp_path):
-    folder = shutil.copytree(RELEASE / name, tmp_path / "run")
-    task = [stored_runs.TASK] if RUNS[name][0] == "gym" else []
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        pytest.param(release, name, marks=[pytest.mark.long] * (name == "mjx"))
+        for release, name in EVERY_RUN
+        if name != "offline"
+    ],
+)
+def test_a_stored_policy_earns_the_same_returns(release, name, tmp_path):
+    folder = shutil.copytree(recorded(release) / name, tmp_path / "run")
+    task = [x for x in RUNS[release][name][1].split() if x.startswith("--task=release.")]
     stored_runs.command("evaluate", f"--logdir={folder}", *task)
     now, then = (
         json.loads((x / "result.json").read_text()) for x in (folder / "evaluation", folder)
@@ -76,16 +92,20 @@ def test_a_stored_policy_earns_the_same_returns(name, tmp_path):
     assert now["eval_returns"] == pytest.approx(then["eval_returns"], rel=1e-3)
 
 
-def test_a_stored_offline_model_gives_the_same_latents():
-    latents = ifactor_jax.encode_recordings(RELEASE / "offline", RELEASE / "episodes.npz")
-    stored = np.load(RELEASE / "offline/latents.npz")
+@each_release
+def test_a_stored_offline_model_gives_the_same_latents(release):
+    folder = recorded(release)
+    latents = ifactor_jax.encode_recordings(folder / "offline", folder / "episodes.npz")
+    stored = np.load(folder / "offline/latents.npz")
     for name in ("block_1", "block_2", "block_3", "block_4"):
         np.testing.assert_allclose(latents[name], stored[name], atol=1e-5)
 
 
-def test_a_stored_group_model_encodes_acts_and_decodes_the_same():
-    model = ifactor_jax.load_group_model(RELEASE / "groups")
-    codes = model.encode(np.load(RELEASE / "transitions.npz")["observation"])
-    np.testing.assert_allclose(codes, pinned("groups")["codes"], atol=1e-4)
+@each_release
+def test_a_stored_group_model_encodes_acts_and_decodes_the_same(release):
+    folder, stored = recorded(release), pinned(release, "groups")
+    model = ifactor_jax.load_group_model(folder / "groups")
+    codes = model.encode(np.load(folder / "transitions.npz")["observation"])
+    np.testing.assert_allclose(codes, stored["codes"], atol=1e-4)
     after = model.decode(model.act(codes, 0))
-    np.testing.assert_allclose(after, pinned("groups")["after"], atol=1e-4)
+    np.testing.assert_allclose(after, stored["after"], atol=1e-4)
