@@ -57,8 +57,8 @@ def test_a_scan_on_two_devices_makes_the_updates_of_one_from_a_batch_they_do_not
     ours, theirs = (x.agent.replace(side=None) for x in (shared, alone))
     chex.assert_trees_all_close(ours, theirs, rtol=1e-3, atol=1e-4)
     program = step.as_text()
-    assert "u8[1,12,64,64,3]" in program  # each device holds one stream,
-    assert "u8[2,12,64,64,3]" not in program  # never both,
+    assert "u8[1,12,12288]" in program  # each device holds one stream,
+    assert "u8[2,12,12288]" not in program  # never both,
     assert re.search(r"f32\[2,27\]\S* dot", program)  # and steps the GRU for 2 of the 3 sequences
 
 

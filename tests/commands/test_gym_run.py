@@ -33,7 +33,9 @@ def stored(tmp_path):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, no_workers, no_report):
-    result = ifactor_jax.train(Arm, SETTINGS, tmp_path_factory.mktemp("gym") / "робот 腕")
+    """Until about step 2,000 the pixel gate sets aside the camera that shows only the target."""
+    settings = SETTINGS | {"steps": 6000, "output.save_every": 6000}
+    result = ifactor_jax.train(Arm, settings, tmp_path_factory.mktemp("gym") / "робот 腕")
     return RunFolder(result["logdir"])
 
 
@@ -94,7 +96,8 @@ def test_the_factors_in_info_reach_the_analysis(trained):
     r2 = json.loads((trained.analysis / "result.json").read_text())["r2"]
     assert set(r2) == {"slide", "target", "lamp"}
     assert r2["slide"]["1,2"] > 0.6
-    assert "<tr><td>0</td><td>1</td><td>the action" in (trained.analysis / "index.html").read_text()
+    page = (trained.analysis / "index.html").read_text()
+    assert "<tr><td>0</td><td>encoder</td><td>1</td><td>the action" in page
 
 
 def test_a_stored_task_is_never_imported(stored, tmp_path, monkeypatch):
