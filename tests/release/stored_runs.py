@@ -63,7 +63,10 @@ _OF_0_2 = {
     ),
     "curl": ("gym", f"{_MODEL_FREE} --agent=curl --model_free.shift=1"),
     "dbc": ("gym", f"{_MODEL_FREE} --agent=dbc"),
-    "pisac": ("gym", f"{_MODEL_FREE} --agent=pisac --model_free.shift=1 --model_free.pretrain=1"),
+    "pisac": (
+        "gym",
+        f"{_MODEL_FREE} --agent=pisac --model_free.shift=1 --model_free.pretrain=1 --train.batch=8",
+    ),
     "offline": ("offline", _OFFLINE),
 }
 RUNS = {"0_1": _OF_0_1, "0_2": _OF_0_2}  # the oldest release first
