@@ -7,8 +7,8 @@ import jax
 
 from ifactor_jax.agents import Agent, init_state, make_agent, update
 from ifactor_jax.cli import Argv, Parser, run_command
+from ifactor_jax.devices import machine, placement
 from ifactor_jax.errors import RunError
-from ifactor_jax.training import machine, placement
 
 from . import report
 from .data import cheetah_spec, random_batch

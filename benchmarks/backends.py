@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from ifactor_jax.cli import Argv, Parser, run_command
+from ifactor_jax.common.files import write_json
 from ifactor_jax.config import EnvConfig, split_list
 from ifactor_jax.errors import InputError
-from ifactor_jax.files import write_json
 
 from .report import print_table, require
 from .timing import Row
@@ -44,10 +44,10 @@ def compare(task: str) -> tuple[Row, np.ndarray]:
     """Takes each of dm_control's random steps again in MJX. Also gives two frames side by side."""
     import jax
 
+    from ifactor_jax.common.seeds import Purpose
     from ifactor_jax.envs.device.mjx.env import ControlSuite, State
     from ifactor_jax.envs.device.mjx.physics import Body
     from ifactor_jax.envs.host.dmc import DMC
-    from ifactor_jax.seeds import Purpose
 
     config, generator = EnvConfig(repeat=1), np.random.default_rng(0)
     device, host = ControlSuite(task, config, (), Purpose.EVAL_EPISODE), DMC(task, config)

@@ -9,9 +9,9 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ifactor_jax.cli import Argv, Parser, run_command
+from ifactor_jax.common.files import write_json
 from ifactor_jax.config import Config
 from ifactor_jax.errors import RunError
-from ifactor_jax.files import write_json
 
 from . import report
 from .data import cheetah_spec
@@ -20,7 +20,7 @@ from .report import OURS
 from .timing import Row
 
 if TYPE_CHECKING:  # JAX must not start before its environment is set
-    from ifactor_jax.training.placement import Placement
+    from ifactor_jax.devices.placement import Placement
 
 # XLA's GpuTargetConfigProto, with the figures of NVIDIA's data sheet.
 _TARGETS = {
@@ -77,9 +77,9 @@ def absent_gpu(target: str, config: Config) -> "Placement":
     import jax
     from jax.experimental import topologies
 
-    from ifactor_jax.sharding import AXIS
-    from ifactor_jax.training.arithmetic import Arithmetic
-    from ifactor_jax.training.placement import Placement, scans_of
+    from ifactor_jax.common.sharding import AXIS
+    from ifactor_jax.devices.arithmetic import Arithmetic
+    from ifactor_jax.devices.placement import Placement, scans_of
 
     try:
         topology = topologies.get_topology_desc(

@@ -99,7 +99,7 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
 
 def temporary_loop(source: "Environment", config: Config, stack: contextlib.ExitStack) -> "Loop":
     """A run's loop, which prints no summary, in a folder that `stack` deletes."""
-    from ifactor_jax.training.online import prepared_loop
+    from ifactor_jax.launch.online import prepared_loop
 
     folder = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()))
     with contextlib.redirect_stdout(io.StringIO()):
@@ -108,7 +108,7 @@ def temporary_loop(source: "Environment", config: Config, stack: contextlib.Exit
 
 def _shortened(config: Config) -> Config:
     """A short prefill, and rounds of few scans at the same ratio of updates to env steps."""
-    from ifactor_jax.training.placement import place
+    from ifactor_jax.devices.placement import place
 
     train, vector_step = config.train, config.envs * config.env.repeat
     scan = place(config).scan_length

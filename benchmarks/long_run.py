@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 
 from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command
+from ifactor_jax.common.files import write_json
 from ifactor_jax.config import Config, override
 from ifactor_jax.envs.host import MakeEnv
-from ifactor_jax.files import write_json
 
 from . import report
 from .end_to_end import temporary_loop

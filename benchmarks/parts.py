@@ -10,12 +10,12 @@ import numpy as np
 
 from ifactor_jax.agents import init_state, make_agent, state_shapes, update
 from ifactor_jax.agents.imagination import actor_loss, choose_starts, value_loss
+from ifactor_jax.common.optimisation import gradient
 from ifactor_jax.config import Config
+from ifactor_jax.devices.placement import Placement
 from ifactor_jax.models import Forward
 from ifactor_jax.nets import Latent
-from ifactor_jax.optimisation import gradient
 from ifactor_jax.records import Batch, EnvSpec
-from ifactor_jax.training.placement import Placement
 
 from .data import random_batch
 from .flops import count_flops

@@ -47,8 +47,8 @@ def _in_workers(envs: VectorEnv) -> Work:
 def _in_a_scan(env: Any, count: int) -> Work:
     import jax
 
+    from ifactor_jax.devices import compilation_cache, machine
     from ifactor_jax.envs.device.base import advance, blank_states
-    from ifactor_jax.training import compilation_cache, machine
 
     def vector_step(before: Any, key: jax.Array) -> tuple[Any, Any]:
         (states, is_last), keys = before, jax.random.split(key, count + 1)

@@ -9,9 +9,9 @@ from typing import Any
 from tabulate import tabulate
 
 from ifactor_jax.cli import Argv, Parser, given_settings
+from ifactor_jax.common.files import output_file, write_json
 from ifactor_jax.config import Config, preset
 from ifactor_jax.errors import InputError, missing_extra
-from ifactor_jax.files import output_file, write_json
 
 from .timing import Row
 

@@ -11,9 +11,9 @@ import numpy as np
 import psutil
 
 from ifactor_jax.cli import Argv, Parser, run_command
+from ifactor_jax.common.files import write_json
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
-from ifactor_jax.files import write_json
 
 from .report import figures, print_table
 from .timing import Apart, Row, Work
@@ -50,9 +50,9 @@ _COLUMNS = {
 
 def _measured(episodes: int) -> Work:
     """Memory leaves out the pages of files, which the system takes back when it needs them."""
+    from ifactor_jax.launch.offline_data import load_data
     from ifactor_jax.storage import RunFolder
     from ifactor_jax.training.drivers.dataset import sources
-    from ifactor_jax.training.offline_data import load_data
 
     peak, process = [0], psutil.Process()
 

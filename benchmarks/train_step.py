@@ -65,7 +65,7 @@ def _check_pytorch_has(config: Config) -> None:
 def measure(config: Config, flags: argparse.Namespace) -> list[Row]:
     import jax
 
-    from ifactor_jax.training.placement import place
+    from ifactor_jax.devices.placement import place
 
     from .parts import parts, update_flops
     from .updates import large_matmul
@@ -98,7 +98,7 @@ def measure(config: Config, flags: argparse.Namespace) -> list[Row]:
 def _entries(
     config: Config, flags: argparse.Namespace, chosen: tuple[str, str]
 ) -> dict[str, Callable[[], Work]]:
-    from ifactor_jax.training import machine
+    from ifactor_jax.devices import machine
 
     from .updates import our_updates
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from ifactor_jax.agents import init_state, make_agent
 from ifactor_jax.cli import keep_freed_memory
+from ifactor_jax.common.optimisation import parameter_count
 from ifactor_jax.config import Config
 from ifactor_jax.data.replay_buffer import size_in_bytes
+from ifactor_jax.devices import machine, placement
+from ifactor_jax.devices.replays import Replay, open_replay
 from ifactor_jax.errors import RunError
-from ifactor_jax.optimisation import parameter_count
 from ifactor_jax.records import EnvSpec
-from ifactor_jax.training import machine, placement
-from ifactor_jax.training.replays import Replay, open_replay
 
 from .data import random_steps
 from .timing import Row, Work, peak_resident_bytes

@@ -42,7 +42,7 @@ def main(argv: Argv = None) -> None:
     # Workers import this file too, and have no use for JAX.
     from ifactor_jax.analysis.run import write_analysis
     from ifactor_jax.analysis.saved_run import load_run
-    from ifactor_jax.training.compilation_cache import enable_compilation_cache
+    from ifactor_jax.devices.compilation_cache import enable_compilation_cache
 
     enable_compilation_cache()
     run = load_run(

@@ -6,7 +6,7 @@ Its function is act(state, observation) -> (state, action). An episode's first s
 from pathlib import Path
 
 from ifactor_jax.cli import Argv, Parser, run_command, share_the_gpu
-from ifactor_jax.files import output_file, replacing, writing
+from ifactor_jax.common.files import output_file, replacing, writing
 
 
 def main(argv: Argv = None) -> None:

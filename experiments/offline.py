@@ -13,9 +13,9 @@ from ifactor_jax.cli import (
     run_command,
     usual_runs,
 )
+from ifactor_jax.common.files import check_writable
 from ifactor_jax.config import AnalysisConfig, Config, override, walk
 from ifactor_jax.errors import InputError
-from ifactor_jax.files import check_writable
 from ifactor_jax.storage import RunFolder
 
 
@@ -36,7 +36,7 @@ def main(argv: Argv = None) -> None:
     data = Path(config.offline.data)
     if flags.check:
         from ifactor_jax.data.check import describe
-        from ifactor_jax.training.offline_data import chosen_keys
+        from ifactor_jax.launch.offline_data import chosen_keys
 
         print(describe(data, chosen_keys(config), config.env.image_size))
         return
@@ -51,9 +51,9 @@ def main(argv: Argv = None) -> None:
 
     from ifactor_jax.analysis.run import export_latents, write_analysis
     from ifactor_jax.analysis.saved_run import with_data
+    from ifactor_jax.launch.offline import train_offline
+    from ifactor_jax.launch.offline_data import load_data
     from ifactor_jax.training.listeners import check_logger
-    from ifactor_jax.training.offline import train_offline
-    from ifactor_jax.training.offline_data import load_data
 
     check_logger(config)
     check_writable(folder.path)

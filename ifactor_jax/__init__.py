@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from .envs.device.base import DeviceEnv, StepResult, batched
     from .envs.device.gymnax import FromGymnax
     from .groups.run import load_group_model
+    from .launch.api import train
     from .policy import Policy, PolicyState, load_policy
     from .predictor import WorldModel, load_world_model
     from .records import ArraySpec, EnvSpec
-    from .training.api import train
 
 __all__ = [
     "ArraySpec",
@@ -56,7 +56,7 @@ _MODULES = {
     "load_policy": ".policy",
     "load_run": ".analysis.saved_run",
     "load_world_model": ".predictor",
-    "train": ".training.api",
+    "train": ".launch.api",
 }
 
 

@@ -18,11 +18,11 @@ from .envs.host.as_gym import AsGym, Packed
 from .envs.host.from_gym import observed
 from .envs.host.spaces import spaces_of
 from .errors import InputError
+from .launch.forms import Forms, Observation
+from .launch.offline_data import DataRecord
 from .nets import Latent
 from .records import Array, EnvSpec, Transition
 from .storage import RunFolder, checkpoints
-from .training.forms import Forms, Observation
-from .training.offline_data import DataRecord
 
 
 class PolicyState(NamedTuple):

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 
 from .agents.dreamer import agent_with_model
 from .errors import InputError
+from .launch.forms import Forms, Observation
 from .models import WorldModel as Networks
 from .models import scales
 from .nets import Latent
 from .records import Array, Params, Transition
 from .storage import RunFolder, checkpoints
-from .training.forms import Forms, Observation
 
 
 class ModelState(flax.struct.PyTreeNode):

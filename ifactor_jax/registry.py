@@ -43,7 +43,7 @@ ENVIRONMENTS = {
     "robodesk": "ifactor_jax.envs.host.robodesk:make",
     "gym": "ifactor_jax.envs.users:make",
     "offline": "ifactor_jax.envs.sources:no_environment",
-    "sac": "ifactor_jax.training.frozen_features:make",
+    "sac": "ifactor_jax.launch.frozen_features:make",
 }
 
 # () -> Format. A dataset is read by the first that matches its path.

@@ -11,8 +11,8 @@ from toys import COUNTING_AGENT
 from ifactor_jax import registry
 from ifactor_jax.cli import keep_freed_memory
 from ifactor_jax.config import preset
+from ifactor_jax.devices import arithmetic
 from ifactor_jax.envs.host import rendering, vector
-from ifactor_jax.training import arithmetic
 
 os.environ["XLA_FLAGS"] = (  # compiling is most of a test's time
     "--xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE --xla_cpu_parallel_codegen_split_count=1"

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from ifactor_jax.agents import Agent
-from ifactor_jax.sharding import over_devices
+from ifactor_jax.common.sharding import over_devices
 
 
 class Counts(flax.struct.PyTreeNode):

@@ -15,8 +15,8 @@ from ifactor_jax import __main__, registry
 from ifactor_jax.agents import make_agent
 from ifactor_jax.config import override
 from ifactor_jax.data.loading import load_episodes
+from ifactor_jax.launch.online import train
 from ifactor_jax.storage import RunFolder
-from ifactor_jax.training.online import train
 
 GUIDE = (Path(__file__).parents[1] / "CONTRIBUTING.md").read_text()
 pytestmark = pytest.mark.usefixtures("no_workers")

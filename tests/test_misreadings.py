@@ -12,14 +12,14 @@ import pytest
 from gymnasium import spaces
 
 from ifactor_jax import InputError
+from ifactor_jax.common.files import cache_folder
 from ifactor_jax.comparison.groups import find_runs, group_runs
 from ifactor_jax.config import Config, parse_all, preset
+from ifactor_jax.devices.machine import _memory_limits
 from ifactor_jax.envs.host.spaces import Observations
-from ifactor_jax.files import cache_folder
+from ifactor_jax.launch.labels import label_of
 from ifactor_jax.objectives import kl_loss
 from ifactor_jax.storage import RunFolder, write_config
-from ifactor_jax.training.labels import label_of
-from ifactor_jax.training.machine import _memory_limits
 
 LEVELS = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
 

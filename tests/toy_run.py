@@ -15,7 +15,7 @@ from ifactor_jax.storage import RunFolder
 def main(argv):
     import jax
 
-    from ifactor_jax.training.online import train
+    from ifactor_jax.launch.online import train
 
     jax.config.update(
         "jax_num_cpu_devices", 2

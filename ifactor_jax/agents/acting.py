@@ -6,8 +6,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from ..common.seeds import Purpose
 from ..records import Array, EnvSpec, Params, Transition
-from ..seeds import Purpose
 from .base import Agent, Carry
 from .state import counter_key
 

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from ..common.optimisation import Adam, Learner, Loss
 from ..config import Config, PolicyConfig
 from ..models import apply, net_options
 from ..nets import Actor, ScalarHead
 from ..nets.actor import Distribution
-from ..optimisation import Adam, Learner, Loss
 from ..records import EnvSpec, Metrics, Params
 
 

@@ -11,14 +11,14 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 
+from ..common.optimisation import STATISTICS, Adam, Learner, merged
+from ..common.seeds import Purpose
 from ..config import Config
 from ..errors import InputError
 from ..models import Heads, ModelSpec, WorldModel, make_rssm, observation_model
 from ..nets import Block, Latent
 from ..nets.graph import DREAMER_GRAPH
-from ..optimisation import STATISTICS, Adam, Learner, merged
 from ..records import Array, Batch, EnvSpec, Metrics, Params, Transition, tile_cameras
-from ..seeds import Purpose
 from .actor_critic import ActorCritic, ActorCriticState, PolicyParams
 from .base import Agent, Compute, make_agent
 from .imagination import actor_loss, choose_starts, value_loss

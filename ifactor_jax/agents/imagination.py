@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ..common.sharding import over_devices
 from ..models import WorldModel
 from ..nets import Latent
 from ..nets._fast.layouts import Apart, Merged
 from ..nets._fast.open_loop_gradient import rollout_with_gradient
 from ..objectives import lambda_returns
 from ..records import Metrics, Params
-from ..sharding import over_devices
 from .actor_critic import ActorCritic, ActorCriticState
 
 _NORMALISER_RATE = 0.01

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
+from ..common.optimisation import Adam
 from ..config import Config
 from ..errors import InputError
 from ..nets.mlp import TwinHeads
-from ..optimisation import Adam
 from ..records import Batch, EnvSpec, Metrics, Params, Transition
 from .actor_critic import ActorCritic, ActorCriticState
 from .base import Agent, Compute

@@ -4,8 +4,8 @@ import flax.struct
 import jax
 import jax.numpy as jnp
 
+from ..common.seeds import Purpose
 from ..records import Array, Batch, Metrics
-from ..seeds import Purpose
 from .base import Agent, State
 
 

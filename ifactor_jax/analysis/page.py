@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from ..animations import encode_gif, side_by_side
+from ..common.animations import encode_gif, side_by_side
 from . import figures
 from .findings import UNUSED_KL, Findings
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from .. import optimisation
+from ..common import optimisation
 from ..nets import PatchDecoder
 from ..nets.base import to_pixels, to_unit
 from ..nets.vectors import VectorDecoder

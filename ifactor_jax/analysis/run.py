@@ -6,12 +6,12 @@ import math
 import numpy as np
 from tabulate import tabulate
 
+from ..common.files import check_writable, write_json, writing
 from ..config import AnalysisConfig
-from ..files import check_writable, write_json, writing
+from ..launch.forms import Forms
+from ..launch.offline_data import OfflineData
 from ..storage import RunFolder
 from ..storage.latent_files import latent_arrays, write_latents
-from ..training.forms import Forms
-from ..training.offline_data import OfflineData
 from . import analyze, block_latents, write_page
 from .findings import Findings
 from .saved_run import SavedRun

@@ -8,16 +8,16 @@ import numpy as np
 
 from ..agents import TrainState, init_state
 from ..agents.dreamer import Dreamer, agent_with_model
+from ..common.seeds import Purpose, derive
 from ..config import Config, override
 from ..data.dataset import Dataset
 from ..envs.device.base import DeviceEnv
 from ..envs.host.from_gym import Task
 from ..envs.sources import environment
 from ..errors import InputError
-from ..seeds import Purpose, derive
+from ..launch.offline_data import DataRecord, OfflineData, load_data, read_episodes
 from ..storage import RunFolder, checkpoints
 from ..storage.latent_files import latent_arrays
-from ..training.offline_data import DataRecord, OfflineData, load_data, read_episodes
 from .fresh_episodes import FreshEpisodes
 from .states import Model, block_latents
 

@@ -7,13 +7,13 @@ import jax
 from PIL import Image
 
 from ..agents import make_agent
-from ..animations import encode_gif
+from ..common.animations import encode_gif
+from ..common.files import check_writable, write_json, writing
 from ..config import Config
+from ..devices.compilation_cache import enable_compilation_cache
 from ..envs.sources import Environment
-from ..files import check_writable, write_json, writing
 from ..records import tile_cameras
 from ..storage import RunFolder, checkpoints
-from ..training.compilation_cache import enable_compilation_cache
 from ..training.evaluation import evaluate, evaluation_envs, stored_scores
 
 

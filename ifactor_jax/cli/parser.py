@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from ..common.console import Forgiving, logger
 from ..config import PRESET_NAMES, Config, Setting, parse_all, preset, show, split_list, walk
-from ..console import Forgiving, logger
 from ..errors import InputError, Interrupted, RunError, suggest
 
 Argv = Sequence[str] | None  # a command's flags; None for those of this process

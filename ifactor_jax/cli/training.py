@@ -10,9 +10,9 @@ from typing import Any
 
 from ..config import Config, implied, override
 from ..errors import InputError
+from ..launch.configure import former_preset, merged_config
 from ..storage import RunFolder, is_toml, read_settings
 from ..storage.config_files import first_format
-from ..training.configure import former_preset, merged_config
 from .allocator import keep_freed_memory, rare_garbage_collections
 from .parser import Argv, Parser, given_seeds, given_settings
 
@@ -31,7 +31,7 @@ def run_training(parser: Parser, argv: Argv, suite: str = "dmc") -> None:
 
 def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -> None:
     """Trains, and prints each seed's final return."""
-    from ..training.online import train_seeds
+    from ..launch.online import train_seeds
 
     keep_freed_memory()
     for seed, result in train_seeds(source, config, folders).items():
@@ -154,6 +154,6 @@ def _among_hosts(flags: argparse.Namespace) -> contextlib.AbstractContextManager
             raise InputError("Several hosts need --coordinator, --hosts=N and --host=0 to N - 1.")
         if not re.fullmatch(r".+:\d{1,5}", flags.coordinator):
             raise InputError(f"--coordinator must be ADDRESS:PORT or auto: {flags.coordinator!r}")
-    from ..training.hosts import joined
+    from ..devices.hosts import joined
 
     return joined(*given)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.stats
 
+from ..common.console import logger, warn
 from ..config import Config, departures, override, show
-from ..console import logger, warn
 from ..errors import InputError
+from ..launch.configure import FUNCTION
 from ..storage import RunFolder, read_table, study_of
-from ..training.configure import FUNCTION
 
 _POINTS = 200
 _NAMELESS = (f"{FUNCTION}lambda", f"{FUNCTION}env")  # release 0.1.0 gave all such runs these labels

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import check_writable
+from ..common.files import check_writable
 from . import figures, text
 from .aggregates import Aggregate, aggregate
 from .groups import Group

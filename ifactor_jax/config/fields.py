@@ -13,8 +13,8 @@ import typing
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
+from ..common.nesting import check_depth
 from ..errors import InputError, suggest
-from ..nesting import check_depth
 
 T = TypeVar("T")
 Settings = Mapping[str, Any]  # by dotted name

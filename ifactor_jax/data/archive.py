@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..common.files import natural_order
 from ..errors import InputError
-from ..files import natural_order
 
 DAMAGE = (EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 

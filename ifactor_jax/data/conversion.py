@@ -4,8 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
+from ..common.rounding import warn_of_lost_changes
 from ..records import ArraySpec
-from ..rounding import warn_of_lost_changes
 from . import images
 from .parts import Part, model_shapes, parts_of
 from .reader import EpisodeReader, Steps

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from ..checksums import checksum
+from ..common.checksums import checksum
 from ..records import ArraySpec, EnvSpec, Transition
 from .parts import Part
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..console import logger
+from ..common.console import logger
+from ..common.files import cache_folder, writing
 from ..errors import InputError
-from ..files import cache_folder, writing
 from ..records import Transition
 from .conversion import Arrays, AsStored, Conversion
 from .dataset import Dataset

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
+from ..common.console import progress_bar, say
+from ..common.files import write_json, writing
 from ..config import GroupsConfig
-from ..console import progress_bar, say
+from ..devices import machine
+from ..devices.arithmetic import true_float32
+from ..devices.compilation_cache import enable_compilation_cache
 from ..errors import InputError
-from ..files import write_json, writing
 from ..storage import RunFolder, checkpoint_folder, read_table, study_of, write_config
 from ..storage.logs import Logs
-from ..training import machine
-from ..training.arithmetic import true_float32
-from ..training.compilation_cache import enable_compilation_cache
 from . import figures
 from .data import worlds
 from .data.coil import WHERE, load_views

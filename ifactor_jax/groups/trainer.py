@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ..optimisation import Learner, fit
+from ..common.optimisation import Learner, fit
 from ..records import Params
 from .autoencoders import ActionVAE, Terms
 from .data.transitions import Transitions

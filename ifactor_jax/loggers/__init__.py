@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Protocol
 
-from ..imports import optional
+from ..common.imports import optional
 
 Row = Mapping[str, float]
 Callback = Callable[[Row], object]

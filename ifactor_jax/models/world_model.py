@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 
 from .. import registry
+from ..common.sharding import over_devices
 from ..nets import BlockRSSM, Latent
 from ..nets.rssm import Blocks
 from ..objectives import gaussian_kl, kl_loss
 from ..records import Array, Batch, Metrics, Params, Transition, tile_cameras
-from ..sharding import over_devices
 from . import scales, staging
 from .base import (
     Auxiliary,

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..checksums import checksum
-from ..console import warn
+from ..common.checksums import checksum
+from ..common.console import warn
 from ..errors import InputError, RunError
 from . import migrations, orbax_items
 from .orbax_items import Arrays

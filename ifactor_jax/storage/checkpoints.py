@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from ..agents import Agent, Carry, TrainState, state_shapes
-from ..console import warn
+from ..common.console import warn
+from ..common.files import PARTIAL, writing
 from ..errors import InputError, RunError
-from ..files import PARTIAL, writing
 from . import checkpoint_folder, replay_files
 from .orbax_items import by_path
 from .progress import Progress

@@ -8,9 +8,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from ..common.files import read_mapping, write_json
 from ..config import Config, GroupsConfig, SyntheticConfig, flatten, parse_all
 from ..errors import InputError
-from ..files import read_mapping, write_json
 from ..records import EnvSpec
 from . import migrations
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..common.files import replacing, writing
 from ..data.dataset import Dataset
-from ..files import replacing, writing
 from .run_folder import RunFolder
 
 

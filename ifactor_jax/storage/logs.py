@@ -15,9 +15,9 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
-from ..animations import encode_gif
-from ..console import warn
-from ..files import writing
+from ..common.animations import encode_gif
+from ..common.console import warn
+from ..common.files import writing
 from .run_folder import RunFolder
 
 _FLUSH_SECONDS = 10

@@ -12,9 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..common.files import replacing, writing
 from ..data.archive import DAMAGE
 from ..errors import InputError, RunError
-from ..files import replacing, writing
 from ..records import EnvSpec, Transition
 from . import migrations
 

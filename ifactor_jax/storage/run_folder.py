@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ..common.files import read_mapping
 from ..config import Config, differences, preset, show, walk
 from ..errors import InputError
-from ..files import read_mapping
 from ..records import EnvSpec
 from . import lock
 from .config_files import read_settings, read_table, study_of

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from .. import optimisation
+from ..common import optimisation
 from ..nets import IFACTOR_GRAPH, Latent
 from ..objectives.mi_terms import MICritics, Pairs, mi_pairs
 from ..records import Batch, Transition

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from ..common.console import progress_bar, say
+from ..common.files import check_writable, write_json, writing
 from ..config import SyntheticConfig, show
-from ..console import progress_bar, say
 from ..data.dataset import Dataset
 from ..data.loading import load_episodes
+from ..devices import machine
+from ..devices.arithmetic import true_float32
+from ..devices.compilation_cache import enable_compilation_cache
 from ..errors import InputError
-from ..files import check_writable, write_json, writing
 from ..storage import RunFolder, write_config
 from ..storage.latent_files import latent_arrays, write_latents
-from ..training import machine
-from ..training.arithmetic import true_float32
-from ..training.compilation_cache import enable_compilation_cache
 from .figures import draw
 from .generator import generate
 from .grouping import MAX_VIOLATION

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from ..common.optimisation import Learner, fit
 from ..config import SyntheticConfig
 from ..errors import RunError
-from ..optimisation import Learner, fit
 from .grouping import MAX_VIOLATION, regroup, violation
 from .model import REDRAWN, Model
 from .windows import Data, Windows

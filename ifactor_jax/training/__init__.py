@@ -1,1 +1,1 @@
-"""The training loop, its drivers, and where the work is placed."""
+"""The training loop, its drivers, and evaluation."""

@@ -8,14 +8,14 @@ import jax
 import numpy as np
 
 from ..agents import Agent, compiled_act
+from ..common.console import warn
+from ..common.seeds import Purpose, derive
 from ..config import Config
-from ..console import warn
 from ..envs.device.base import DeviceEnv
 from ..envs.host import MAX_FAILURES, ShouldStop, Split
 from ..envs.sources import Environment, Envs, open_envs
 from ..errors import EnvFailure
 from ..records import Params, Transition
-from ..seeds import Purpose, derive
 from .rollout import rollout
 
 _MAX_ENVS = 10

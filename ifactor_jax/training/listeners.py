@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Sequence
 
 from .. import registry
+from ..common.console import warn
 from ..config import Config
-from ..console import warn
 from ..errors import InputError
 from ..loggers import Callback, Logger, Row, client
 from ..storage import RunFolder

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from ..console import progress_bar
+from ..common.console import progress_bar
+from ..devices import hosts, memory
 from ..errors import EnvFailure, Interrupted
 from ..storage import Writer
-from . import hosts, memory
 from .drivers.base import Driver
 from .evaluator import Evaluator
 from .run import Run

@@ -11,14 +11,14 @@ import jax
 import numpy as np
 
 from ..agents import Agent, Carry, TrainState
+from ..common.console import warn
 from ..config import Config
-from ..console import warn
+from ..devices import placement
 from ..errors import EnvFailure, RunError
 from ..loggers import Callback, Row
 from ..records import Array, Metrics, Params, Transition, tile_cameras
 from ..storage import Progress, RunFolder, Writer, checkpoints
 from ..storage.logs import Logs
-from . import placement
 from .evaluation import Evaluation
 from .schedule import Schedule
 

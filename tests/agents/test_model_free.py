@@ -12,9 +12,9 @@ from ifactor_jax.agents import init_state, make_agent, state_shapes, update
 from ifactor_jax.agents.model_free import curl, dbc, frames, pisac
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
+from ifactor_jax.launch.online import train
 from ifactor_jax.records import image_spec
 from ifactor_jax.storage import RunFolder
-from ifactor_jax.training.online import train
 
 AGENTS = ("curl", "dbc", "pisac")
 TINY = {

@@ -6,7 +6,7 @@ import pytest
 from reference import ACTIONS, AGENTS, CONFIGS, UPDATES, reference_batch, stored, trained_state
 
 from ifactor_jax.agents import counter_key
-from ifactor_jax.seeds import Purpose
+from ifactor_jax.common.seeds import Purpose
 
 LEARNERS = ("world", "side", "actor", "value")
 

@@ -11,11 +11,11 @@ from reference import AGENTS, CONFIGS, SPEC, UPDATES, reference_batch, trained_s
 from toys import random_batch
 
 from ifactor_jax.agents import Compute, compiled_act, make_agent, state_shapes, update
+from ifactor_jax.common.sharding import AXIS
 from ifactor_jax.config import override, preset
 from ifactor_jax.data import replay_buffer
+from ifactor_jax.devices.train_step import Sampler, make_train_step
 from ifactor_jax.records import image_spec
-from ifactor_jax.sharding import AXIS
-from ifactor_jax.training.train_step import Sampler, make_train_step
 
 KEY = jax.random.key(0)
 CONFIG, AGENT, single_update = CONFIGS["small"], AGENTS["small"], UPDATES["small"]

@@ -17,9 +17,9 @@ from toys import SPEC, Dot, counting_config, tiny_config
 
 from examples.jax_env import Drift
 from ifactor_jax.config import EnvConfig
+from ifactor_jax.devices.placement import place
 from ifactor_jax.envs.device.users import UsersEnv
 from ifactor_jax.errors import InputError
-from ifactor_jax.training.placement import place
 
 WITHOUT_SIMULATOR = """
 import sys

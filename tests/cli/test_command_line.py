@@ -5,10 +5,10 @@ import pytest
 
 from ifactor_jax.cli import Parser, parse_training, plan_runs, run_training
 from ifactor_jax.config import Config, preset
+from ifactor_jax.devices import machine
 from ifactor_jax.errors import InputError
 from ifactor_jax.records import image_spec
 from ifactor_jax.storage import write_config
-from ifactor_jax.training import machine
 
 
 @pytest.fixture(autouse=True)

@@ -16,8 +16,8 @@ from ifactor_jax import encode_recordings, load_policy, load_world_model
 from ifactor_jax.agents import make_agent
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
+from ifactor_jax.launch.warm_start import warm_start
 from ifactor_jax.records import ArraySpec, EnvSpec
-from ifactor_jax.training.warm_start import warm_start
 
 FLAGS = ("--preset=debug", "--train.batch=16", "--train.length=8", "--model.learning_rate=3e-3")
 EPISODES, LENGTH = 120, 12

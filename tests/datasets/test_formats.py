@@ -16,12 +16,12 @@ from ifactor_jax.data import episodes as episodes_module
 from ifactor_jax.data.for_replay import load_for_replay
 from ifactor_jax.data.formats.base import Keys
 from ifactor_jax.data.loading import load_episodes
+from ifactor_jax.devices.train_step import Sampler
 from ifactor_jax.envs.host.spaces import Packing
 from ifactor_jax.groups.data.user_data import load_transitions
+from ifactor_jax.launch.offline_data import load_data
 from ifactor_jax.storage import RunFolder
 from ifactor_jax.training.drivers.dataset import sources
-from ifactor_jax.training.offline_data import load_data
-from ifactor_jax.training.train_step import Sampler
 
 # Each writer, whether its format keeps an episode's last observation, and whether its ending.
 FORMATS = {

@@ -7,11 +7,11 @@ import pytest
 from toys import SPEC, random_batch
 
 from ifactor_jax.agents import make_agent, state_shapes, update
+from ifactor_jax.common.optimisation import parameter_count
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
 from ifactor_jax.nets.layered_images import MaskedDecoder
 from ifactor_jax.nets.patch_images import PatchDecoder
-from ifactor_jax.optimisation import parameter_count
 from ifactor_jax.records import image_spec
 
 KEY = jax.random.key(0)

@@ -7,12 +7,12 @@ import pytest
 from toys import random_batch
 
 from ifactor_jax.agents import init_state, make_agent
+from ifactor_jax.common.optimisation import STATISTICS
 from ifactor_jax.config import preset
 from ifactor_jax.models.gates import scenes
 from ifactor_jax.models.gates.evidence import STEPS, Evidence, Outcomes
 from ifactor_jax.models.gates.pixels import PixelGate
 from ifactor_jax.models.observation.image import squared_error
-from ifactor_jax.optimisation import STATISTICS
 from ifactor_jax.records import image_spec
 
 SIDE, BATCH, PLACES = 24, 16, 13

@@ -8,9 +8,9 @@ import ifactor_jax.gym  # noqa: F401
 from ifactor_jax.agents import init_state, make_agent
 from ifactor_jax.analysis.sensors import named, sensor_caveat, sensor_table
 from ifactor_jax.analysis.states import Model
+from ifactor_jax.common.optimisation import STATISTICS
 from ifactor_jax.data.parts import Part
 from ifactor_jax.models.gates.sensors import SensorGate, _needed, ancestors
-from ifactor_jax.optimisation import STATISTICS
 from ifactor_jax.records import ArraySpec, Batch, EnvSpec
 
 SPEC = EnvSpec({"vector": ArraySpec((9,), "float32")}, action_size=3)

@@ -10,8 +10,8 @@ from run_checks import OFTEN, contents, newest
 from toys import Dot, counting_config
 
 from ifactor_jax.errors import InputError, RunError
+from ifactor_jax.launch.online import train
 from ifactor_jax.storage import RunFolder, checkpoint_folder, migrations, orbax_items
-from ifactor_jax.training.online import train
 
 pytestmark = pytest.mark.usefixtures("counting_agent", "no_workers")
 NAMES = ["betas=[2,2]", "[old] work/run", "runs\\mine", "a*b?c", "50% {x} #1", "line\nbreak"]

@@ -13,10 +13,10 @@ from run_checks import OFTEN, logged, newest
 from toys import SPEC, Dot, counting_config
 
 from ifactor_jax.config import preset
+from ifactor_jax.devices import arithmetic, compilation_cache
 from ifactor_jax.errors import InputError, RunError
+from ifactor_jax.launch.online import train
 from ifactor_jax.storage import RunFolder, lock, logs, replay_files
-from ifactor_jax.training import arithmetic, compilation_cache
-from ifactor_jax.training.online import train
 
 pytestmark = pytest.mark.usefixtures("counting_agent", "no_workers")
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from ifactor_jax.config import preset
+from ifactor_jax.devices import arithmetic, machine, placement
+from ifactor_jax.devices.arithmetic import Arithmetic
 from ifactor_jax.storage import RunFolder, write_config
-from ifactor_jax.training import arithmetic, machine, placement
-from ifactor_jax.training.arithmetic import Arithmetic
 
 
 @pytest.fixture

@@ -17,8 +17,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toys import Dot, counting_config
 
 from ifactor_jax.errors import InputError
+from ifactor_jax.launch.online import train
 from ifactor_jax.storage import RunFolder
-from ifactor_jax.training.online import train
 
 TESTS = Path(__file__).parents[1]
 KILLS = 2  # benchmarks.soak makes a hundred

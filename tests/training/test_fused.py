@@ -11,8 +11,8 @@ from toys import tiny_config
 
 from ifactor_jax.agents import make_agent
 from ifactor_jax.data.loading import load_episodes
+from ifactor_jax.launch.online import train, train_seeds
 from ifactor_jax.storage import RunFolder, checkpoints
-from ifactor_jax.training.online import train, train_seeds
 
 
 def configured(**settings):

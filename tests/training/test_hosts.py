@@ -10,8 +10,8 @@ import pytest
 from run_checks import contents, logged
 from toys import Dot, counting_config
 
+from ifactor_jax.launch.online import train
 from ifactor_jax.storage import RunFolder
-from ifactor_jax.training.online import train
 
 COMMAND = """
 from ifactor_jax import registry

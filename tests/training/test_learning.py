@@ -7,9 +7,9 @@ from toys import Dot, tiny_config
 
 from ifactor_jax.agents import state_shapes
 from ifactor_jax.data import replay_buffer
+from ifactor_jax.devices.train_step import Sampler, make_train_step
+from ifactor_jax.launch.online import train_seeds
 from ifactor_jax.storage import RunFolder
-from ifactor_jax.training.online import train_seeds
-from ifactor_jax.training.train_step import Sampler, make_train_step
 
 
 @pytest.mark.slow

@@ -11,9 +11,9 @@ from toys import Dot, counting_config
 
 import ifactor_jax
 from ifactor_jax.config import preset
+from ifactor_jax.launch.online import train
 from ifactor_jax.storage import RunFolder
 from ifactor_jax.training.listeners import open_listeners
-from ifactor_jax.training.online import train
 
 pytestmark = pytest.mark.usefixtures("no_workers", "counting_agent")
 

@@ -26,12 +26,12 @@ from toys import (
 from ifactor_jax.agents import init_state, update
 from ifactor_jax.config import override
 from ifactor_jax.data import replay_buffer
+from ifactor_jax.devices import train_step
 from ifactor_jax.envs.host import handles, vector
 from ifactor_jax.errors import InputError, Interrupted, RunError
+from ifactor_jax.launch.online import train, train_seeds
 from ifactor_jax.storage import RunFolder, Writer, checkpoints
-from ifactor_jax.training import train_step
 from ifactor_jax.training.drivers.host import HostDriver
-from ifactor_jax.training.online import train, train_seeds
 from ifactor_jax.training.run import Run
 
 pytestmark = pytest.mark.usefixtures("counting_agent", "no_workers")
@@ -231,9 +231,9 @@ def test_sizes_that_no_machine_has_room_for_are_refused_at_once(settings, subjec
 
 
 def test_a_train_step_that_does_not_fit_is_refused_before_a_step(tmp_path, monkeypatch):
-    monkeypatch.setattr("ifactor_jax.training.online.check_sizes", lambda *_: None)
-    monkeypatch.setattr("ifactor_jax.training.placement._replay_goes_to_host", lambda *_: False)
-    monkeypatch.setattr("ifactor_jax.training.machine.free_host_memory", lambda: 100)
+    monkeypatch.setattr("ifactor_jax.launch.online.check_sizes", lambda *_: None)
+    monkeypatch.setattr("ifactor_jax.devices.placement._replay_goes_to_host", lambda *_: False)
+    monkeypatch.setattr("ifactor_jax.devices.machine.free_host_memory", lambda: 100)
     with pytest.raises(InputError, match="The train step would take at least"):
         train(Dot, counting_config(), folder := RunFolder(tmp_path))
     assert not folder.logged()

@@ -1,9 +1,9 @@
 import pytest
 
 from ifactor_jax.config import preset
+from ifactor_jax.devices import machine, placement
+from ifactor_jax.devices.machine import GIB
 from ifactor_jax.errors import InputError
-from ifactor_jax.training import machine, placement
-from ifactor_jax.training.machine import GIB
 
 
 @pytest.mark.parametrize(("most", "expected"), [(1, 1), (30, 25), (100, 100), (500, 100)])

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from ...common.optimisation import STATISTICS, Adam, gradient
 from ...config import Config
 from ...config.learning import ModelFreeConfig
 from ...errors import InputError
 from ...models import apply, net_options
 from ...nets import ConvEncoder
-from ...optimisation import STATISTICS, Adam, gradient
 from ...records import Batch, EnvSpec, Metrics, Params, Transition
 from .. import sac
 from ..actor_critic import ActorCriticState, PolicyParams

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...imports import optional
+from ...common.imports import optional
 from ..archive import Header
 
 OBSERVATION_KEYS = ("observation", "observation.image", "observation.vector")

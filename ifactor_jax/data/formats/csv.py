@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...console import logger
+from ...common.console import logger
+from ...common.files import read_text
 from ...errors import InputError
-from ...files import read_text
 from ..archive import Header, files_of
 from .base import Format, Lazy, StoredEpisodes
 from .tables import table_episodes

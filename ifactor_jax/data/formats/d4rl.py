@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...console import warn
+from ...common.console import warn
 from ...errors import InputError
 from .base import Format, Keys, Lazy, StoredEpisodes, ending, one_episode
 from .hdf5 import arrays_in, open_hdf5

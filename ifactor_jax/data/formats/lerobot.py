@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...common.files import read_mapping
 from ...errors import InputError
-from ...files import read_mapping
 from ..archive import Header
 from .base import Format, Keys, Lazy, StoredEpisodes, library, one_episode
 from .parquet import columns_of, read_table

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...console import logger
+from ...common.console import logger
 from ...errors import InputError
 from ..archive import files_of, read_arrays, read_headers
 from .base import OBSERVATION_KEYS, Format, StoredEpisodes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...files import natural_order
+from ...common.files import natural_order
 from .base import Format, Keys, Lazy, StoredEpisodes, one_episode
 from .hdf5 import arrays_in, open_hdf5
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...console import warn
+from ...common.console import warn
 from .base import Keys, Lazy, StoredEpisodes, one_episode
 
 _ACTION = re.compile(r"(action|act)s?([\W_\d].*)?")

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ...common.console import warn
+from ...common.imports import module_of
 from ...config import Config, EnvConfig
-from ...console import warn
 from ...errors import InputError, suggest
-from ...imports import module_of
 from ...records import ArraySpec, EnvSpec
 from ..host.contract import numbers
 from .base import DeviceEnv, StepResult

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from ...common.files import natural_order
+from ...common.imports import optional
 from ...errors import InputError, missing_extra
-from ...files import natural_order
-from ...imports import optional
 
 VIDEO_TYPES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"),

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...common.console import logger, warn
+from ...common.files import cache_folder, replacing
 from ...config import Config
-from ...console import logger, warn
 from ...errors import InputError
-from ...files import cache_folder, replacing
 from ..host import Env, MakeEnv, Split
 from .clips import Clip, UnreadableClip, decode, find_clips, packaged_clips
 

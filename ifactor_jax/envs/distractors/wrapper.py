@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ...console import warn
+from ...common.console import warn
 from ...errors import InputError
 from .background import FrameComponents
 from .footage import load_frames, prepare_footage

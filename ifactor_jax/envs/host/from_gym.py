@@ -12,10 +12,10 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
+from ...common.console import warn
+from ...common.imports import module_of
 from ...config import Config, EnvConfig, GymConfig
-from ...console import warn
 from ...errors import ContractError, InputError, suggest
-from ...imports import module_of
 from . import contract
 from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
 from .rendering import render_without_screen

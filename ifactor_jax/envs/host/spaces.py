@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from ... import rounding
-from ...console import warn
+from ...common import rounding
+from ...common.console import warn
+from ...common.nesting import MAX_DEPTH
 from ...errors import ContractError, InputError
-from ...nesting import MAX_DEPTH
 from ...records import ArraySpec, EnvSpec
 from .contract import numbers
 

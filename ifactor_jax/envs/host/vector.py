@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
+from ...common.console import warn
 from ...config import EnvConfig
-from ...console import warn
 from ...errors import EnvFailure, InputError, RunError
 from ...records import Transition
 from .base import MakeEnv, Outcome

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...common.console import Forgiving, warn
 from ...config import EnvConfig
-from ...console import Forgiving, warn
 from ...errors import InputError
 from ...records import ArraySpec, EnvSpec
 from .base import Env, MakeEnv, Outcome

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...console import logger
+from ...common.console import logger
 from ...data import images
 from ...data.archive import read_arrays, read_headers
 from ...data.formats.base import FLAGS

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ...optimisation import Learner
+from ...common.optimisation import Learner
 from ...records import Array, Batch, Params
 
 _OUTCOMES = 3  # the reward, termination and the return

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ...common.optimisation import STATISTICS
 from ...nets.layered_images import LayerDecoder, Layers, TwoEncoders
-from ...optimisation import STATISTICS
 from ...records import Array, Params
 from ..base import Forward, Losses, ModelSpec, Observation, Term
 from ..gates import evidence

@@ -5,8 +5,8 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
+from ...common.optimisation import STATISTICS
 from ...nets import VectorDecoder, VectorEncoder
-from ...optimisation import STATISTICS
 from ...records import Array, Params
 from ..base import Forward, Losses, ModelSpec, Observation, Term, apply
 from ..gates.sensors import SensorGate

@@ -8,12 +8,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from ...common.sharding import over_devices
 from ...config.learning import ModelConfig
 from ...nets._fast.matmuls import mean_frame
 from ...nets.base import to_pixels, to_unit
 from ...nets.blurred_images import blurred
 from ...records import Array, Params
-from ...sharding import over_devices
 from ..base import Forward, Losses, ModelSpec, Observation, Term, apply
 from .networks import at_full_size, image_decoder, image_encoder, one_or_two
 

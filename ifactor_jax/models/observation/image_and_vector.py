@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from ...optimisation import merged
+from ...common.optimisation import merged
 from ...records import Array, Params
 from ..base import Forward, Losses, ModelSpec, Observation, ObservationModel
 

@@ -10,11 +10,11 @@ from ...agents import Carry
 from ...config import Config
 from ...data.dataset import Dataset
 from ...data.replay_buffer import ReplayBuffer, holding
+from ...devices.replays import draw_batches, fetched_ahead
+from ...devices.train_step import Sampler, Source
 from ...envs.host import ShouldStop
 from ...records import Batch, Transition
-from ..replays import draw_batches, fetched_ahead
 from ..run import Run
-from ..train_step import Sampler, Source
 from .base import Driver, Timer
 
 

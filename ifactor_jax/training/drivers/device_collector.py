@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...agents import Agent, Carry, compiled_act, counter_key, random_actions
+from ...common.seeds import Purpose
 from ...envs.device.base import DeviceEnv, State, advance, blank_states, where
 from ...envs.host import ShouldStop
 from ...records import Array, Params, Transition
-from ...seeds import Purpose
 from ...storage import Episode
 from ..run import StepStats
 from .host_collector import Rollout

@@ -12,16 +12,16 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from ...agents import Agent, Carry, TrainState
+from ...common.sharding import AXIS, across, for_each_seed
 from ...config import Config
 from ...data.replay_buffer import ReplayBuffer, append, layout
+from ...devices.arithmetic import true_float32
+from ...devices.placement import Placement
+from ...devices.train_step import Sampler, scan_updates
 from ...envs.device.base import DeviceEnv
 from ...records import Array, Metrics, Transition
-from ...sharding import AXIS, across, for_each_seed
-from ..arithmetic import true_float32
-from ..placement import Placement
 from ..run import StepStats
 from ..schedule import acts_randomly, updates_owed
-from ..train_step import Sampler, scan_updates
 from .device_collector import EnvState, vector_step
 
 _MAX_STEPS = 64  # vector steps that wait to be stored

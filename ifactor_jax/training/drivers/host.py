@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 
+from ...devices import hosts
+from ...devices.placement import copied
 from ...envs.host import ShouldStop
 from ...records import Params
-from .. import hosts, schedule
-from ..placement import copied
+from .. import schedule
 from ..run import Run, StepStats
 from .host_collector import Rollout
 from .online import OnlineDriver

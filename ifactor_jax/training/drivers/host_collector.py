@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...agents import Agent, Carry, compiled_act, random_actions
-from ...checksums import checksum
+from ...common.checksums import checksum
+from ...common.seeds import Purpose, derive
 from ...envs.host import Command, Reset, ShouldStop, VectorEnv
 from ...errors import EnvFailure
 from ...records import Params, Transition
-from ...seeds import Purpose, derive
 from ...storage import Episode
 from ..run import StepStats
 

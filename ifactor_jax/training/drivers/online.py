@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...agents import Carry
+from ...devices import hosts
+from ...devices.placement import Placement, to_numpy
+from ...devices.replays import Replay
 from ...envs.host import ShouldStop
 from ...envs.sources import Envs
 from ...records import Params
 from ...storage import replay_files
-from .. import hosts, schedule
+from .. import schedule
 from ..evaluation import Evaluation, evaluate
-from ..placement import Placement, to_numpy
-from ..replays import Replay
 from ..run import Run
 from .base import Driver, Timer
 from .device_collector import DeviceCollector

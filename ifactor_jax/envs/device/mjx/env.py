@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ....common.seeds import Purpose, derive
 from ....config import Config, EnvConfig
 from ....errors import InputError
 from ....records import EnvSpec, image_spec
-from ....seeds import Purpose, derive
 from ...distractors.background import recolour
 from ...distractors.distracting_suite import LEVELS
 from ...distractors.footage import load_frames, load_video

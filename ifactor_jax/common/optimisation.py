@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
-from .records import Array, Metrics, Params
+from ..records import Array, Metrics, Params
 
 Loss = Callable[..., tuple[jax.Array, Any]]  # (params, *inputs) -> the loss [], and other outputs
 

@@ -4,17 +4,17 @@ import contextlib
 from collections.abc import Sequence
 
 from ..agents import Agent
+from ..common.console import say, warn
 from ..config import Config, departures, model_free, show
 from ..config.baselines import FIXED
-from ..console import say, warn
+from ..devices import hosts
+from ..devices.placement import Placement, replicate
 from ..loggers import Callback
 from ..records import EnvSpec
 from ..storage import RunFolder, Writer, checkpoint_folder, checkpoints, write_config
 from ..storage.logs import Logs
-from . import hosts
-from .listeners import open_listeners
-from .placement import Placement, replicate
-from .run import Run
+from ..training.listeners import open_listeners
+from ..training.run import Run
 
 
 def introduce(config: Config, spec: EnvSpec, subject: str, placement: Placement) -> None:

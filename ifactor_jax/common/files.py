@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from .errors import InputError, RunError
+from ..errors import InputError, RunError
 from .nesting import MAX_DEPTH, check_depth
 
 PARTIAL = ".partial"

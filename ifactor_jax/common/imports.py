@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from .errors import InputError, missing_extra
+from ..errors import InputError, missing_extra
 
 
 def optional(module: str, feature: str, extra: str) -> ModuleType:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from ..console import summary_logger
+from ..common.console import summary_logger
 from ..errors import InputError, Interrupted, RunError
 
 T = TypeVar("T")

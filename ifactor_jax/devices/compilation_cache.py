@@ -6,8 +6,8 @@ from pathlib import Path
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from ..common.files import cache_folder
 from ..errors import InputError
-from ..files import cache_folder
 from . import hosts
 
 _CHECKED = "checked"  # an empty file, older than every entry that has not been checked

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ..common.sharding import AXIS
 from ..config import Config
 from ..data import replay_buffer
 from ..data.replay_buffer import ReplayBuffer
 from ..records import Array, Batch, EnvSpec, Transition
-from ..sharding import AXIS
 from . import machine
 from .placement import Placement
 from .train_step import Sampler, Source

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import registry
 from ..agents import TrainState, init_state, make_agent
+from ..common.console import warn
 from ..config import Config, differences, show
-from ..console import warn
 from ..data.units import Units
 from ..errors import InputError
 from ..records import EnvSpec

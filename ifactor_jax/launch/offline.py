@@ -5,18 +5,18 @@ import time
 from typing import Any
 
 from ..agents.dreamer import agent_with_model
+from ..common.console import say
+from ..common.files import write_json
+from ..common.optimisation import parameter_count
 from ..config import Config
-from ..console import say
 from ..data.check import NO_REWARD
-from ..files import write_json
-from ..optimisation import parameter_count
+from ..devices.compilation_cache import enable_compilation_cache
+from ..devices.memory import check_sizes
+from ..devices.placement import place
 from ..storage import Progress, RunFolder, Writer, checkpoints
-from .compilation_cache import enable_compilation_cache
-from .drivers.dataset import DatasetDriver, sources
-from .loop import Loop
-from .memory import check_sizes
+from ..training.drivers.dataset import DatasetDriver, sources
+from ..training.loop import Loop
 from .offline_data import OfflineData
-from .placement import place
 from .restore import Restored
 from .startup import introduce, open_run
 

@@ -12,7 +12,9 @@ import numpy as np
 
 from ..agents import counter_key
 from ..agents.dreamer import agent_with_model
+from ..common.seeds import Purpose
 from ..config import Config, override
+from ..devices.compilation_cache import enable_compilation_cache
 from ..envs.device.base import DeviceEnv
 from ..envs.device.vector import AsHostEnv
 from ..envs.host import MakeEnv, Outcome, Split
@@ -22,9 +24,7 @@ from ..envs.sources import environment
 from ..errors import InputError
 from ..nets import Latent
 from ..records import Array, ArraySpec, EnvSpec, Params, Transition
-from ..seeds import Purpose
 from ..storage import RunFolder, checkpoints
-from .compilation_cache import enable_compilation_cache
 
 
 class FrozenFeatures:

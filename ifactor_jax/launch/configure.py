@@ -83,6 +83,6 @@ def former_preset() -> str:
 
 
 def _has_accelerator() -> bool:
-    from .machine import on_cpu  # JAX is slow to import, and --help has no need of it
+    from ..devices.machine import on_cpu  # JAX is slow to import, and --help has no need of it
 
     return not on_cpu()

@@ -9,38 +9,38 @@ from typing import Any
 import jax
 
 from ..agents import Agent, make_agent, state_shapes
+from ..common.console import say
+from ..common.files import write_json
+from ..common.optimisation import parameter_count
 from ..config import Config, override
-from ..console import say
 from ..data.replay_buffer import size_in_bytes
+from ..devices import hosts
+from ..devices.compilation_cache import enable_compilation_cache
+from ..devices.machine import GIB
+from ..devices.memory import check_sizes
+from ..devices.placement import Placement, place
+from ..devices.replays import open_replay
 from ..envs.device import users
 from ..envs.device.base import DeviceEnv
 from ..envs.host import VectorEnv
 from ..envs.sources import Environment
 from ..errors import InputError
-from ..files import write_json
 from ..loggers import Callback
-from ..optimisation import parameter_count
 from ..storage import RunFolder, Writer
 from ..storage.checkpoints import Checkpoint
-from . import hosts
-from .compilation_cache import enable_compilation_cache
-from .drivers.device_collector import DeviceCollector
-from .drivers.fused import FusedDriver
-from .drivers.fused_step import FusedStep
-from .drivers.host import HostDriver
-from .drivers.host_collector import HostCollector
-from .drivers.online import Experience, OnlineDriver
-from .evaluation import evaluation_envs, stored_scores
-from .evaluator import BackgroundEvaluator, Evaluator
-from .listeners import check_logger
-from .loop import Loop
-from .machine import GIB
-from .memory import check_sizes
-from .placement import Placement, place
-from .replays import open_replay
+from ..training.drivers.device_collector import DeviceCollector
+from ..training.drivers.fused import FusedDriver
+from ..training.drivers.fused_step import FusedStep
+from ..training.drivers.host import HostDriver
+from ..training.drivers.host_collector import HostCollector
+from ..training.drivers.online import Experience, OnlineDriver
+from ..training.evaluation import evaluation_envs, stored_scores
+from ..training.evaluator import BackgroundEvaluator, Evaluator
+from ..training.listeners import check_logger
+from ..training.loop import Loop
+from ..training.run import Run
+from ..training.schedule import replay_capacity
 from .restore import Restored, restore
-from .run import Run
-from .schedule import replay_capacity
 from .startup import introduce, open_run
 
 Folders = Mapping[int, RunFolder]  # by seed

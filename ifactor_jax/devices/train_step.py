@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..agents import Agent, TrainState, counter_key, update
+from ..common.seeds import Purpose
+from ..common.sharding import across, stack, take
 from ..config import Config
 from ..data.replay_buffer import ReplayBuffer, sample
 from ..records import Array, Batch, Metrics
-from ..seeds import Purpose
-from ..sharding import across, stack, take
 from .arithmetic import true_float32
 
 Source = ReplayBuffer | Batch  # a buffer to sample, or the scan's batches [updates, T, B, ...]

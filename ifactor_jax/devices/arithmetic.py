@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import nets
+from ..common.console import say
+from ..common.files import cache_folder, read_mapping, write_json
 from ..config import Config
-from ..console import say
 from ..envs.host import usable_cores
 from ..errors import InputError, RunError
-from ..files import cache_folder, read_mapping, write_json
 from . import machine
 
 _REPEATS = 5  # of each timing; the shortest counts, since other work only adds to it

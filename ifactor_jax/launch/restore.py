@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 
 from ..agents import Agent, TrainState, init_state
+from ..common.console import warn
 from ..config import Config
-from ..console import warn
 from ..data.episodes import keys_of
 from ..data.for_replay import load_for_replay
 from ..envs.device.base import DeviceEnv
@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..records import EnvSpec, Transition
 from ..storage import Episode, Progress, RunFolder, checkpoints, replay_files
 from ..storage.checkpoints import Checkpoint
-from .drivers.device_collector import EnvState
+from ..training.drivers.device_collector import EnvState
 from .warm_start import warm_start
 
 

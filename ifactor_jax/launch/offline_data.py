@@ -4,8 +4,9 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..common.console import warn
+from ..common.files import read_mapping, write_json
 from ..config import Config
-from ..console import warn
 from ..data.dataset import Dataset
 from ..data.episodes import keys_of
 from ..data.formats.base import OBSERVATION_KEYS, Keys
@@ -14,7 +15,6 @@ from ..data.parts import Part, model_shapes
 from ..data.reader import stored_episodes
 from ..data.units import Units
 from ..errors import InputError
-from ..files import read_mapping, write_json
 from ..records import EnvSpec
 from ..storage import RunFolder
 

@@ -10,10 +10,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..agents import Agent, Compute, make_agent
+from ..common.sharding import AXIS
 from ..config import Config
 from ..errors import InputError
 from ..records import EnvSpec
-from ..sharding import AXIS
 from ..storage import RunFolder
 from . import hosts, machine
 from .arithmetic import Arithmetic, choose, cpu_options

@@ -1,0 +1,1 @@
+"""Small tools that any layer may use, one in each file."""

@@ -1,0 +1,1 @@
+"""Where arrays live: the machine, its hosts, the replay, and the step compiled for them."""
