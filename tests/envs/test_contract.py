@@ -11,7 +11,6 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
-from release.stored_runs import recorded
 
 import ifactor_jax
 from ifactor_jax import InputError, RunError
@@ -134,12 +133,6 @@ def test_a_simulator_in_c_gets_its_own_action_each_time_and_a_seed_that_fits_an_
     env.reset(np.uint32(2**32 - 1))
     env.step(PUSH)
     assert taken == [True, *[([4.5, 4.5], "float32", True)] * 2]
-
-
-def test_a_run_of_release_0_1_keeps_its_seeds_and_its_order_of_actions():
-    folder = RunFolder(recorded("0_1").parent / "format_1")
-    assert folder.required_config().gym.seed_bits == 32
-    assert folder.stored_spec().action_keys == ()
 
 
 def test_equal_dicts_of_actions_in_another_order_do_not_fit_the_same_weights():

@@ -55,7 +55,7 @@ class Packed(gymnasium.Wrapper):
         self.observation_space, self.action_space = spaces_of(self.inner.spec)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        self.inner.reset(seed, options)
+        self.inner.begin(seed, options)
         return _bare(self.inner.observe()), dict(self.inner.info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

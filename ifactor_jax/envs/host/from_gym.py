@@ -28,10 +28,8 @@ Task = str | MakeGym | None  # an ID, module:ID, module:function, or the functio
 class FromGym:
     """With `truth` it also shows `info["factors"]`, and takes a step to learn their sizes."""
 
-    def __init__(
-        self, env: gymnasium.Env, config: EnvConfig, truth: bool = False, seed_bits: int = 64
-    ) -> None:
-        self._env, self._config, self._steps, self._seeds = env, config, 0, 2**seed_bits
+    def __init__(self, env: gymnasium.Env, config: EnvConfig, truth: bool = False) -> None:
+        self._env, self._config, self._steps = env, config, 0
         self.packing = Packing.of(env.observation_space, env.action_space, config.image_size)
         self.spec, self._judges = self.packing.spec, True
         self.info: Mapping[str, Any] = {}
@@ -42,10 +40,13 @@ class FromGym:
             self.step(np.zeros(self.spec.action_size, np.float32))
             self.spec = self.spec.with_observation(shapes_of(self.observe()))
 
-    def reset(self, seed: int | None, options: Any = None) -> None:
+    def reset(self, seed: int) -> None:
+        self.begin(int(seed) % 2**31)  # a simulator in C may take it as an int
+
+    def begin(self, seed: int | None, options: Any = None) -> None:
+        """Gymnasium's reset, with the seed as it is."""
         self._success: bool | None = None
         self._steps, more = 0, {"options": options} if options else {}
-        seed = seed if seed is None else int(seed) % self._seeds
         self._remember(*contract.reset(self._env, seed=seed, **more))
 
     def step(self, action: np.ndarray) -> Outcome:
@@ -102,7 +103,7 @@ def open_gym(task: str | MakeGym, gym: GymConfig, config: EnvConfig, truth: bool
     env = _make(task, kwargs) if isinstance(task, str) else task(**kwargs)
     contract.check_type(env, task)
     try:
-        return FromGym(observed(env, gym), config, truth, gym.seed_bits)
+        return FromGym(observed(env, gym), config, truth)
     except BaseException as error:
         env.close()
         if isinstance(error, gymnasium.error.Error):
