@@ -14,8 +14,8 @@ def row(*items: Setting) -> str:
     item, values = items[0], [show(x.value) for x in items]
     cells = [x if i == 0 or x != values[i - 1] else "" for i, x in enumerate(values)]
     choices = f": {', '.join(item.rule.choices)}" if item.rule.choices else ""
-    used = [suite for suite in registry.ENVIRONMENTS if item.applies_to(suite)]
-    unused = [suite for suite in registry.ENVIRONMENTS if suite not in used]
+    used = [suite for suite in registry.names("env") if item.applies_to(suite)]
+    unused = [suite for suite in registry.names("env") if suite not in used]
     commands = f"not {', '.join(unused)}" if 0 < len(unused) < len(used) else ", ".join(used)
     marks = "R" * item.rule.may_change + "W" * item.rule.architecture
     cells += [item.rule.help + choices, commands if unused else "all", marks]

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError, RunError
+from .registry import register
 
 if TYPE_CHECKING:
     from .analysis.saved_run import encode_recordings, load_run
@@ -35,6 +36,7 @@ __all__ = [
     "load_policy",
     "load_run",
     "load_world_model",
+    "register",
     "train",
 ]
 

@@ -5,7 +5,7 @@ import sys
 
 from .cli import Argv, Parser, run_command, run_training
 from .errors import InputError, suggest
-from .registry import ENVIRONMENTS
+from .registry import names
 
 _COMMANDS = {
     "dmc": ("experiments", "train on a Control Suite task"),
@@ -42,7 +42,7 @@ def _dispatch(argv: Argv) -> None:
         print(_USAGE)
     elif name in _COMMANDS:
         importlib.import_module(f"ifactor_jax.{_COMMANDS[name][0]}.{name}").main(flags)
-    elif name in ENVIRONMENTS:  # one that has no module in `experiments`
+    elif name in names("env"):  # one that has no module in `experiments`
         run_training(Parser(name, None), flags, name)
     else:
         raise InputError(f"Unknown command {name!r}.{suggest(name, _COMMANDS)}\n{_USAGE}")

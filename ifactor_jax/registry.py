@@ -1,73 +1,135 @@
-"""The parts that a run can name. Adding one takes a file, and a line here.
+"""The parts that a run can name, by kind. `register` adds one, from this package or any other.
 
-Each entry is "module:function", and its module is imported on first use, so that `--help` and the
-environment workers start without JAX. CONTRIBUTING.md has an example of each kind.
+A part that is registered as "module:attribute" is imported on first use, so that `--help` and the
+environment workers start without JAX. Only what is registered is ever imported: a name in a stored
+file is not enough. CONTRIBUTING.md has an example of each kind.
 """
 
 import pkgutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-# (Config, EnvSpec, Compute) -> Agent. `--agent` chooses one.
-AGENTS = {
-    "ifactor": "ifactor_jax.agents.ifactor:make",
-    "dreamer": "ifactor_jax.agents.dreamer:make",
-    "denoised_mdp": "ifactor_jax.agents.denoised_mdp:make",
-    "tia": "ifactor_jax.agents.tia:make",
-    "curl": "ifactor_jax.agents.model_free.curl:make",
-    "dbc": "ifactor_jax.agents.model_free.dbc:make",
-    "pisac": "ifactor_jax.agents.model_free.pisac:make",
+from .errors import InputError, suggest
+
+Factory = Callable[..., Any] | str
+
+_PARTS: dict[str, dict[str, Factory]] = {
+    "agent": {},  # (Config, EnvSpec, Compute) -> Agent
+    "regulariser": {},  # WorldModel -> Regulariser
+    "separator": {},  # ModelSpec -> Separator
+    "env": {},  # (Config, scoring) -> MakeEnv or DeviceEnv; its name is also its command
+    "format": {},  # () -> Format; a dataset is read by the last one that matches its path
+    "logger": {},  # (Config, the run folder's path) -> Logger
+    "decoder": {},  # ModelSpec -> ObservationModel, for images
 }
 
-# The same, for a suite that always trains one agent and has no `--agent`.
-SUITE_AGENTS = {
-    "sac": "ifactor_jax.agents.sac:make",
+# The flag that names a part of each kind.
+FLAGS = {"agent": "agent", "regulariser": "model.regularisers", "separator": "model.separator"}
+
+
+def register(kind: str, name: str, factory: Factory) -> None:
+    """Makes a part available under `name`, in place of any that had this name.
+
+    Args:
+        kind: "agent", "regulariser", "separator", "env", "format" or "logger".
+        name: what the settings, and so a stored run, call it.
+        factory: the function or class that makes it, or "module:attribute" to import it later.
+    """
+    if kind not in _PARTS:
+        raise InputError(f"The kinds of parts are {', '.join(_PARTS)}, not {kind!r}.")
+    if not isinstance(name, str) or name == "none" or name.replace(",", " ").split() != [name]:
+        raise InputError(f"A part's name must be one word other than none, not {name!r}.")
+    if not callable(factory) and not (isinstance(factory, str) and ":" in factory):
+        raise InputError(f"{name} needs a function, a class or 'module:attribute': {factory!r}")
+    _PARTS[kind][name] = factory
+
+
+def names(kind: str) -> list[str]:
+    """Those of one kind, in the order in which they were registered."""
+    return list(_PARTS[kind])
+
+
+def require(kind: str, name: str) -> None:
+    """Refuses a name that is not registered, and says how to register it."""
+    if name in _PARTS[kind]:
+        return
+    flag = f"add --{FLAGS[kind]}={name}, or " if ":" in name and kind in FLAGS else ""
+    call = f"ifactor_jax.register({kind!r}, {name!r}, {repr(name) if ':' in name else 'make'})"
+    raise InputError(
+        f"The {kind} {name} is not one of {', '.join(names(kind))}.{suggest(name, names(kind))} "
+        "Code is never imported because a stored file names it. If this code is yours, or you "
+        f"trust it, {flag}first call {call}."
+    )
+
+
+def load(kind: str, name: str) -> Any:
+    """The factory of a registered part."""
+    require(kind, name)
+    if callable(factory := _PARTS[kind][name]):
+        return factory
+    if factory.startswith(f"{__package__}."):
+        return pkgutil.resolve_name(factory)
+    if (here := str(Path.cwd())) not in sys.path:  # the installed command does not look there
+        sys.path.append(here)
+    try:
+        return pkgutil.resolve_name(factory)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the {kind} {factory}: {error}") from error
+
+
+_BUILT_IN = {
+    "agent": {
+        "ifactor": "agents.ifactor:make",
+        "dreamer": "agents.dreamer:make",
+        "denoised_mdp": "agents.denoised_mdp:make",
+        "tia": "agents.tia:make",
+        "curl": "agents.model_free.curl:make",
+        "dbc": "agents.model_free.dbc:make",
+        "pisac": "agents.model_free.pisac:make",
+        "sac": "agents.sac:make",
+    },
+    "regulariser": {
+        "open_loop": "models.regularisers.open_loop:make",
+    },
+    "separator": {
+        "pixel_gate": "models.observation.gated_image:make",
+        "sensor_gate": "models.observation.gated_vector:make",
+        "colour_key": "models.observation.foreground:make",
+    },
+    "decoder": {
+        "joint": "models.observation.image:make_joint",
+        "additive": "models.observation.image:make_additive",
+        "masked": "models.observation.masked:make",
+    },
+    "env": {
+        "dmc": "envs.control_suite:make",
+        "cartpole": "envs.device.cartpole:make",
+        "robodesk": "envs.host.robodesk:make",
+        "gym": "envs.users:make",
+        "offline": "envs.sources:no_environment",
+        "sac": "launch.frozen_features:make",
+    },
+    "format": {
+        "npz": "data.formats.npz:NpzFormat",
+        "drq_v2": "data.formats.drq_v2:DrQv2Format",
+        "vd4rl": "data.formats.vd4rl:VD4RLFormat",
+        "dreamer_v3": "data.formats.dreamer_v3:DreamerV3Format",
+        "parquet": "data.formats.parquet:ParquetFormat",
+        "csv": "data.formats.csv:CSVFormat",
+        "d4rl": "data.formats.d4rl:D4RLFormat",
+        "robomimic": "data.formats.robomimic:RobomimicFormat",
+        "minari": "data.formats.minari:MinariFormat",
+        "lerobot": "data.formats.lerobot:LeRobotFormat",
+        "replay": "data.formats.replay:ReplayFormat",
+    },
+    "logger": {
+        "wandb": "loggers.wandb:WandbLogger",
+        "mlflow": "loggers.mlflow:MlflowLogger",
+    },
 }
 
-# ModelSpec -> ObservationModel, for images. `--model.decoder` chooses one.
-OBSERVATION_MODELS = {
-    "joint": "ifactor_jax.models.observation.image:make_joint",
-    "additive": "ifactor_jax.models.observation.image:make_additive",
-    "masked": "ifactor_jax.models.observation.masked:make",
-}
-
-# WorldModel -> Regulariser, or None where the settings turn it off. Every world model asks each.
-REGULARISERS = {
-    "open_loop": "ifactor_jax.models.regularisers.open_loop:make",
-}
-
-# (Config, scoring) -> MakeEnv or DeviceEnv. The key is a run's `suite`, and its `ifactor` command.
-ENVIRONMENTS = {
-    "dmc": "ifactor_jax.envs.control_suite:make",
-    "cartpole": "ifactor_jax.envs.device.cartpole:make",
-    "robodesk": "ifactor_jax.envs.host.robodesk:make",
-    "gym": "ifactor_jax.envs.users:make",
-    "offline": "ifactor_jax.envs.sources:no_environment",
-    "sac": "ifactor_jax.launch.frozen_features:make",
-}
-
-# () -> Format. A dataset is read by the first that matches its path.
-FORMATS = {
-    "replay": "ifactor_jax.data.formats.replay:ReplayFormat",
-    "lerobot": "ifactor_jax.data.formats.lerobot:LeRobotFormat",
-    "minari": "ifactor_jax.data.formats.minari:MinariFormat",
-    "robomimic": "ifactor_jax.data.formats.robomimic:RobomimicFormat",
-    "d4rl": "ifactor_jax.data.formats.d4rl:D4RLFormat",
-    "csv": "ifactor_jax.data.formats.csv:CSVFormat",
-    "parquet": "ifactor_jax.data.formats.parquet:ParquetFormat",
-    "dreamer_v3": "ifactor_jax.data.formats.dreamer_v3:DreamerV3Format",
-    "vd4rl": "ifactor_jax.data.formats.vd4rl:VD4RLFormat",
-    "drq_v2": "ifactor_jax.data.formats.drq_v2:DrQv2Format",
-    "npz": "ifactor_jax.data.formats.npz:NpzFormat",
-}
-
-# (Config, the run folder's path) -> Logger. The key is also its library and its extra.
-LOGGERS = {
-    "wandb": "ifactor_jax.loggers.wandb:WandbLogger",
-    "mlflow": "ifactor_jax.loggers.mlflow:MlflowLogger",
-}
-
-
-def load(table: Mapping[str, str], name: str) -> Any:
-    """Imports the entry `name` of one of the tables above."""
-    return pkgutil.resolve_name(table[name])
+for _kind, _parts in _BUILT_IN.items():
+    for _name, _path in _parts.items():
+        register(_kind, _name, f"{__package__}.{_path}")

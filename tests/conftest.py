@@ -54,9 +54,7 @@ def shared_machine(tmp_path_factory):
 @pytest.fixture(scope="module")
 def counting_agent():
     """Registers `--agent=counting`, as CONTRIBUTING.md says to."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(registry.AGENTS, "counting", COUNTING_AGENT)
-        yield
+    registry.register("agent", "counting", COUNTING_AGENT)
 
 
 @pytest.fixture(scope="module")

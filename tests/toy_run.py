@@ -20,7 +20,7 @@ def main(argv):
     jax.config.update(
         "jax_num_cpu_devices", 2
     )  # as in the tests, whose compiled programs it shares
-    registry.AGENTS["counting"] = COUNTING_AGENT
+    registry.register("agent", "counting", COUNTING_AGENT)
     folder, settings, fault = RunFolder(argv[0]), json.loads(argv[1]), argv[2]
     if fault == "full":  # the logs and a few steps fit, and the weights do not
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))

@@ -67,6 +67,4 @@ class Agent(Protocol):
 
 def make_agent(config: Config, spec: EnvSpec, compute: Compute = Compute()) -> Agent:  # noqa: B008
     """The agent that a run's settings name, for an environment."""
-    if config.suite in registry.SUITE_AGENTS:
-        return registry.load(registry.SUITE_AGENTS, config.suite)(config, spec, compute)
-    return registry.load(registry.AGENTS, config.agent)(config, spec, compute)
+    return registry.load("agent", config.agent)(config, spec, compute)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from ..common.console import Forgiving, logger
 from ..config import PRESET_NAMES, Config, Setting, parse_all, preset, show, split_list, walk
+from ..config.presets import SWITCHES
 from ..errors import InputError, Interrupted, RunError, suggest
 
 Argv = Sequence[str] | None  # a command's flags; None for those of this process
@@ -51,6 +52,9 @@ class Parser(argparse.ArgumentParser):
         for item in walk(preset("small", {"suite": suite})):
             if item.applies_to(suite):
                 add_setting(group, item)
+        for name in SWITCHES:
+            hidden = {"default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
+            group.add_argument(f"--{name}", dest=name, nargs="?", const="true", **hidden)
 
 
 def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
@@ -74,7 +78,10 @@ def given_settings(flags: argparse.Namespace, schema: Any = None) -> dict[str, A
     """The settings that were typed, other than the preset. They are training's, or `schema`'s."""
     schema = schema or Config()
     names = {item.name for item in walk(schema)} - {"preset"}
-    return parse_all(schema, {name: v for name, v in vars(flags).items() if name in names})
+    switches = {name: v for name, v in vars(flags).items() if name in SWITCHES}
+    return (
+        parse_all(schema, {name: v for name, v in vars(flags).items() if name in names}) | switches
+    )
 
 
 def given_seeds(flags: argparse.Namespace) -> list[int]:

@@ -11,18 +11,14 @@ _ONE_DECODER: Settings = {
     "model.two_encoders": False,
     "model.decoder_gradient": 1.0,
     "model.late_blocks": (0, 0),
-    "model.sensor_gate": False,
 }
-
-_WHOLE_IMAGE: Settings = {"model.foreground": False, "model.pixel_gate": False}
 
 # The settings that each baseline fixes.
 FIXED: Mapping[str, Settings] = {
     "dreamer": _ONE_DECODER,
-    "denoised_mdp": {**_ONE_DECODER, **_WHOLE_IMAGE},
+    "denoised_mdp": _ONE_DECODER,
     "tia": {
         **_ONE_DECODER,
-        **_WHOLE_IMAGE,
         "model.decoder": "masked",
         "model.two_encoders": True,
     },

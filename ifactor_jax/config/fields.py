@@ -121,14 +121,16 @@ def parse(item: Setting, value: Any) -> Any:
     if typing.get_origin(item.kind) is not tuple:
         return _parse_one(item, item.kind, value)
     entries = split_list(value) if isinstance(value, str) else value
-    count = item.rule.entries
+    count, kind = item.rule.entries, typing.get_args(item.kind)[0]
+    if kind is str and isinstance(entries, list | tuple) and list(entries) in ([], ["none"]):
+        return ()
     if not isinstance(entries, list | tuple) or not entries or count not in (None, len(entries)):
         raise InputError(f"{item.name} needs a list of {count or 'one or more'} numbers: {value!r}")
     if len(entries) > _MAX_ENTRIES:
         raise InputError(
             f"{item.name} has {len(entries):,} entries, and the limit is {_MAX_ENTRIES}."
         )
-    return tuple(_parse_one(item, typing.get_args(item.kind)[0], entry) for entry in entries)
+    return tuple(_parse_one(item, kind, entry) for entry in entries)
 
 
 def split_list(text: str) -> list[str]:
@@ -139,7 +141,7 @@ def split_list(text: str) -> list[str]:
 def show(value: Any) -> str:
     """A value as it is typed in a flag."""
     if isinstance(value, tuple):
-        return ",".join(map(show, value))
+        return ",".join(map(show, value)) or "none"
     if isinstance(value, float):
         return f"{value:g}"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from ..registry import OBSERVATION_MODELS
 from .fields import MAX_SIZE, setting
 
 
@@ -75,33 +74,26 @@ class ModelConfig:
     decoder: str = setting(
         "joint",
         "observation model; additive sums an image per block, masked lays 1 and 2 over 3 and 4",
-        choices=OBSERVATION_MODELS,
+        choices=("joint", "additive", "masked"),
         architecture=True,
     )
     two_encoders: bool = setting(
         False, "give blocks 1 and 2 an encoder of their own", architecture=True
     )
-    pixel_gate: bool = setting(
-        True,
-        "give a changing background to blocks 3 and 4, and the other pixels to blocks 1 and 2",
+    separator: tuple[str, ...] = setting(
+        ("pixel_gate", "sensor_gate"),
+        "what shares each observation among the blocks: pixel_gate, sensor_gate, colour_key, "
+        "MODULE:NAME or none",
         architecture=True,
     )
-    sensor_gate: bool = setting(
-        True,
-        "sort the entries of a vector observation into the four blocks",
-        unless="dmc robodesk cartpole",
-        architecture=True,
+    regularisers: tuple[str, ...] = setting(
+        (), "more terms in the world model's loss, as MODULE:NAME", architecture=True
     )
     max_sensors: int = setting(
         64,
         "the longest vector that model.sensor_gate sorts; its cost grows with the square",
         ge=1,
         unless="dmc robodesk cartpole",
-        architecture=True,
-    )
-    foreground: bool = setting(
-        False,
-        "blocks 1 and 2 encode and reconstruct only the colours that reveal the action",
         architecture=True,
     )
     foreground_weight: float = setting(5.0, "weight of the foreground's reconstruction loss", ge=0)
@@ -162,8 +154,8 @@ class ModelConfig:
         """The setting, if any, that shares the image among the blocks in place of `pixel_gate`."""
         if self.decoder != "joint":
             return f"model.decoder={self.decoder}"
-        if self.foreground:
-            return "model.foreground"
+        if "colour_key" in self.separator:
+            return "the colour_key"
         return "model.two_encoders" if self.two_encoders else ""
 
     @property
@@ -171,13 +163,13 @@ class ModelConfig:
         """The setting, if any, that `blur` does not work with."""
         if self.images != "patch":
             return f"model.images={self.images}"
-        if self.foreground:
-            return "model.foreground"
+        if "colour_key" in self.separator:
+            return "the colour_key"
         return "an odd first entry in model.patches" if self.patches and self.patches[0] % 2 else ""
 
     def too_many_sensors(self, count: int) -> str:
         """A message if `sensor_gate` is on and must leave so long a vector unsorted, or else ""."""
-        if not self.sensor_gate or count <= self.max_sensors:
+        if "sensor_gate" not in self.separator or count <= self.max_sensors:
             return ""
         return (
             f"The vector's {count} entries are more than --model.max_sensors={self.max_sensors}, "

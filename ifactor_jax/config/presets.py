@@ -28,8 +28,7 @@ PAPER_SIZES: Mapping[str, Any] = {
 
 # The paper's world model: every block reads the whole observation, and the MI terms sort it.
 UNGATED: Mapping[str, Any] = {
-    "model.pixel_gate": False,
-    "model.sensor_gate": False,
+    "model.separator": (),
     "model.graph": "paper",
     "mi.estimator": "joint",
 }
@@ -117,6 +116,12 @@ _PRESETS: Mapping[str, Mapping[str, Any]] = {
     "paper": {**PAPER_SIZES, **PAPER_RECIPE},
     "debug": _DEBUG,
 }
+# Flags that add one name to `model.separator`, or remove it.
+SWITCHES = {
+    "model.pixel_gate": "pixel_gate",
+    "model.sensor_gate": "sensor_gate",
+    "model.foreground": "colour_key",
+}
 _OF_PATCHES = ("small", "medium")
 _STARTS = Config().policy.starts
 
@@ -146,19 +151,30 @@ def _control_suite_recipe(name: str, given: Mapping[str, Any]) -> dict[str, Any]
     return recipe | ({"policy.burn_in": 0} if states < max(values["policy.starts"], 1) else {})
 
 
-def _gates(values: Mapping[str, Any]) -> dict[str, bool]:
+def _gates(values: Mapping[str, Any], switches: Mapping[str, bool]) -> dict[str, Any]:
     """Unless it is set, a gate gives way to any other way of sharing the observation."""
     model = _model(values)
-    is_baseline = values.get("agent") in baselines.FIXED
-    return {
-        "model.pixel_gate": values.get("model.pixel_gate", not (is_baseline or model.other_split)),
-        "model.sensor_gate": values.get("model.sensor_gate", not model.two_encoders),
-    }
+    on = dict.fromkeys(model.separator, True)
+    if "model.separator" not in values:
+        is_baseline = values.get("agent") in baselines.FIXED
+        on["pixel_gate"] = not (is_baseline or model.other_split)
+        on["sensor_gate"] = not (is_baseline or model.two_encoders)
+    if switches.get("colour_key"):
+        on = {"colour_key": True, **on, "pixel_gate": False}
+    return {"model.separator": tuple(name for name, x in (on | dict(switches)).items() if x)}
 
 
 def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """The named preset for the suite, distractor and agent in `overrides`, with all those set."""
-    given = parse_all(Config(), overrides or {})
+    overrides = dict(overrides or {})
+    switches = {
+        part: str(overrides.pop(x)).lower() == "true"
+        for x, part in SWITCHES.items()
+        if x in overrides
+    }
+    given = parse_all(Config(), overrides)
+    if switches.get("colour_key"):
+        given |= _gates({**_PRESETS.get(name, {}), **given}, switches)
     suite, distractor = given.get("suite", "dmc"), given.get("env.distractor", "none")
     values = {
         "suite": suite,
@@ -167,7 +183,7 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
         **suites.CHANGES.get(suite, {}).get(name, {}),
         **implied({**given, "preset": name}),
     }
-    gates = _gates(values | given)
+    gates = _gates(values | given, switches)
     values |= suites.distractor_changes(name, values | given | gates)
     agent, model = given.get("agent", "ifactor"), override(Config(), {**values, **UNGATED}).model
     values |= gates
@@ -179,7 +195,7 @@ def preset(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
         )
     stack = given.get("model_free.stack", Config().model_free.stack)
     values |= {**model_free.changes(agent, name, stack), **implied(given)}
-    return override(Config(), {**values, **given, "preset": name})
+    return override(Config(), {**values, **given, **gates, "preset": name})
 
 
 def departures(config: Config) -> list[Setting]:

@@ -9,7 +9,6 @@ import math
 import re
 
 from ..errors import InputError
-from ..registry import AGENTS, ENVIRONMENTS, LOGGERS
 from . import baselines, model_free
 from .environments import (
     DCS_DISTRACTORS,
@@ -140,7 +139,7 @@ class OutputConfig:
     logger: str = setting(
         "none",
         "an experiment tracker that also gets the metrics",
-        choices=("none", *LOGGERS),
+        choices=("none", "wandb", "mlflow"),
         may_change=True,
         short=True,
     )
@@ -172,7 +171,7 @@ class EvalConfig:
 class Config:
     """Every setting of one run. It is checked when it is made."""
 
-    suite: str = setting("dmc", "the command that trains the run", choices=ENVIRONMENTS, only="")
+    suite: str = setting("dmc", "the command that trains the run", only="")
     task: str = setting(
         "",
         "a Control Suite domain_task; for gym an ID, module:ID or module:function",
@@ -181,9 +180,7 @@ class Config:
     preset: str = setting(
         "small", "the preset these settings start from", choices=PRESET_NAMES, only=""
     )
-    agent: str = setting(
-        "ifactor", "the agent to train", choices=AGENTS, unless="sac", architecture=True
-    )
+    agent: str = setting("ifactor", "the agent to train", unless="sac", architecture=True)
     steps: int = setting(
         100_000,
         "budget in env steps, summed over environments",
@@ -327,6 +324,10 @@ class Config:
                 )
         if model.factorization == "xyz" and self.agent != "denoised_mdp":
             raise InputError(f"model.factorization is for denoised_mdp, not {self.agent}.")
+        if self.agent in ("denoised_mdp", "tia") and model.separator:
+            raise InputError(f"model.separator must be none for {self.agent}.")
+        if self.agent == "dreamer" and "sensor_gate" in model.separator:
+            raise InputError("dreamer has one block, so model.separator cannot have sensor_gate.")
         fixed = baselines.FIXED.get(self.agent, {})
         for item in walk(model, "model."):
             if fixed.get(item.name, item.value) != item.value:
@@ -341,23 +342,23 @@ class Config:
             )
         if self.model.images == "conv" and self.model.decoder == "additive":
             raise InputError("model.decoder=additive needs model.images=patch.")
-        if self.model.foreground and self.model.decoder != "joint":
+        if "colour_key" in self.model.separator and self.model.decoder != "joint":
             raise InputError(
                 f"model.foreground has its own two decoders, so model.decoder={self.model.decoder} "
                 "needs model.foreground=false."
             )
-        if self.model.pixel_gate and (other := self.model.other_split):
+        if "pixel_gate" in self.model.separator and (other := self.model.other_split):
             raise InputError(
                 f"model.pixel_gate has its own encoders and decoders, so {other} needs "
                 "model.pixel_gate=false."
             )
         if self.model.blur and (other := self.model.against_blur):
             raise InputError(f"With {other}, model.blur must be 0.")
-        if self.model.image_nats and self.model.foreground:
+        if self.model.image_nats and "colour_key" in self.model.separator:
             raise InputError("model.foreground has its own weight, so model.image_nats must be 0.")
         if self.model.images == "patch" and len(self.model.patches) != layers:
             raise InputError(f"model.patches needs {layers} entries, as model.channels has.")
-        stride = self.model.background_stride if self.model.foreground else 1
+        stride = self.model.background_stride if "colour_key" in self.model.separator else 1
         if self.model.images == "conv" and stride > 1:
             raise InputError("model.images=conv needs model.background_stride=1.")
         if self.model.images == "patch" and size % (side := stride * math.prod(self.model.patches)):

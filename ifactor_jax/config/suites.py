@@ -125,6 +125,7 @@ _GYM_RECIPE: Mapping[str, Any] = {
 }
 
 SAC_RECIPE: Mapping[str, Any] = {
+    "agent": "sac",
     "env.repeat": 2,
     "net.activation": "relu",
     "net.norm": False,
@@ -215,18 +216,22 @@ CHANGES: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
 def distractor_changes(preset: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
     """What a distractor changes in a preset. A gate needs no other recipe."""
     if settings["suite"] == "robodesk" and preset != "debug":
-        return {} if settings["model.pixel_gate"] else {"model.betas": (2.0, 2.0, 0.25, 0.25)}
+        return (
+            {}
+            if "pixel_gate" in settings["model.separator"]
+            else {"model.betas": (2.0, 2.0, 0.25, 0.25)}
+        )
     distractor, task = settings.get("env.distractor", "none"), settings.get("task", "")
     if distractor == "none":
         return {}
     changed: dict[str, Any] = {"env.recolour": distractor in VIDEO_DISTRACTORS}
-    if settings["model.pixel_gate"]:
+    if "pixel_gate" in settings["model.separator"]:
         return changed
     signal = 2.0 if distractor == "video_sensor" else 1.0
     changed["model.betas"] = (signal, signal, 0.25, 0.25)
     if preset == "paper" and distractor == "video_jitter" and task.startswith("reacher"):
         changed["mi.lambdas"] = (0.1, 0.1)  # as in the paper's table
-    if settings.get("model.foreground"):
+    if "colour_key" in settings["model.separator"]:
         changed |= {
             "model.background_stride": 1 if preset in ("large", "paper") else 2,
             "model.graph": "separate",

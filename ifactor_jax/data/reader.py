@@ -188,10 +188,12 @@ class EpisodeReader:
 
 
 def stored_episodes(path: Path) -> tuple[Format, Iterable[StoredEpisodes]]:
-    """The first registered format that matches a file or a folder, and what it finds there."""
+    """The last registered format that matches a file or a folder, and what it finds there."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    formats: Iterator[Format] = (registry.load(registry.FORMATS, x)() for x in registry.FORMATS)
+    formats: Iterator[Format] = (
+        registry.load("format", x)() for x in registry.names("format")[::-1]
+    )
     chosen = next(one for one in formats if one.matches(path))
     return chosen, chosen.episodes(path)
 

@@ -23,7 +23,7 @@ def environment(
         scoring: it also shows its ground-truth factors, and plays evaluation's footage.
         task: an environment that the user has just named.
     """
-    make = registry.load(registry.ENVIRONMENTS, config.suite)
+    make = registry.load("env", config.suite)
     if task and config.suite not in ("gym", "sac"):
         raise InputError(f"Only a Gymnasium run takes an environment, and this is {config.suite}.")
     return make(config, scoring, task) if task else make(config, scoring)

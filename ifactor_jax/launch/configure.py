@@ -18,9 +18,7 @@ _CHOOSING = ("preset", "agent", "model.factorization", "env.distractor")
 
 # The settings whose defaults have changed, by the first format version that has the new ones.
 _RECIPE = (*BLURRED, *CALM_ACTOR)
-_NEW_DEFAULTS = {
-    2: (*UNGATED, *_RECIPE, "model.foreground", "model.background_stride", "gym.seed_bits")
-}
+_NEW_DEFAULTS = {2: (*UNGATED, *_RECIPE, "model.background_stride", "gym.seed_bits")}
 
 # A warm start's weights mean the same whatever these are, so it does not take them over.
 _OF_LEARNING = {x.name for x in walk(Config()) if x.name in _RECIPE and not x.rule.architecture}

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import registry
 from ..agents import TrainState, init_state, make_agent
 from ..common.console import warn
 from ..config import Config, differences, show
@@ -26,7 +25,7 @@ def warm_start(config: Config, spec: EnvSpec) -> TrainState:
     """The state of the run in `train.init_from`, in the form of this run's."""
     folder = RunFolder(config.train.init_from)
     theirs = folder.required_config()
-    if theirs.suite in registry.SUITE_AGENTS:
+    if theirs.suite == "sac":
         raise InputError(f"--init-from needs a run with a world model, not {theirs.suite}.")
     if theirs.is_online:
         folder.check_spec(spec)

@@ -49,14 +49,16 @@ class ModelSpec(NamedTuple):
     @property
     def gates_pixels(self) -> bool:
         """Whether there is an image, and `model.pixel_gate` cuts it."""
-        return self.config.pixel_gate and "image" in self.env.observation
+        return "pixel_gate" in self.config.separator and "image" in self.env.observation
 
     @property
     def gates_sensors(self) -> bool:
         """Whether there is a vector, and `model.sensor_gate` sorts it."""
         vector = self.env.observation.get("vector")
         return bool(
-            self.config.sensor_gate and vector and not self.config.too_many_sensors(vector.shape[0])
+            "sensor_gate" in self.config.separator
+            and vector
+            and not self.config.too_many_sensors(vector.shape[0])
         )
 
 

@@ -79,8 +79,8 @@ class WorldModel:
 
     def all_regularisers(self) -> list[Regulariser]:
         """Its own, and then the registered ones that the settings turn on."""
-        table = registry.REGULARISERS
-        registered = (registry.load(table, name)(self) for name in table)
+        names = dict.fromkeys(["open_loop", *self.spec.config.regularisers])
+        registered = (registry.load("regulariser", name)(self) for name in names)
         return [*self.regularisers, *filter(None, registered)]
 
     @jax.named_scope("statistics")
@@ -246,7 +246,7 @@ class WorldModel:
 def make_rssm(spec: ModelSpec, merged: bool, kind: type[BlockRSSM] = BlockRSSM) -> BlockRSSM:
     """The RSSM that the settings describe. With two encoders, a lone block reads both."""
     config = spec.config
-    two_encoders = config.two_encoders or config.foreground or spec.gates_pixels
+    two_encoders = config.two_encoders or "colour_key" in config.separator or spec.gates_pixels
     reads_both = two_encoders and len(spec.graph) == 1
     return kind(
         config.h_sizes,

@@ -39,7 +39,17 @@ def _to_version_2(kind: str, table: Table) -> Table:
     }
 
 
-MIGRATIONS: list[Migration] = [_to_version_2]  # entry i upgrades version i + 1
+def _to_version_3(kind: str, table: Table) -> Table:
+    """Three switches become `model.separator`, and SAC is an agent like any other."""
+    if kind != "config" or not all(isinstance(table.get(x), dict) for x in ("model", "mi")):
+        return table
+    model = dict(table["model"])
+    parts = {"foreground": "colour_key", "pixel_gate": "pixel_gate", "sensor_gate": "sensor_gate"}
+    model["separator"] = [part for switch, part in parts.items() if model.pop(switch, False)]
+    return table | {"model": model} | ({"agent": "sac"} if table.get("suite") == "sac" else {})
+
+
+MIGRATIONS: list[Migration] = [_to_version_2, _to_version_3]  # entry i upgrades version i + 1
 
 
 def format_version() -> int:

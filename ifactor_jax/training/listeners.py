@@ -24,7 +24,7 @@ def open_listeners(
     if (name := config.output.logger) == "none":
         return list(callbacks)
     try:
-        logger: Logger = registry.load(registry.LOGGERS, name)(config, folder.path)
+        logger: Logger = registry.load("logger", name)(config, folder.path)
     except Exception as error:  # each client has its own types
         raise InputError(f"Cannot start --logger={name}: {error}") from error
     failed = False

@@ -153,7 +153,7 @@ def test_a_run_from_before_the_gates_lends_its_ungated_model_to_a_warm_start(sto
     result = ifactor_jax.train(Arm, BRIEF | {"train.init_from": stored.path}, tmp_path / "next")
     assert result["eval_return"] == pytest.approx(stored.stored_result()["eval_return"], rel=0.02)
     config = RunFolder(tmp_path / "next").stored_config()
-    assert (config.model.pixel_gate, config.mi.estimator) == (False, "joint")
+    assert (config.model.separator, config.mi.estimator) == ((), "joint")
 
 
 @pytest.mark.slow

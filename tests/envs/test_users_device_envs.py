@@ -115,7 +115,7 @@ def test_it_learns_from_python_and_the_commands_take_the_run_up(tmp_path):
     sizes = {"model.h_sizes": (16,), "model.z_sizes": (4,), "policy.actor_learning_rate": 3e-3}
     settings = {"preset": "debug", "agent": "dreamer", "steps": 2400, "eval.every": 2400}
     settings |= {"train.round_steps": 100, "train.round_updates": 25, "policy.starts": 0}
-    settings |= {"model.sensor_gate": False, "model.learning_rate": 5e-3, "eval.episodes": 10}
+    settings |= {"model.separator": "none", "model.learning_rate": 5e-3, "eval.episodes": 10}
     result = ifactor_jax.train(Drift(), settings | sizes, tmp_path)
     assert result["eval_return"] > -15  # standing still gives about -40
     flags = [f"--logdir={tmp_path}", "--task=examples.jax_env:Drift"]

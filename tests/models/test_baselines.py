@@ -150,7 +150,7 @@ def test_dreamer_is_as_large_as_ifactor_in_small(gate, most):
     [
         ({"agent": "dreamer", "model.betas": "1,1,1,1"}, "list of 1 numbers for dreamer"),
         ({"agent": "tia", "model.decoder": "joint"}, "must be masked for tia"),
-        ({"agent": "tia", "model.foreground": True}, "must be false for tia"),
+        ({"agent": "tia", "model.foreground": True}, "must be none for tia"),
         ({"model.decoder": "masked", "model.foreground": True}, "its own two decoders"),
         ({"model.factorization": "xyz"}, "is for denoised_mdp"),
     ],

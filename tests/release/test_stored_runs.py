@@ -12,6 +12,7 @@ from release.stored_runs import RUNS, logged, recorded
 from run_checks import newest
 
 import ifactor_jax
+from ifactor_jax.envs.host.from_gym import FromGym
 from ifactor_jax.storage import RunFolder
 
 pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
@@ -38,6 +39,13 @@ def no_analysis(monkeypatch):
 def one_clip_for_tia(monkeypatch):
     """Release 0.1.0 wrongly clipped its two models together. All else must still be the same."""
     monkeypatch.setattr("ifactor_jax.agents.tia._DISTRACTOR_PARAMETERS", "")
+
+
+@pytest.fixture(autouse=True)
+def seeds_of_the_release(request, monkeypatch):
+    """Release 0.1.0 gave a Gymnasium task seeds of 32 bits, and so played other episodes."""
+    if "[0_1" in request.node.name:
+        monkeypatch.setattr(FromGym, "reset", lambda env, seed: env.begin(int(seed)))
 
 
 def assert_logs_agree(folder, expected):

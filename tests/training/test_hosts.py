@@ -19,7 +19,7 @@ from ifactor_jax.cli import Parser, run_command, run_training
 from ifactor_jax.envs import sources
 from toys import COUNTING_AGENT, Dot
 
-registry.AGENTS["counting"] = COUNTING_AGENT
+registry.register("agent", "counting", COUNTING_AGENT)
 sources.environment = lambda config, task: Dot
 run_command(lambda argv: run_training(Parser("dot", ""), argv))
 """

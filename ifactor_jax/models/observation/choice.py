@@ -16,9 +16,8 @@ def observation_model(spec: ModelSpec, for_images: Make | None = None) -> Observ
     config = spec.config
     for_vectors: Make = gated_vector.make if spec.gates_sensors else vector.make
     if "image" not in spec.env.observation:
-        if config.foreground or config.decoder == "masked":
-            name = "foreground" if config.foreground else "decoder=masked, which tia uses too,"
-            raise InputError(f"model.{name} needs images, not vectors.")
+        if config.decoder == "masked":
+            raise InputError("model.decoder=masked, which tia uses too, needs images, not vectors.")
         return for_vectors(spec)
     image = (for_images or _for_images(spec))(spec)
     if "vector" not in spec.env.observation:
@@ -29,6 +28,6 @@ def observation_model(spec: ModelSpec, for_images: Make | None = None) -> Observ
 def _for_images(spec: ModelSpec) -> Make:
     if spec.gates_pixels:
         return gated_image.make
-    if spec.config.foreground:
+    if "colour_key" in spec.config.separator:
         return foreground.make
-    return registry.load(registry.OBSERVATION_MODELS, spec.config.decoder)
+    return registry.load("decoder", spec.config.decoder)
