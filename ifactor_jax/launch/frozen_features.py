@@ -18,8 +18,8 @@ from ..devices.compilation_cache import enable_compilation_cache
 from ..envs.device.base import DeviceEnv
 from ..envs.device.vector import AsHostEnv
 from ..envs.host import MakeEnv, Outcome, Split
+from ..envs.host.base import close_all
 from ..envs.host.dmc import from_states
-from ..envs.host.worker import close_all
 from ..envs.sources import environment
 from ..errors import InputError
 from ..nets import Latent

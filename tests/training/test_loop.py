@@ -27,7 +27,7 @@ from ifactor_jax.agents import init_state, update
 from ifactor_jax.config import override
 from ifactor_jax.data import replay_buffer
 from ifactor_jax.devices import train_step
-from ifactor_jax.envs.host import handles, vector
+from ifactor_jax.envs.host import vector, worker
 from ifactor_jax.errors import InputError, Interrupted, RunError
 from ifactor_jax.launch.online import train, train_seeds
 from ifactor_jax.storage import RunFolder, Writer, checkpoints
@@ -166,7 +166,7 @@ def test_a_save_writes_only_the_new_steps_and_every_checkpoint_can_be_kept(copie
 
 
 def test_a_dead_worker_is_replaced_and_counted(copied, tmp_path, monkeypatch):
-    monkeypatch.setattr(vector, "Remote", handles.Remote)
+    monkeypatch.setattr(vector, "Remote", worker.Remote)
     settings = OFTEN | {"steps": 600, "eval.every": 1000, "env.workers": 2}
     result = train(functools.partial(Faulty, "dies", tmp_path), counting_config(**settings), copied)
     assert result["worker_restarts"] == logged(copied, "worker_restarts")[-1][1] >= 1

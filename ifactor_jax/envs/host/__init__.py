@@ -1,6 +1,5 @@
 """Environments that run in Python, and the worker processes that step them."""
 
-from .base import Env, MakeEnv, Outcome, Split
-from .handles import ShouldStop
+from .base import Command, Env, MakeEnv, Outcome, Reset, Split
+from .local import ShouldStop
 from .vector import MAX_FAILURES, VectorEnv, usable_cores
-from .worker import Command, Reset

@@ -8,10 +8,9 @@ import numpy as np
 
 from ...config import EnvConfig
 from ...records import split_truth, tile_cameras
-from .base import Env, Outcome
+from .base import Env, Outcome, close_all
 from .from_gym import FromGym
 from .spaces import spaces_of
-from .worker import close_all
 
 
 class AsGym(gymnasium.Env):

@@ -1,13 +1,23 @@
 """What the workers need of one environment."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ...common.console import warn
 from ...config import EnvConfig
 from ...records import TRUTH, ArraySpec, EnvSpec
+
+
+class Reset(NamedTuple):
+    """The command to begin an episode."""
+
+    seed: int
+
+
+Command = Reset | np.ndarray | None  # begin an episode, take an action, or stay as it is
 
 
 class Outcome(NamedTuple):
@@ -65,6 +75,15 @@ def repeated(step: Callable[[], Outcome], config: EnvConfig, taken: int) -> Outc
         is_last = outcome.is_last or taken + count == config.episode_steps
         if is_last or count == config.repeat:
             return outcome._replace(reward=reward, env_steps=count, is_last=is_last)
+
+
+def close_all(envs: Sequence[Env]) -> None:
+    """Closes those environments that have a `close` method."""
+    for env in envs:
+        try:
+            getattr(env, "close", lambda: None)()
+        except Exception as error:  # the others must still close, and the run is saved by now
+            warn(f"An environment failed to close: {error!r}")
 
 
 def truth_of(**factors: np.ndarray) -> dict[str, np.ndarray]:

@@ -13,9 +13,9 @@ from ...common.console import warn
 from ...config import EnvConfig
 from ...errors import EnvFailure, InputError, RunError
 from ...records import Transition
-from .base import MakeEnv, Outcome
-from .handles import Local, Remote, ShouldStop
-from .worker import CLOSING_SECONDS, Command, Reset, check_alike
+from .base import Command, MakeEnv, Outcome, Reset
+from .local import Local, ShouldStop, check_alike
+from .worker import CLOSING_SECONDS, Remote
 
 MAX_FAILURES, _WITHIN_STEPS = 3, 1000  # of one worker
 
@@ -68,7 +68,7 @@ class VectorEnv:
             worker.send(commands[rows])
         outcomes = [x for index in range(len(self._workers)) for x in self._answer(index)]
         observation = {
-            key: np.concatenate([worker.views[key] for worker in self._workers])
+            key: np.concatenate([worker.seen[key] for worker in self._workers])
             for key in self.spec.observation
         }
         step = Transition(observation, *(np.copy(field) for field in self.latest[1:]))
@@ -99,11 +99,7 @@ class VectorEnv:
     def close(self) -> None:
         atexit.unregister(self.close)
         workers, self._workers = self._workers, []
-        for worker in workers:
-            worker.disconnect()
-        deadline = time.monotonic() + CLOSING_SECONDS
-        for worker in workers:
-            worker.close(deadline)
+        _end(workers)
 
     def __enter__(self) -> Self:
         return self
@@ -113,9 +109,8 @@ class VectorEnv:
 
     def _start(self, index: int) -> Remote | Local:
         kind, rows = Local if self._config.in_process else Remote, self._rows[index]
-        return kind(
-            self._make_env, rows.stop - rows.start, self._config, f"Environment worker {index}"
-        )
+        name = "The environment" if self._config.in_process else f"Environment worker {index}"
+        return kind(self._make_env, rows.stop - rows.start, self._config, name)
 
     def _answer(self, index: int) -> list[Outcome | None]:
         try:
@@ -142,7 +137,15 @@ class VectorEnv:
             self._replace(index, again)
 
     def _restart(self, index: int) -> None:
-        self._workers[index].disconnect()
-        self._workers[index].close(time.monotonic() + CLOSING_SECONDS)
+        _end([self._workers[index]])
         self._workers[index] = self._start(index)
         check_alike(self.spec, self._workers[index].handshake(self.should_stop).spec)
+
+
+def _end(workers: Sequence[Remote | Local]) -> None:
+    """They close side by side, within one time limit."""
+    for worker in workers:
+        worker.disconnect()
+    deadline = time.monotonic() + CLOSING_SECONDS
+    for worker in workers:
+        worker.join(deadline)

@@ -1,6 +1,7 @@
-"""The process that steps a few environments and writes their observations to shared memory."""
+"""A worker process, from both sides. Commands cross a pipe, and observations shared memory."""
 
 import contextlib
+import functools
 import math
 import multiprocessing
 import os
@@ -9,161 +10,131 @@ import signal
 import sys
 import threading
 import time
-import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
-from typing import Any, NamedTuple
+from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from ...common.console import Forgiving, warn
+from ...common.console import Forgiving
 from ...config import EnvConfig
-from ...errors import InputError
-from ...records import ArraySpec, EnvSpec
-from .base import Env, MakeEnv, Outcome
+from ...errors import EnvFailure, InputError
+from .base import Command, MakeEnv, Outcome
+from .local import Handshake, Local, ShouldStop, failure_of, layout
 
 CLOSING_SECONDS = 10  # that environments get to close
+_STARTUP_SECONDS = 300.0  # at least, however short `env.timeout` is
+_STOPPING_SECONDS = 10.0  # that an answer may take once the run has been told to stop
 
 
-class Reset(NamedTuple):
-    """The command to begin an episode."""
+class Remote:
+    """A spawned process with `count` environments. Call `handshake` first."""
 
-    seed: int
+    def __init__(self, make_env: MakeEnv, count: int, config: EnvConfig, name: str) -> None:
+        self.count, self._timeout = count, config.timeout
+        self._has_answered = self._is_stuck = False
+        try:
+            pickled = cloudpickle.dumps(make_env)
+        except Exception as error:  # an object's own __reduce__ may raise anything
+            raise InputError(
+                f"make_env cannot be sent to a worker: {error}. Create the environment inside it, "
+                "or set env.in_process."
+            ) from error
+        # Forking would copy JAX's threads and any GL context in an unusable state.
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        # A daemon could not start processes of its own, as some simulators do.
+        self._process = context.Process(None, _serve, name, (theirs, pickled, count, config, name))
+        self._process.start()
+        theirs.close()
+
+    def handshake(self, should_stop: ShouldStop) -> Handshake:
+        patience = max(self._timeout, _STARTUP_SECONDS)
+        handshake = self._receive(patience, should_stop)
+        record = layout(handshake.spec)
+        self._memory = SharedMemory(create=True, size=self.count * record.itemsize)
+        try:
+            self.send(self._memory)
+            self._receive(patience, should_stop)
+        finally:  # once nameless, the memory goes with its last process, however that ends
+            self._memory.unlink()
+        self.seen = np.ndarray(self.count, record, self._memory.buf)
+        return handshake
+
+    def send(self, message: Sequence[Command] | SharedMemory) -> None:
+        with contextlib.suppress(OSError):  # `answer` reports a dead worker
+            self._pipe.send(message)
+
+    def answer(self, should_stop: ShouldStop) -> list[Outcome | None]:
+        return self._receive(self._timeout, should_stop)
+
+    def disconnect(self) -> None:
+        """Has the worker close its environments, and end."""
+        self._pipe.close()
+
+    def join(self, deadline: float) -> None:
+        """After `disconnect`. At the deadline, on the monotonic clock, the process is killed."""
+        self._process.join(0 if self._is_stuck else max(0, deadline - time.monotonic()))
+        assert self._process.pid
+        _end_group(self._process.pid)
+        self._process.kill()  # it may not have its own group yet
+        self._process.join()
+
+    def _receive(self, patience: float, should_stop: ShouldStop) -> Any:
+        # Counting polls, unlike a clock, forgives a machine that slept or a job that was suspended.
+        name, waited, poll = self._process.name, 0.0, min(patience, 0.5)
+        try:
+            while not self._pipe.poll(poll):
+                waited += poll
+                if not self._process.is_alive():  # its children may hold the pipe open
+                    raise EOFError
+                if waited >= (min(patience, _STOPPING_SECONDS) if should_stop() else patience):
+                    self._is_stuck = True
+                    raise EnvFailure(f"{name} gave no answer in {waited:g} seconds.")
+            reply = self._pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(2)
+            hint = ' A script must train under `if __name__ == "__main__":`.'
+            code = self._process.exitcode
+            starting = code == 1 and not self._has_answered
+            raise EnvFailure(f"{name} died with exit code {code}." + hint * starting) from None
+        self._has_answered = True
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
 
-class Failure(NamedTuple):
-    """The answer of a worker whose environment raised."""
-
-    message: str
-    bad_input: bool
-
-    @classmethod
-    def of(cls, error: BaseException) -> "Failure":
-        """A traceback only helps where the fault is not one that we name."""
-        bad_input = isinstance(error, InputError)
-        return cls(str(error) if bad_input else traceback.format_exc(), bad_input)
-
-
-class Handshake(NamedTuple):
-    """A worker's first message."""
-
-    spec: EnvSpec
-    packing: Any  # the `Packing` of a Gymnasium environment, else None
-    renderer: str  # what draws a MuJoCo environment's frames, else empty
-
-    @classmethod
-    def of(cls, envs: Sequence[Env]) -> "Handshake":
-        env, *others = envs
-        for other in others:
-            check_alike(env.spec, other.spec)
-        return cls(env.spec, getattr(env, "packing", None), getattr(env, "renderer", ""))
-
-
-Command = Reset | np.ndarray | None  # begin an episode, take an action, or stay as it is
-Views = Mapping[str, np.ndarray]  # the observations of one worker, [its environments, ...]
-
-
-def check_alike(spec: EnvSpec, other: EnvSpec) -> None:
-    """Refuses copies of an environment that one agent cannot share."""
-    if spec != other:
-        raise InputError(
-            f"Copies of the environment differ. One has {spec.describe()}, and another "
-            f"{other.describe()}."
-        )
-
-
-def shared_view(memory: SharedMemory, count: int, spec: ArraySpec) -> np.ndarray:
-    """The shared memory as an array [count, ...]."""
-    return np.ndarray((count, *spec.shape), spec.dtype, memory.buf)
-
-
-def copies(make_env: MakeEnv, count: int) -> Iterator[Env]:
-    """The environments of one process. All but the first are its siblings, if it has any."""
-    yield (first := make_env())
-    make_another = getattr(first, "sibling", make_env)
-    yield from (make_another() for _ in range(count - 1))
-
-
-def serve(pipe: Connection, pickled_make_env: bytes, count: int, config: EnvConfig) -> None:
+def _serve(pipe: Connection, pickled: bytes, count: int, config: EnvConfig, name: str) -> None:
     """Sends a handshake, attaches to the memory it is given, then answers commands until EOF."""
     parent = os.getppid()
-    _set_up_process(config)
-    envs: list[Env] = []
+    _set_up_process()
+    # Unpickling may import a simulator, so it waits until `Local` has chosen the renderer.
+    load = functools.cache(lambda: pickle.loads(pickled))
+    envs = Local(lambda: load()(), count, config, name)
     try:
-        envs.extend(copies(pickle.loads(pickled_make_env), count))
-        pipe.send(Handshake.of(envs))
-        memory = {key: SharedMemory(name) for key, name in _next(pipe).items()}
-        views = {k: shared_view(memory[k], count, x) for k, x in envs[0].spec.observation.items()}
+        pipe.send(envs.handshake(lambda: False))
+        memory = pipe.recv()
+        envs.seen = np.ndarray(count, envs.seen.dtype, memory.buf)
         pipe.send(None)
         while True:
-            commands = _next(pipe)
+            envs.send(pipe.recv())
             # If the parent is killed while a step hangs inside C code, only the kernel can end it.
             signal.alarm(math.ceil(2 * config.timeout) + CLOSING_SECONDS)
-            outcomes = step_envs(envs, commands, views)
+            outcomes = envs.answer(lambda: False)
             signal.alarm(0)
             pipe.send(outcomes)
-    except _Disconnected:
-        pass
     except Exception as error:
-        with contextlib.suppress(ConnectionError):
-            pipe.send(Failure.of(error))
+        with contextlib.suppress(ConnectionError):  # the error is then that the pipe has closed
+            pipe.send(failure_of(name, error))
     finally:
-        close_all(envs)
+        envs.disconnect()
         if os.getppid() != parent:
-            end_group(os.getpid())
+            _end_group(os.getpid())
 
 
-def step_envs(
-    envs: Sequence[Env], commands: Sequence[Command], views: Views
-) -> list[Outcome | None]:
-    """Gives each environment its command, and writes the new observations to `views`."""
-    outcomes: list[Outcome | None] = [None] * len(envs)
-    for row, (env, command) in enumerate(zip(envs, commands, strict=True)):
-        if command is None:
-            continue
-        if isinstance(command, Reset):
-            env.reset(command.seed)
-        outcomes[row] = outcome = Outcome() if isinstance(command, Reset) else env.step(command)
-        if not outcome.diverged:  # else the last sound observation stands
-            for key, value in env.observe().items():
-                views[key][row] = value
-    return outcomes
-
-
-def close_all(envs: Sequence[Env]) -> None:
-    """Closes those environments that have a `close` method."""
-    for env in envs:
-        try:
-            getattr(env, "close", lambda: None)()
-        except Exception as error:  # the others must still close, and the run is saved by now
-            warn(f"An environment failed to close: {error!r}")
-
-
-def end_group(worker: int) -> None:
-    """Kills that process, and all that it has started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(worker, signal.SIGKILL)
-
-
-def choose_renderer(config: EnvConfig) -> None:
-    """Chooses the GPU that renders. Call it before the first frame is rendered."""
-    if config.render_gpu >= 0:
-        os.environ["MUJOCO_EGL_DEVICE_ID"] = str(config.render_gpu)
-
-
-class _Disconnected(Exception):
-    """The parent has closed the pipe. An environment's own EOFError is a failure."""
-
-
-def _next(pipe: Connection) -> Any:
-    try:
-        return pipe.recv()
-    except (EOFError, ConnectionError):
-        raise _Disconnected from None
-
-
-def _set_up_process(config: EnvConfig) -> None:
+def _set_up_process() -> None:
     os.setpgid(0, 0)  # so that the processes of its simulators can be ended with it
     # A signal to the whole job is the parent's to handle: it still needs its workers.
     # Unlike SIG_IGN, a handler is not passed on to the programs that an environment starts.
@@ -173,7 +144,6 @@ def _set_up_process(config: EnvConfig) -> None:
     os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator belongs to the learner
     if "jax" in sys.modules:
         sys.modules["jax"].config.update("jax_platforms", "cpu")
-    choose_renderer(config)
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 
@@ -182,4 +152,10 @@ def _die_with_parent() -> None:
     assert parent is not None
     parent.join()
     time.sleep(CLOSING_SECONDS)
-    end_group(os.getpid())
+    _end_group(os.getpid())
+
+
+def _end_group(worker: int) -> None:
+    """Kills that process, and all that it has started."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker, signal.SIGKILL)
