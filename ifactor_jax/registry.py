@@ -20,7 +20,7 @@ _PARTS: dict[str, dict[str, Factory]] = {
     "regulariser": {},  # WorldModel -> Regulariser
     "separator": {},  # ModelSpec -> Separator
     "env": {},  # (Config, scoring) -> MakeEnv or DeviceEnv; its name is also its command
-    "format": {},  # () -> Format; a dataset is read by the last one that matches its path
+    "format": {},  # path -> StoredEpisodes; a dataset is read by the last one that finds any
     "logger": {},  # (Config, the run folder's path) -> Logger
     "decoder": {},  # ModelSpec -> ObservationModel, for images
 }
@@ -112,17 +112,17 @@ _BUILT_IN = {
         "sac": "launch.frozen_features:make",
     },
     "format": {
-        "npz": "data.formats.npz:NpzFormat",
-        "drq_v2": "data.formats.drq_v2:DrQv2Format",
-        "vd4rl": "data.formats.vd4rl:VD4RLFormat",
-        "dreamer_v3": "data.formats.dreamer_v3:DreamerV3Format",
-        "parquet": "data.formats.parquet:ParquetFormat",
-        "csv": "data.formats.csv:CSVFormat",
-        "d4rl": "data.formats.d4rl:D4RLFormat",
-        "robomimic": "data.formats.robomimic:RobomimicFormat",
-        "minari": "data.formats.minari:MinariFormat",
-        "lerobot": "data.formats.lerobot:LeRobotFormat",
-        "replay": "data.formats.replay:ReplayFormat",
+        "npz": "data.formats.npz:ours",
+        "drq_v2": "data.formats.npz:drq_v2",
+        "vd4rl": "data.formats.npz:vd4rl",
+        "dreamer_v3": "data.formats.dreamer_v3:dreamer_v3",
+        "parquet": "data.formats.tables:parquet",
+        "csv": "data.formats.tables:csv",
+        "d4rl": "data.formats.hdf5:d4rl",
+        "robomimic": "data.formats.hdf5:robomimic",
+        "minari": "data.formats.minari:minari",
+        "lerobot": "data.formats.lerobot:lerobot",
+        "replay": "data.formats.npz:replay",
     },
     "logger": {
         "wandb": "loggers.wandb:WandbLogger",

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from .formats.base import Keys
-from .reader import EpisodeReader, episode_bounds, open_readers
+from .reader import EpisodeReader, open_readers
 
 Names = Iterable[str | int] | str | int | None
 
@@ -37,7 +37,7 @@ class _OnDisk(Sequence[Episode]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return _OnDisk(self._readers[index])
-        episode, *more = episodes_of(reader := self._readers[index])
+        episode, *more = _episodes_of(reader := self._readers[index])
         if more:
             raise reader.refuse("it holds several episodes, where its format has one.")
         return episode
@@ -58,14 +58,10 @@ def load_dataset(
 
     Above 2 GiB, a format that keeps episodes apart reads each when it is asked for.
     """
-    path, keys = (
-        Path(path).expanduser(),
-        keys_of(observation_keys, action_keys, reward_key, aligned),
-    )
-    readers = open_readers(path, keys)
+    readers = open_readers(path, keys_of(observation_keys, action_keys, reward_key, aligned))
     if sum(x.nbytes for x in readers) > _MAX_AT_ONCE and all(x.stored.keys for x in readers):
         return _OnDisk(readers)
-    return [episode for reader in readers for episode in episodes_of(reader)]
+    return [episode for reader in readers for episode in _episodes_of(reader)]
 
 
 def keys_of(
@@ -85,18 +81,10 @@ def keys_of(
     )
 
 
-def episodes_of(reader: EpisodeReader) -> Iterator[Episode]:
-    """Those that one reader holds."""
+def _episodes_of(reader: EpisodeReader) -> Iterator[Episode]:
     steps = reader.read()
-    kept, is_first = episode_bounds(steps.flags)
-    rows, edges = np.flatnonzero(kept), [*np.flatnonzero(is_first), len(is_first)]
-    for start, stop in itertools.pairwise(edges):
-
-        def own(x: np.ndarray, at: slice = slice(rows[start], rows[stop - 1] + 1)) -> np.ndarray:
-            return x.reshape(-1, *x.shape[2:])[at]
-
-        action = own(steps.action)
-        action[0] = 0
-        seen = {name: own(x) for name, x in steps.observation.items()}
-        reward = None if steps.reward is None else own(steps.reward)
-        yield Episode(seen, action, reward, own(steps.flags["is_terminal"]))
+    edges = [*np.flatnonzero(steps.is_first), len(steps.is_first)]
+    for rows in itertools.starmap(slice, itertools.pairwise(edges)):
+        seen = {name: x[rows] for name, x in steps.observation.items()}
+        reward = steps.reward[rows] if reader.keys.reward else None
+        yield Episode(seen, steps.action[rows], reward, steps.is_terminal[rows])

@@ -5,7 +5,7 @@ from PIL import Image
 
 from ..records import Array
 
-_CHANNELS = (1, 3, 4)
+_CHANNELS = {1: "grey images", 3: "RGB images", 4: "RGB images, without their fourth channel"}
 _MIN_GREY_SIDE = 8  # a smaller matrix is taken for a vector
 
 
@@ -17,33 +17,28 @@ def is_image(shape: tuple[int, ...]) -> bool:
 
 
 def describe(shape: tuple[int, ...]) -> str:
-    """How an observation of that shape is read."""
-    if not is_image(shape):
-        return "vectors"
+    """How an image of that shape is read."""
     channels = 1 if len(shape) == 2 else shape[-1] if shape[-1] in _CHANNELS else shape[0]
-    return {1: "grey images", 3: "RGB images", 4: "RGB images, without their fourth channel"}[
-        channels
-    ]
+    return _CHANNELS[channels]
 
 
-def to_rgb(episodes: np.ndarray, size: int, unit: int) -> np.ndarray:
-    """[E, T, ...] -> [E, T, size, size, 3]. Pixels are multiplied by `unit`."""
-    episodes = colours(episodes)
-    if (episodes.dtype, episodes.shape[2:], unit) == (np.uint8, (size, size, 3), 1):
-        return episodes
-    frames = np.empty((*episodes.shape[:2], size, size, 3), np.uint8)
-    for index in np.ndindex(episodes.shape[:2]):
-        frame = episodes[index]
+def to_rgb(frames: np.ndarray, side: int, unit: int) -> np.ndarray:
+    """[N, ...] -> [N, side, side, 3]. Pixels are multiplied by `unit`."""
+    frames = colours(frames)
+    if (frames.dtype, frames.shape[1:], unit) == (np.uint8, (side, side, 3), 1):
+        return frames
+    squares = np.empty((len(frames), side, side, 3), np.uint8)
+    for index, frame in enumerate(frames):
         if (frame.dtype, unit) != (np.uint8, 1):
             frame = np.clip(np.rint(frame * np.float32(unit)), 0, 255).astype(np.uint8)
         picture = Image.fromarray(np.broadcast_to(frame, (*frame.shape[:2], 3)))
-        frames[index] = np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR))
-    return frames
+        squares[index] = np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
+    return squares
 
 
-def as_pixels(observations: np.ndarray, side: int) -> np.ndarray:
+def as_pixels(frames: np.ndarray, side: int) -> np.ndarray:
     """Images [N, ...] of any layout and scale, as uint8 [N, side, side, 3]."""
-    return to_rgb(observations[None], side, unit_of(observations[None]))[0]
+    return to_rgb(frames, side, unit_of(frames))
 
 
 def unit_of(pixels: np.ndarray) -> int:
@@ -58,10 +53,8 @@ def unit_of(pixels: np.ndarray) -> int:
     return 255 if high < 2 else 1
 
 
-def colours(episodes: Array) -> Array:
-    """[E, T, H, W, 1 or 3], without alpha."""
-    if episodes.ndim == 4:
-        return episodes[..., None]
-    return (episodes if episodes.shape[-1] in _CHANNELS else episodes.transpose(0, 1, 3, 4, 2))[
-        ..., :3
-    ]
+def colours(frames: Array) -> Array:
+    """[N, H, W, 1 or 3], without alpha."""
+    if frames.ndim == 3:
+        return frames[..., None]
+    return (frames if frames.shape[-1] in _CHANNELS else frames.transpose(0, 2, 3, 1))[..., :3]

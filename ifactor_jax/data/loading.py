@@ -1,25 +1,28 @@
 """A `Dataset` from a file or a folder, in any registered format."""
 
+import dataclasses
 import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from ..common.console import logger
 from ..common.files import cache_folder, writing
 from ..errors import InputError
-from ..records import Transition
-from .conversion import Arrays, AsStored, Conversion
+from ..records import ArraySpec, Transition
+from .conversion import Conversion
 from .dataset import Dataset
 from .formats.base import Keys
-from .reader import EpisodeReader, episode_bounds, open_readers
+from .parts import model_shapes, parts_of
+from .reader import EpisodeReader, Steps, open_readers
 
 Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
+Convert = Callable[[EpisodeReader], Steps]
 
 _MAX_ACTIONS = 256
-_ROWS_AT_ONCE = 10_000
 
 
 def load_episodes(
@@ -33,91 +36,89 @@ def load_episodes(
 
     Above `max_gib`, the arrays of a dataset that `may_stream` are files that are mapped to memory.
     """
-    path = Path(path).expanduser()
-    return load_with(AsStored(image_size), path, open_readers(path, keys), max_gib, may_stream)
+    readers, convert = open_readers(path, keys), Conversion(image_size)
+    parts = parts_of(readers[0])
+    shapes = model_shapes(parts, image_size)
+    dataset = gather(path, readers, convert, shapes, max_gib, may_stream)
+    if convert.misjudged():
+        del dataset
+        dataset = gather(path, readers, convert, shapes, max_gib, may_stream)
+    cameras = [part.describe() for part in parts if part.cameras]
+    numbers = ", ".join(part.name for part in parts if not part.cameras)
+    tell(dataset, readers, "; ".join(cameras + [f"a vector of {numbers}"] * bool(numbers)))
+    return dataclasses.replace(dataset, parts=parts)
 
 
-def load_with(
-    conversion: Conversion,
-    path: Path,
+def gather(
+    path: Path | str,
     readers: Sequence[EpisodeReader],
+    convert: Convert,
+    shapes: Mapping[str, ArraySpec],
     max_gib: float,
     may_stream: bool = False,
 ) -> Dataset:
-    """`load_episodes`, with any conversion. It holds one reader's arrays at a time."""
-    sizes = [_converted_bytes(conversion, reader) for reader in readers]
-    for reader, size in zip(readers, sizes, strict=True):
-        _check_size(reader.path, max(size, reader.nbytes), max_gib, "Split it into several files")
-    streams = may_stream and sum(sizes) > max_gib * 2**30
-    if not streams:
-        _check_size(path, sum(sizes), max_gib, "Give fewer")
-    allocate: Allocate = _on_disk if streams else np.empty
-    flat, values = _gathered(conversion, readers, allocate), np.zeros(0, int)
-    if flat["is_first"].all():
-        raise InputError(f"{path} holds no episode of two steps or more.")
-    if flat["action"].ndim == 1:
-        values = _action_values(path, flat["action"][~flat["is_first"]])
-        if not streams:
-            size = sum(sizes) + 4 * len(values) * len(flat["action"])
-            _check_size(path, size, max_gib, "Give fewer")
-        flat["action"] = _one_hot(flat["action"], values, allocate)
-    flat["action"][flat["is_first"]] = 0
-    flat["is_last"] = np.append(flat["is_first"][1:], True)
-    seen: Arrays = {key: flat.pop(key) for key in ("image", "vector") if key in flat}
-    steps = Transition(seen, *map(flat.pop, Transition._fields[1:]))
-    has_reward = bool(readers[0].keys.reward)
-    dataset = Dataset(steps, flat, tuple(values.tolist()), conversion.parts, has_reward)
-    _tell(dataset, readers)
-    return dataset
-
-
-def _gathered(
-    conversion: Conversion, readers: Sequence[EpisodeReader], allocate: Allocate
-) -> Arrays:
-    """All steps [N, ...], without padding."""
-    flat: Arrays = {}
-    starts, most = [0], sum(math.prod(reader.leading) for reader in readers)
-
-    def store(reader: EpisodeReader, start: int) -> int:
-        own = _converted(conversion, reader)
-        if not flat:
-            flat.update({key: allocate((most, *x.shape[1:]), x.dtype) for key, x in own.items()})
-        _check_alike(reader, own, readers[0], flat)
-        for key, x in own.items():
-            flat[key][start : start + len(x)] = x
-        return start + len(own["reward"])
-
+    """All the readers' steps, whose observations `convert` gives those `shapes`."""
+    per_step = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
+    per_step += 4 * sum(math.prod(readers[0].trailing(name)) for name in readers[0].keys.action)
     for reader in readers:
-        starts.append(store(reader, starts[-1]))
-    for reader, start in zip(readers, starts, strict=False):
-        if conversion.is_outdated(reader):
-            store(reader, start)
-    if padding := most - starts[-1]:
+        own = max(reader.nbytes, reader.length * per_step)
+        _check_size(reader.path, own, max_gib, "Split it into several files")
+    size = sum(reader.length for reader in readers) * per_step
+    if not (streams := may_stream and size > max_gib * 2**30):
+        _check_size(path, size, max_gib, "Give fewer")
+    allocate: Allocate = _on_disk if streams else np.zeros
+    seen, action, reward, is_first, is_terminal, factors = _joined(readers, convert, allocate)
+    if is_first.all():
+        raise InputError(f"{path} holds no episode of two steps or more.")
+    values = np.zeros(0, int)
+    if action.ndim == 1:  # indices, which become one-hot
+        values, chosen = np.unique(action[~is_first], return_inverse=True)
+        if len(values) > _MAX_ACTIONS:
+            raise InputError(
+                f"{path} has {len(values):,} different integer actions, and the limit is "
+                f"{_MAX_ACTIONS}. Save them as floats if they are continuous."
+            )
+        if not streams:
+            _check_size(path, size + 4 * len(values) * len(action), max_gib, "Give fewer")
+        action = allocate((len(action), len(values)), np.dtype(np.float32))
+        action[~is_first, chosen] = 1
+    steps = Transition(seen, action, reward, is_first, np.append(is_first[1:], True), is_terminal)
+    return Dataset(steps, factors, tuple(values.tolist()), has_reward=bool(readers[0].keys.reward))
+
+
+def tell(dataset: Dataset, readers: Sequence[EpisodeReader], seen: str = "") -> None:
+    """Logs what was read, and what was not."""
+    steps = dataset.steps
+    if padding := sum(reader.length for reader in readers) - len(dataset):
         logger.info(f"Leaving out {padding:,} steps of padding.")
-    return {key: x[: starts[-1]] for key, x in flat.items()}
+    logger.info(f"{steps.is_first.sum():,} episodes, {len(dataset):,} steps. {seen}".strip())
+    form = "values, made one-hot" if dataset.action_values else "numbers"
+    logger.info(f"Actions: {steps.action.shape[1]} {form}.")
+    if dataset.streams:
+        logger.info(f"It is too large for memory, so it streams from a copy in {cache_folder()}.")
+    if ignored := sorted({name for reader in readers for name in reader.ignored}):
+        hint = "" if readers[0].stored.keys else " Endings are read from is_terminal and is_last."
+        logger.info(f"Not read: {', '.join(ignored)}.{hint}")
 
 
-def _converted(conversion: Conversion, reader: EpisodeReader) -> Arrays:
-    steps = reader.read()
-    reward = np.zeros(steps.action.shape[:2]) if steps.reward is None else steps.reward
-    arrays = conversion.convert(reader, steps)
-    arrays |= {"reward": reward.astype(np.float32), "is_terminal": steps.flags["is_terminal"]}
-    kept, is_first = episode_bounds(steps.flags)
-    rows = slice(None) if kept.all() else kept
-    return {k: x.reshape(-1, *x.shape[2:])[rows] for k, x in arrays.items()} | {
-        "is_first": is_first
-    }
-
-
-def _converted_bytes(conversion: Conversion, reader: EpisodeReader) -> int:
-    shapes = conversion.shapes(reader).values()
-    seen = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
-    action = 4 * sum(math.prod(reader.trailing(name)) for name in reader.keys.action)
-    return math.prod(reader.leading) * (seen + action)
+def _joined(readers: Sequence[EpisodeReader], convert: Convert, allocate: Allocate) -> Steps:
+    """It holds one reader's arrays at a time beside the whole."""
+    most, stop = sum(reader.length for reader in readers), 0
+    for reader in readers:
+        own = convert(reader)
+        own = own._replace(reward=own.reward.astype(np.float32))
+        if reader is readers[0]:
+            whole = jax.tree.map(lambda x: allocate((most, *x.shape[1:]), x.dtype), own)
+        _check_alike(reader, own, readers[0], whole)
+        start, stop = stop, stop + len(own.reward)
+        for into, array in zip(jax.tree.leaves(whole), jax.tree.leaves(own), strict=True):
+            into[start:stop] = array
+        del own, array
+    return jax.tree.map(lambda x: x[:stop], whole)
 
 
 def _on_disk(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An array in a nameless file, which goes with the process."""
+    """Zeros in a nameless file, which goes with the process."""
     with writing(folder := cache_folder()):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as file:
@@ -136,18 +137,17 @@ def _check_size(path: Path | str, size: int, max_gib: float, way_out: str) -> No
         )
 
 
-def _check_alike(reader: EpisodeReader, own: Arrays, first: EpisodeReader, flat: Arrays) -> None:
-    def describe(reader: EpisodeReader, arrays: Arrays) -> set[str]:
-        def entry(key: str, x: np.ndarray) -> str:
-            if x.ndim > 1:
-                return f"{key} of size {x.shape[-1]}"
-            return f"integer {key}" if x.dtype == int else key
+def _check_alike(reader: EpisodeReader, own: Steps, first: EpisodeReader, whole: Steps) -> None:
+    def describe(reader: EpisodeReader, steps: Steps) -> set[str]:
+        arrays = steps.observation | steps.factors | {"action": steps.action}
+        sizes = {
+            f"{name} of size {x.shape[-1]}" if x.ndim > 1 else f"integer {name}"
+            for name, x in arrays.items()
+        }
+        named = reader.keys.observation if reader.stored.keys else ()
+        return sizes | {*named, *["a reward"] * bool(reader.keys.reward)}
 
-        named = [name for name in reader.keys.observation if reader.stored.keys]
-        entries = {entry(key, x) for key, x in arrays.items() if key != "reward"}
-        return entries | {*named, *["a reward"] * bool(reader.keys.reward)}
-
-    ours, theirs = describe(reader, own), describe(first, flat)
+    ours, theirs = describe(reader, own), describe(first, whole)
     if ours != theirs:
         has, lacks = (", ".join(sorted(x)) or "nothing" for x in (ours - theirs, theirs - ours))
         raise InputError(f"{reader.path} has {has} where {first.path} has {lacks}.")
@@ -156,36 +156,3 @@ def _check_alike(reader: EpisodeReader, own: Arrays, first: EpisodeReader, flat:
             f"{reader.path} has its columns in another order than {first.path}. Name them with "
             "--observation_keys and --action_keys."
         )
-
-
-def _action_values(path: Path, actions: np.ndarray) -> np.ndarray:
-    values = np.unique(actions)
-    if len(values) > _MAX_ACTIONS:
-        raise InputError(
-            f"{path} has {len(values):,} different integer actions, and the limit is "
-            f"{_MAX_ACTIONS}. Save them as floats if they are continuous."
-        )
-    return values
-
-
-def _one_hot(actions: np.ndarray, values: np.ndarray, allocate: Allocate) -> np.ndarray:
-    one_hot = allocate((len(actions), len(values)), np.dtype(np.float32))
-    for start in range(0, len(actions), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        one_hot[rows] = actions[rows, None] == values
-    return one_hot
-
-
-def _tell(dataset: Dataset, readers: Sequence[EpisodeReader]) -> None:
-    steps, cameras = dataset.steps, [part.describe() for part in dataset.parts if part.cameras]
-    numbers = [part.name for part in dataset.parts if not part.cameras]
-    seen = "; ".join(cameras + [f"a vector of {', '.join(numbers)}"] * bool(numbers))
-    logger.info(f"{steps.is_first.sum():,} episodes, {len(dataset):,} steps. {seen}".strip())
-    form = "values, made one-hot" if dataset.action_values else "numbers"
-    logger.info(f"Actions: {steps.action.shape[1]} {form}.")
-    if dataset.streams:
-        logger.info(f"It is too large for memory, so it streams from a copy in {cache_folder()}.")
-    if ignored := sorted({name for reader in readers for name in reader.ignored}):
-        ours = not readers[0].stored.keys
-        hint = " Endings are read from is_terminal and is_last." if ours else ""
-        logger.info(f"Not read: {', '.join(ignored)}.{hint}")

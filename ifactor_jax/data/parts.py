@@ -29,16 +29,19 @@ class Part:
         return 3 * self.cameras or math.prod(self.shape)
 
     def panes(self, frames: Any) -> list[Any]:
-        """Its frames [E, T, ...] as those of single cameras."""
+        """Its frames [N, ...] as those of single cameras."""
         if self.stacked:
-            return [frames[:, :, -3:]]
+            return [frames[:, -3:]]
         if self.cameras == 1:
             return [frames]
         return [frames[..., 3 * i : 3 * i + 3] for i in range(self.cameras)]
 
     def describe(self) -> str:
-        form = "the newest of its frames" if self.stacked else images.describe(self.shape)
-        form = f"{self.cameras} cameras" if self.cameras > 1 else form
+        """How a camera is read."""
+        if self.stacked or self.cameras > 1:
+            form = "the newest of its frames" if self.stacked else f"{self.cameras} cameras"
+        else:
+            form = images.describe(self.shape)
         return f"{self.name} of shape {self.shape}, read as {form}"
 
 
@@ -47,7 +50,7 @@ def parts_of(reader: EpisodeReader) -> tuple[Part, ...]:
 
     def part(name: str) -> Part:
         shape = reader.trailing(name)
-        if reader.format.stacks_frames:
+        if reader.stored.stacks_frames:
             return Part(name, shape, 1, stacked=True)
         if reader.stored.packed and len(shape) == 3:
             return Part(name, shape, shape[-1] // 3)

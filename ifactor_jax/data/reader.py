@@ -1,7 +1,7 @@
-"""Choosing and checking stored arrays by their headers, and reading them in our time convention."""
+"""Choosing and checking stored arrays by their shapes, and reading them in our time convention."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,21 +9,21 @@ import numpy as np
 
 from .. import registry
 from ..errors import InputError, suggest
-from .archive import Header
-from .formats.base import FLAGS, Format, Keys, StoredEpisodes
+from .arrays import nbytes
+from .formats.base import FLAGS, Keys, StoredEpisodes
 
-_TRUTH = ("latent", "block_sizes")
 _MAX_LISTED = 40  # names in a message
 
 
 class Steps(NamedTuple):
-    """Arrays [E, T, ...] as they are stored, but for their place in time."""
+    """Episodes one after another, [N, ...], in our time convention and without padding."""
 
     observation: dict[str, np.ndarray]
-    action: np.ndarray  # [E, T, A]
-    reward: np.ndarray | None  # [E, T]
-    flags: dict[str, np.ndarray]  # [E, T] bool; padding is last, and follows a last step
-    truth: dict[str, np.ndarray]  # `latent` and `block_sizes`, if there are any
+    action: np.ndarray  # [N, A]: zero in an episode's first step
+    reward: np.ndarray  # [N]: zero if the data have none
+    is_first: np.ndarray
+    is_terminal: np.ndarray
+    factors: dict[str, np.ndarray]  # the ground truth, [N, K] each
 
 
 class EpisodeReader:
@@ -31,64 +31,52 @@ class EpisodeReader:
 
     Attributes:
         keys: what is read as what.
+        arrays: those that it reads.
         moved: those of "action" and "reward" that it moves one step later.
         leading: the stored arrays' first axes, [E, T] or [T].
+        length: their number of steps, with any padding.
     """
 
-    def __init__(self, stored: StoredEpisodes, kind: Format, given: Keys) -> None:
-        self.stored, self.format, self.path = stored, kind, stored.path
-        if given.aligned and not kind.may_be_aligned:
+    def __init__(self, stored: StoredEpisodes, given: Keys) -> None:
+        self.stored, self.path = stored, stored.path
+        if given.aligned and not stored.may_be_aligned:
             raise self.refuse("its format has a time convention, so --aligned is for tables only.")
-        self.keys, self.moved = (
-            self._choose(given),
-            () if given.aligned else kind.follows_observation,
-        )
-        rewards = [self.keys.reward] if self.keys.reward else []
-        others = [name for name in (*FLAGS, *_TRUTH) if name in stored.headers]
-        names = (*self.keys.observation, *self.keys.action, *rewards, *others)
-        self.headers = {name: stored.headers[name] for name in names}
-        self.ignored = stored.headers.keys() - self.headers.keys()
-        self._measure = next(iter(rewards + [x for x in others if x in FLAGS]), "")
-        self.leading = self._leading()
-        self._check_headers()
-
-    @property
-    def nbytes(self) -> int:
-        """The size of the arrays that it reads."""
-        return sum(header.nbytes for header in self.headers.values())
+        self.keys = self._choose(given)
+        self.moved = () if given.aligned else stored.follows_observation
+        names = (*self.keys.observation, *self.keys.action, self.keys.reward, *FLAGS, "latent")
+        self.arrays = {x: stored.arrays[x] for x in names if x and x in stored.arrays}
+        self.ignored = stored.arrays.keys() - {*self.arrays, "block_sizes"}
+        self.nbytes = sum(nbytes(x) for k, x in stored.arrays.items() if k not in self.ignored)
+        measure, self.leading = self._leading()
+        self._check_shapes(measure)
+        self.length = math.prod(self.leading)
 
     def trailing(self, name: str) -> tuple[int, ...]:
         """The shape of one step of an array."""
-        return self.headers[name].shape[len(self.leading) :]
+        return self.arrays[name].shape[len(self.leading) :]
 
     def read(self) -> Steps:
-        """Its arrays, with zeros in place of padding."""
-        try:
-            arrays = self.stored.read(self.headers)
-        except OSError as error:
-            raise self.refuse(f"cannot be read: {error}") from error
-        for name, x in arrays.items():
-            if x.shape != (stated := self.headers[name].shape):
-                raise self.refuse(f"{name} has shape {x.shape}, but its header says {stated}.")
-        sizes = {name: arrays.pop(name) for name in _TRUTH[1:] if name in arrays}
-        leading = (1, *self.leading)[-2:]
-        arrays = {
-            name: np.require(x, requirements="W").reshape(*leading, *self.trailing(name))
-            for name, x in arrays.items()
-        }
-        roles = {"action": self.keys.action, "reward": [self.keys.reward] * bool(self.keys.reward)}
-        shifted = [name for role in self.moved for name in roles[role]]
-        arrays |= {name: _one_step_later(arrays[name]) for name in shifted}
-        flags = _clear_placeholders(arrays, self.keys)
+        """Its steps, with the types and in the units that they were stored with."""
+        keys, arrays = self.keys, {name: self._read(name) for name in self.arrays}
+        moved = [name for name in keys.action if "action" in self.moved]
+        moved += [keys.reward] if keys.reward and "reward" in self.moved else []
+        arrays |= {name: _one_step_later(arrays[name]) for name in moved}
+        is_first, is_padding = _bounds(arrays, keys)
+        for name in keys.action:  # what led to a first step is a placeholder, such as NaN
+            arrays[name] = arrays[name].copy()
+            arrays[name][is_first] = 0
+        rows = np.flatnonzero(~is_padding)
+        kept = rows if is_padding.any() else slice(None)  # which copies nothing
+        arrays = {name: x.reshape(-1, *x.shape[2:])[kept] for name, x in arrays.items()}
         for name, array in arrays.items():
-            self._check_finite(name, array.reshape(self.headers[name].shape), name in shifted)
-        action = np.concatenate([arrays[x].reshape(*leading, -1) for x in self.keys.action], -1)
+            self._check_finite(name, array, rows - (name in moved))
         return Steps(
-            {name: arrays[name] for name in self.keys.observation},
-            action,
-            arrays[self.keys.reward].reshape(leading) if self.keys.reward else None,
-            flags,
-            {"latent": arrays["latent"]} | sizes if "latent" in arrays else {},
+            {name: arrays[name] for name in keys.observation},
+            np.hstack([arrays[name].reshape(len(rows), -1) for name in keys.action]),
+            arrays[keys.reward].ravel() if keys.reward else np.zeros(len(rows)),
+            is_first.ravel()[rows],
+            arrays.get("is_terminal", np.zeros(len(rows))).ravel() != 0,
+            self._factors(arrays["latent"]) if "latent" in arrays else {},
         )
 
     def refuse(self, cause: str) -> InputError:
@@ -96,17 +84,17 @@ class EpisodeReader:
         return InputError(f"{self.path}: {cause}")
 
     def _choose(self, given: Keys) -> Keys:
-        headers = self.stored.headers
-        usual = self.stored.keys or _our_keys(headers)
+        held = self.stored.arrays
+        usual = self.stored.keys or _our_keys(held)
         action = self._find(given.action) or usual.action
-        reward = usual.reward if usual.reward in headers else ""
+        reward = usual.reward if usual.reward in held else ""
         reward = self._find([given.reward])[0] if given.reward else reward
         seen = tuple(name for name in usual.observation if name not in (*action, reward))
         seen = self._find(given.observation) or seen
         if unnamed := [x for x, y in (("observation", seen), ("action", action)) if not y]:
             flags = " and ".join(f"--{role}_keys" for role in unnamed)
             raise self.refuse(f"its columns' roles are unclear, so give {flags}. {self._held()}")
-        if missing := [name for name in (*seen, *action) if name not in headers]:
+        if missing := [name for name in (*seen, *action) if name not in held]:
             raise self.refuse(f"it has no {' and no '.join(missing)}. {self._held()}")
         if twice := [x for x in (*seen, *action) if (*seen, *action, reward).count(x) > 1]:
             raise self.refuse(f"{twice[0]} is named twice among the keys.")
@@ -118,7 +106,7 @@ class EpisodeReader:
 
     def _find(self, names: Sequence[str]) -> tuple[str, ...]:
         """Each is an array's name, the last parts of one, or a column's number from 0."""
-        known, found = list(self.stored.headers), []
+        known, found = list(self.stored.arrays), []
         for name in names:
             fitting = [x for x in known if x == name] or [
                 x
@@ -136,111 +124,117 @@ class EpisodeReader:
         return tuple(found)
 
     def _held(self) -> str:
-        names = list(self.stored.headers)
+        names = list(self.stored.arrays)
         listed = ", ".join(names[:_MAX_LISTED]) + ", ..." * (len(names) > _MAX_LISTED)
         return f"It holds: {listed or 'nothing'}."
 
-    def _leading(self) -> tuple[int, ...]:
-        """In our own layout the shape of the reward or of a flag tells, or else the action's."""
-        action = self.headers[self.keys.action[0]].shape
+    def _leading(self) -> tuple[str, tuple[int, ...]]:
+        """The array that tells, and those axes. In our own layout, a reward or a flag does best."""
+        name = self.keys.action[0]
+        action, seen = self.arrays[name].shape, self.arrays[self.keys.observation[0]].shape
         if self.stored.keys:
-            return action[:1]
-        if self._measure:
-            shape = self.headers[self._measure].shape
-            return shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
-        seen = self.headers[self.keys.observation[0]].shape
-        return action[:2] if len(seen) > 2 and seen[:2] == action[:2] else action[:1]
+            return name, action[:1]
+        if scalars := [x for x in (self.keys.reward, *FLAGS) if x in self.arrays]:
+            shape = self.arrays[scalars[0]].shape
+            return scalars[0], shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
+        return name, action[:2] if len(seen) > 2 and seen[:2] == action[:2] else action[:1]
 
-    def _check_headers(self) -> None:
-        for name, (_, dtype) in self.headers.items():
-            if dtype.hasobject and not self.stored.keys:
+    def _check_shapes(self, measure: str) -> None:
+        for name, array in self.arrays.items():
+            if array.dtype.hasobject and not self.stored.keys:
                 raise self.refuse(
                     f"{name} holds Python objects, which are never unpickled. Save plain arrays, "
                     "with one file for each episode if their lengths differ."
                 )
-            if dtype.kind not in "biuf":
-                raise self.refuse(f"{name} must hold real numbers, not {dtype}.")
-        measure = self._measure if self._measure and not self.stored.keys else self.keys.action[0]
-        measured = self.headers[measure].shape
+            if array.dtype.kind not in "biuf":
+                raise self.refuse(f"{name} must hold real numbers, not {array.dtype}.")
+        measured = self.arrays[measure].shape
         if len(self.leading) not in (1, 2):
             raise self.refuse(f"{measure} must be [episodes, steps] or [steps], not {measured}.")
-        for name, (shape, _) in self.headers.items():
-            if name == "block_sizes":
-                continue
+        for name, array in self.arrays.items():
             too_wide = name in (*FLAGS, self.keys.reward) and math.prod(self.trailing(name)) > 1
-            if shape[: len(self.leading)] != self.leading or too_wide:
+            if array.shape[: len(self.leading)] != self.leading or too_wide:
                 raise self.refuse(
-                    f"the lengths do not match: {name} has shape {shape}, and {measure} has "
+                    f"the lengths do not match: {name} has shape {array.shape}, and {measure} has "
                     f"{measured}. Every array needs an entry for every step, so give the first "
                     "observation a zero action and reward."
                 )
-            if min(shape) <= 0:
-                raise self.refuse(f"{name} is empty: its shape is {shape}.")
+            if min(array.shape) <= 0:
+                raise self.refuse(f"{name} is empty: its shape is {array.shape}.")
 
-    def _check_finite(self, name: str, array: np.ndarray, shifted: bool) -> None:
+    def _read(self, name: str) -> np.ndarray:
+        """[E, T, ...]"""
+        try:
+            array = np.require(np.asarray(self.arrays[name]), requirements="W")
+        except OSError as error:
+            raise self.refuse(f"cannot be read: {error}") from error
+        if array.shape != (stated := self.arrays[name].shape):
+            raise self.refuse(f"{name} has shape {array.shape}, but its header says {stated}.")
+        return array if len(self.leading) == 2 else array[None]
+
+    def _check_finite(self, name: str, array: np.ndarray, rows: np.ndarray) -> None:
+        """`rows` says where each step is in the file."""
         limit = np.finfo(np.float32).max
         if array.dtype.kind == "f" and not -limit <= array.min() <= array.max() <= limit:
-            where = np.array(np.unravel_index(np.argmin(np.abs(array) <= limit), array.shape))
-            bad = array[tuple(where)]
-            where[len(self.leading) - 1] -= shifted  # its row in the file
-            value = "NaN" if np.isnan(bad) else f"{bad}, beyond float32"
+            step, *within = at = np.unravel_index(np.argmin(np.abs(array) <= limit), array.shape)
+            where = (*np.unravel_index(rows[step], self.leading), *within)
+            value = "NaN" if np.isnan(array[at]) else f"{array[at]}, beyond float32"
             raise self.refuse(f"{name}[{', '.join(map(str, where))}] is {value}.")
 
+    def _factors(self, latent: np.ndarray) -> dict[str, np.ndarray]:
+        latent = latent.reshape(len(latent), -1).astype(np.float32)
+        if "block_sizes" not in self.stored.arrays:
+            return {"latent": latent}
+        sizes = np.asarray(self.stored.arrays["block_sizes"])
+        whole = sizes.dtype.kind in "biuf" and (sizes >= 0).all() and (sizes % 1 == 0).all()
+        if not whole or sizes.shape != (4,) or sizes.sum() != latent.shape[-1]:
+            raise self.refuse(
+                f"block_sizes must be 4 whole numbers that sum to the {latent.shape[-1]} "
+                f"coordinates of latent, not {sizes.ravel()[:8].tolist()}."
+            )
+        blocks = np.split(latent, np.cumsum(sizes[:-1], dtype=int), -1)
+        return {f"latent_{i}": block for i, block in enumerate(blocks, 1) if block.size}
 
-def stored_episodes(path: Path) -> tuple[Format, Iterable[StoredEpisodes]]:
-    """The last registered format that matches a file or a folder, and what it finds there."""
-    if not path.exists():
+
+def stored_episodes(path: Path | str) -> tuple[str, list[StoredEpisodes]]:
+    """The last registered format that finds episodes in a file or a folder, and those."""
+    if not (path := Path(path).expanduser()).exists():
         raise InputError(f"{path} does not exist.")
-    formats: Iterator[Format] = (
-        registry.load("format", x)() for x in registry.names("format")[::-1]
+    for name in reversed(registry.names("format")):
+        if found := list(registry.load("format", name)(path)):
+            return name, found
+    raise InputError(
+        f"{path} holds no episodes that are known: no .npz file with observation and action, and "
+        "none of Minari, D4RL, robomimic, LeRobot, DreamerV3, DrQ-v2, V-D4RL, CSV or Parquet."
     )
-    chosen = next(one for one in formats if one.matches(path))
-    return chosen, chosen.episodes(path)
 
 
-def open_readers(path: Path, keys: Keys) -> list[EpisodeReader]:
-    """Readers of all that is at `path`. Only headers have been read."""
-    kind, found = stored_episodes(path)
-    if not (readers := [EpisodeReader(stored, kind, keys) for stored in found]):
-        raise InputError(f"{path} holds no episodes.")
-    return readers
+def open_readers(path: Path | str, keys: Keys) -> list[EpisodeReader]:
+    """Readers of all that is at `path`, which have checked its shapes."""
+    return [EpisodeReader(stored, keys) for stored in stored_episodes(path)[1]]
 
 
-def episode_bounds(flags: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Flags [E, T] -> which steps [E T] are not padding, and which of those begin an episode."""
-    ended, is_first = (flags["is_last"] | flags["is_terminal"]), flags["is_first"].copy()
-    is_first[:, 0] = True
-    follows_end = np.append(False, ended.ravel()[:-1])
-    kept = ~(ended.ravel() & follows_end & ~is_first.ravel())
-    return kept, (is_first.ravel() | follows_end)[kept]
-
-
-def _our_keys(headers: Mapping[str, Header]) -> Keys:
-    parts = tuple(sorted(name for name in headers if name.startswith("observation.")))
-    seen = parts if parts and "observation" not in headers else ("observation",)
+def _our_keys(names: Iterable[str]) -> Keys:
+    parts = tuple(sorted(name for name in names if name.startswith("observation.")))
+    seen = parts if parts and "observation" not in names else ("observation",)
     return Keys(seen, ("action",), "reward")
 
 
-def _clear_placeholders(arrays: dict[str, np.ndarray], keys: Keys) -> dict[str, np.ndarray]:
-    """Zeroes padding, and a NaN in an episode's first action. Returns the flags [E, T].
+def _bounds(arrays: Mapping[str, np.ndarray], keys: Keys) -> tuple[np.ndarray, np.ndarray]:
+    """Which steps [E, T] begin an episode, and which are padding.
 
     Padding follows an ending. It is marked as an ending too, or is blank to the end of its row.
     """
-    leading = arrays[keys.action[0]].shape[:2]
-    flags = {key: arrays.get(key, np.zeros(leading)).reshape(leading) != 0 for key in FLAGS}
-    ended = flags["is_last"] | flags["is_terminal"]
-    follows_end = np.pad(ended[:, :-1], [(0, 0), (1, 0)])
-    padding = ended & follows_end & ~flags["is_first"]
+    unset = np.zeros(arrays[keys.action[0]].shape[:2])
+    first, last, terminal = (arrays.get(x, unset).reshape(unset.shape) != 0 for x in FLAGS)
+    follows_end = _one_step_later(last | terminal)
+    padding = (last | terminal) & follows_end & ~first
     for row in np.flatnonzero(follows_end.any(1)):
         start = np.flatnonzero(follows_end[row])[-1]
         if not any(np.nan_to_num(arrays[key][row, start:]).any() for key in keys.observation):
             padding[row, start:] = True
-    for array in arrays.values():
-        array[padding] = 0
-    starts = flags["is_first"] | follows_end | (np.arange(leading[1]) == 0)
-    for name in keys.action:
-        arrays[name][starts] = np.nan_to_num(arrays[name][starts], posinf=0, neginf=0)
-    return flags | {"is_first": flags["is_first"] & ~padding, "is_last": flags["is_last"] | padding}
+    first[:, 0] = True
+    return first | follows_end, padding
 
 
 def _one_step_later(array: np.ndarray) -> np.ndarray:

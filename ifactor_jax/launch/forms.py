@@ -131,10 +131,10 @@ class Forms:
                 f"{part.name} must be uint8 images [steps, ...], not {frames.dtype} "
                 f"{list(frames.shape)}."
             )
-        frames, side = frames[None], self.spec.observation["image"].shape[0]
+        side = self.spec.observation["image"].shape[0]
         if part.stacked and frames.shape[-1] != 3:
             frames = part.panes(frames)[0]
-        frames = (images.colours(frames) if part.cameras == 1 else frames)[0]
+        frames = images.colours(frames) if part.cameras == 1 else frames
         if frames.shape[-1] not in (1, part.size):
             raise InputError(f"{part.name} must be [steps, height, width, {part.size}].")
         if frames.shape[1:3] != (side, side):

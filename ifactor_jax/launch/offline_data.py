@@ -110,6 +110,6 @@ def read_episodes(
     """The dataset at `path`, read as the run with that `record` reads its own."""
     keys = chosen_keys(config)
     if record and not record.parts:
-        held = next(iter(stored_episodes(Path(path).expanduser())[1])).headers
+        held = stored_episodes(path)[1][0].arrays
         keys = keys._replace(observation=tuple(x for x in OBSERVATION_KEYS if x in held)[:1])
     return load_episodes(path, config.env.image_size, config.offline.max_gib, keys, may_stream)

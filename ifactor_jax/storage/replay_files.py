@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from ..common.files import replacing, writing
-from ..data.archive import DAMAGE
+from ..data.arrays import DAMAGE
 from ..errors import InputError, RunError
 from ..records import EnvSpec, Transition
 from . import migrations

@@ -1,1 +1,1 @@
-"""The `Format` protocol, and one file for each way that episodes are stored."""
+"""The ways that episodes are stored. Each is a function, which `base.Format` describes."""

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from ...common.imports import optional
-from ..archive import Header
+from ...common.files import natural_order
+from ...records import Array
 
 OBSERVATION_KEYS = ("observation", "observation.image", "observation.vector")
 FLAGS = ("is_first", "is_last", "is_terminal")
+BOTH = ("action", "reward")  # follow the observation in most formats
 
 
 class Keys(NamedTuple):
@@ -24,78 +24,47 @@ class Keys(NamedTuple):
 
 
 class StoredEpisodes(NamedTuple):
-    """Some episodes on disk. The loader checks the headers before it reads anything.
-
-    Without `keys` they have our own layout: `observation` or `observation.KEY`, `action` and
-    perhaps `reward`, as [T, ...], or [E, T, ...] for several. With `keys` they are one episode,
-    [T, ...], under the format's own names. Either may have the flags `is_first`, `is_last` and
-    `is_terminal`, and the ground truth `latent` with its `block_sizes`.
-    """
-
-    path: Path | str  # names them in messages
-    headers: Mapping[str, Header]
-    read: Callable[[Collection[str]], dict[str, np.ndarray]]  # the arrays of those names
-    packed: bool = False  # observations and actions already have the agent's form
-    keys: Keys | None = None  # those that are read unless the user names others
-    missing: Mapping[str, str] = {}  # why some arrays cannot be read
-
-
-class Lazy(NamedTuple):
-    """An array that has not been read."""
-
-    header: Header
-    read: Callable[[], np.ndarray]
-
-    @classmethod
-    def of(cls, array: Any, rows: slice = slice(None)) -> "Lazy":
-        """Those rows of anything that can be sliced, such as an array of h5py's."""
-        count = len(range(len(array))[rows])
-        return cls(Header((count, *array.shape[1:]), array.dtype), lambda: np.asarray(array[rows]))
-
-    def then(self, last: "Lazy | None" = None) -> "Lazy":
-        """With one more row: that of `last`, or else zeros."""
-        (count, *shape), dtype = self.header
-        row = last.read if last else lambda: np.zeros((1, *shape), dtype)
-        header = Header((count + 1, *shape), dtype)
-        return Lazy(header, lambda: np.concatenate([self.read(), row()]))
-
-
-class Format(Protocol):
-    """One way of storing episodes.
+    """Some episodes on disk. The loader checks their shapes before it reads anything.
 
     Attributes:
-        follows_observation: the format's time convention. In ours, row t holds observation t, the
-            action that led to it, and the reward and the ending on arriving there. This lists
-            those of "action" and "reward" whose row t instead holds what follows observation t.
-            The loader moves them one row later, so each row of [E, T] must be one episode.
+        path: names them in messages.
+        arrays: anything with a `shape` and a `dtype` that `np.asarray` reads. There may be the
+            flags `is_first`, `is_last` and `is_terminal`, and the ground truth `latent` with its
+            `block_sizes`.
+        keys: those that are read unless the user names others. With them the arrays are one
+            episode, [T, ...]. Without, they have our own layout: `observation` or
+            `observation.KEY`, `action` and perhaps `reward`, as [T, ...] or [E, T, ...].
+        follows_observation: the time convention. In ours, row t holds observation t, the action
+            that led to it, and the reward and the ending on arriving there. This lists those of
+            "action" and "reward" whose row t instead holds what follows observation t. The loader
+            moves them one row later, so each row of [E, T] must be one episode.
+        may_be_aligned: that convention is only a habit, so the user may state ours.
         stacks_frames: an image [3 K, H, W] is the last K frames, and the model sees the newest.
-        may_be_aligned: the convention is only a habit, so the user may state ours.
+        packed: observations and actions already have the agent's form.
+        missing: why some arrays cannot be read.
     """
 
+    path: Path | str
+    arrays: Mapping[str, Array]
+    keys: Keys | None = None
     follows_observation: Collection[str] = ()
-    stacks_frames: bool = False
     may_be_aligned: bool = False
-
-    def matches(self, path: Path) -> bool:
-        """Whether the file or folder is in this format, judged by names and headers."""
-
-    def episodes(self, path: Path) -> Iterable[StoredEpisodes]:
-        """Its episodes, in order."""
+    stacks_frames: bool = False
+    packed: bool = False
+    missing: Mapping[str, str] = {}
 
 
-def one_episode(name: str, arrays: Mapping[str, Lazy], keys: Keys) -> StoredEpisodes:
-    """`arrays` [T, ...], under the format's own names."""
-    headers = {key: x.header for key, x in arrays.items()}
-    return StoredEpisodes(
-        name, headers, lambda names: {key: arrays[key].read() for key in names}, keys=keys
-    )
+# The episodes of a file or a folder, in order, or none if it is in another format.
+Format = Callable[[Path], Iterable[StoredEpisodes]]
 
 
-def ending(length: int, is_terminal: bool) -> dict[str, Lazy]:
+def files_of(path: Path, *suffixes: str) -> list[Path]:
+    """A folder's visible files of those types, in order, or else the path if it is one."""
+    files = path.glob("[!.]*") if path.is_dir() else [path]
+    fitting = [file for file in files if file.suffix.lower() in suffixes and not file.is_dir()]
+    return sorted(fitting, key=lambda file: natural_order(file.name))
+
+
+def ending(length: int, is_terminal: bool) -> np.ndarray:
     """The flag of an episode whose last observation is, or is not, a terminal state."""
-    return {"is_terminal": Lazy.of(is_terminal & (np.arange(length) == length - 1))}
-
-
-def library(module: str, path: Path, extra: str) -> ModuleType:
-    """The optional library that reads `path`."""
-    return optional(module, f"Reading {path}", extra)
+    return is_terminal & (np.arange(length) == length - 1)

@@ -1,10 +1,10 @@
-"""A table of text as spreadsheets and loggers save it, or a folder of them."""
+"""The columns of a table of text, as spreadsheets and loggers save it."""
 
 import csv
 import functools
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +13,7 @@ import numpy as np
 from ...common.console import logger
 from ...common.files import read_text
 from ...errors import InputError
-from ..archive import Header, files_of
-from .base import Format, Lazy, StoredEpisodes
-from .tables import table_episodes
+from ..arrays import Lazy
 
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,' \xa0]*|[.,]\d+)([eE][-+]?\d+)?")  # noqa: RUF001
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may set thousands apart
@@ -27,21 +25,6 @@ _MAX_BYTES = 2**29  # its cells take ten times that in memory
 class Row(NamedTuple):
     line: int
     cells: list[str]
-
-
-class CSVFormat(Format):
-    """A row has the action that was taken there, and the reward that followed."""
-
-    follows_observation = ("action", "reward")
-    may_be_aligned = True
-
-    def matches(self, path: Path) -> bool:
-        return bool(files_of(path, ".csv", ".tsv")) and not files_of(path, ".npz")
-
-    def episodes(self, path: Path) -> Iterator[StoredEpisodes]:
-        for file in files_of(path, ".csv", ".tsv"):
-            columns, named = read_columns(file)
-            yield from table_episodes(file, columns, named=named)
 
 
 def read_columns(file: Path) -> tuple[dict[str, Lazy], bool]:
@@ -56,7 +39,7 @@ def read_columns(file: Path) -> tuple[dict[str, Lazy], bool]:
         if is_text:
             read = functools.partial(_texts, rows, index)
         own = name if names.count(name) == 1 else f"{name}#{index}"
-        columns[own] = Lazy(Header((len(rows),), np.dtype(str if is_text else float)), read)
+        columns[own] = Lazy((len(rows),), np.dtype(str if is_text else float), read)
     return columns, bool(header)
 
 

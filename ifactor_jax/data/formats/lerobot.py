@@ -3,16 +3,17 @@
 import functools
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...common.files import read_mapping
+from ...common.imports import optional
 from ...errors import InputError
-from ..archive import Header
-from .base import Format, Keys, Lazy, StoredEpisodes, library, one_episode
+from ..arrays import Lazy
+from .base import BOTH, Keys, StoredEpisodes
 from .parquet import columns_of, read_table
 
 
@@ -25,45 +26,51 @@ class Place(NamedTuple):
     videos: Mapping[str, tuple[str, float]]  # each camera's file, and the second where it starts
 
 
-class LeRobotFormat(Format):
+def lerobot(path: Path) -> Iterator[StoredEpisodes]:
     """A row has the action that was taken there, and `next.reward` if there is a reward."""
+    if not (path / "meta" / "info.json").is_file():
+        return
+    try:
+        info = read_mapping(path / "meta" / "info.json")
+        features, version = info["features"], info["codebase_version"]
+        cameras = {k: _frame_shape(x) for k, x in features.items() if x["dtype"] == "video"}
+        if version[:2] not in _PLACES:
+            raise ValueError(f"it has version {version}, and versions 2 and 3 are known")
+        places = sorted(_PLACES[version[:2]](path, info, list(cameras)), key=lambda x: x.number)
+        fps = float(info["fps"])
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, IndexError) as error:
+        raise InputError(f"Cannot read LeRobot's {path / 'meta'}: {error!r}") from error
+    seen = tuple(name for name in features if name.startswith("observation"))
+    keys = Keys(seen, ("action",), "next.reward")
+    table_of = functools.lru_cache(1)(read_table)  # tables may hold pictures, so one is kept
 
-    follows_observation = ("action", "reward")
+    def columns(place: Place) -> dict[str, Lazy]:
+        table = table_of(file := path / place.table, "lerobot")
+        numbers = table["episode_index"] if "episode_index" in table.column_names else []
+        rows = np.flatnonzero(np.asarray(numbers) == place.number)
+        if len(rows) != place.length or not len(rows):
+            raise InputError(
+                f"{file} has {len(rows)} rows of episode {place.number}, not {place.length}."
+            )
+        return columns_of(table.take(rows), file)
 
-    def matches(self, path: Path) -> bool:
-        return (path / "meta" / "info.json").is_file()
+    def column(place: Place, name: str) -> np.ndarray:
+        return columns(place)[name].read()
 
-    def episodes(self, path: Path) -> Iterator[StoredEpisodes]:
-        try:
-            info = read_mapping(path / "meta" / "info.json")
-            features, version = info["features"], info["codebase_version"]
-            cameras = [name for name, x in features.items() if x["dtype"] == "video"]
-            if version[:2] not in _PLACES:
-                raise ValueError(f"it has version {version}, and versions 2 and 3 are known")
-            places = sorted(_PLACES[version[:2]](path, info, cameras), key=lambda x: x.number)
-            shapes = {name: _frame_shape(features[name]) for name in cameras}
-            fps = float(info["fps"])
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError, IndexError) as error:
-            raise InputError(f"Cannot read LeRobot's {path / 'meta'}: {error!r}") from error
-        seen = tuple(name for name in features if name.startswith("observation"))
-        keys = Keys(seen, ("action",), "next.reward")
-        table_of = functools.lru_cache(1)(functools.partial(read_table, extra="lerobot"))
-        for place in places:
-            columns = functools.partial(_columns, table_of, path / place.table, place)
-            arrays = {
-                name: Lazy(x.header, functools.partial(_column, columns, name))
-                for name, x in columns().items()
-            }
-            missing = {}
-            for name, (file, start) in place.videos.items():
-                read = functools.partial(_frames, path / file, start, place.length, fps)
-                arrays[name] = Lazy(Header((place.length, *shapes[name]), np.dtype("u1")), read)
-                if not (path / file).is_file():
-                    missing[name] = f"its video {path / file} is missing"
-            stored = one_episode(f"{path}, episode {place.number}", arrays, keys)
-            yield stored._replace(missing=missing)
+    for place in places:
+        arrays = {
+            name: Lazy(x.shape, x.dtype, functools.partial(column, place, name))
+            for name, x in columns(place).items()
+        }
+        missing = {}
+        for name, (file, start) in place.videos.items():
+            read = functools.partial(_frames, path / file, start, place.length, fps)
+            arrays[name] = Lazy((place.length, *cameras[name]), np.dtype(np.uint8), read)
+            if not (path / file).is_file():
+                missing[name] = f"its video {path / file} is missing"
+        yield StoredEpisodes(f"{path}, episode {place.number}", arrays, keys, BOTH, missing=missing)
 
 
 def _places_v2(path: Path, info: Mapping[str, Any], cameras: list[str]) -> Iterator[Place]:
@@ -106,26 +113,9 @@ def _frame_shape(feature: Mapping[str, Any]) -> tuple[int, ...]:
     return height, width, 3
 
 
-def _columns(table_of: Callable[[Path], Any], file: Path, place: Place) -> dict[str, Lazy]:
-    table = table_of(file)
-    numbers: Any = (
-        np.asarray(table["episode_index"]) if "episode_index" in table.column_names else []
-    )
-    rows = np.flatnonzero(np.equal(numbers, place.number))
-    if len(rows) != place.length or not len(rows):
-        raise InputError(
-            f"{file} has {len(rows)} rows of episode {place.number}, not {place.length}."
-        )
-    return columns_of(table.take(rows), file)
-
-
-def _column(columns: Callable[[], dict[str, Lazy]], name: str) -> np.ndarray:
-    return columns()[name].read()
-
-
 def _frames(file: Path, start: float, count: int, fps: float) -> np.ndarray:
     """`count` frames from the second `start` on."""
-    av, earliest = library("av", file, "lerobot"), start - 0.5 / fps
+    av, earliest = optional("av", f"Reading {file}", "lerobot"), start - 0.5 / fps
     try:
         with av.open(str(file)) as video:
             stream = video.streams.video[0]

@@ -1,52 +1,53 @@
 """Minari: a dataset's folder, in which an episode has one more observation than actions."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ...common.imports import optional
 from ...errors import InputError
-from ..archive import Header
-from .base import Format, Keys, Lazy, StoredEpisodes, ending, library
+from ..arrays import Lazy, with_blank_row
+from .base import BOTH, Keys, StoredEpisodes, ending
 
 
-class MinariFormat(Format):
+def minari(path: Path) -> Iterator[StoredEpisodes]:
     """The parts of a Dict or a Tuple are `observations.KEY`."""
+    if not (folder := _data_folder(path)):
+        return
+    kind = optional("minari.dataset.minari_storage", f"Reading {path}", "minari").MinariStorage
+    if not {"observation_space", "action_space"} <= kind.read_raw_metadata(folder).keys():
+        # Minari would import and run the environment that the file names, to learn them.
+        raise InputError(f"{path} does not state its spaces. Save it with a newer Minari.")
+    storage = kind.read(folder)
+    seen = _leaves("observations", storage.observation_space)
+    acted = _leaves("actions", storage.action_space)
+    parts = {k: (x.shape, x.dtype) for k, x in (seen | acted).items() if x.shape is not None}
+    parts |= {"rewards": ((), float), "is_terminal": ((), bool)}
+    keys = Keys(tuple(x for x in seen if x in parts), tuple(acted), "rewards")
+    episode = functools.lru_cache(1)(functools.partial(_episode, storage))
 
-    follows_observation = ("action", "reward")
+    def read(number: int, name: str) -> np.ndarray:
+        return episode(number)[name]
 
-    def matches(self, path: Path) -> bool:
-        return _data_folder(path) is not None
-
-    def episodes(self, path: Path) -> Iterator[StoredEpisodes]:
-        kind = library("minari.dataset.minari_storage", path, "minari").MinariStorage
-        about = kind.read_raw_metadata(_data_folder(path))
-        if not {"observation_space", "action_space"} <= about.keys():
-            # Minari would import and run the environment that the file names, to learn them.
-            raise InputError(f"{path} does not state its spaces. Save it with a newer Minari.")
-        storage = kind.read(_data_folder(path))
-        seen = _leaves("observations", storage.observation_space)
-        acted = _leaves("actions", storage.action_space)
-        parts = {k: (x.shape, x.dtype) for k, x in (seen | acted).items() if x.shape is not None}
-        parts |= {"rewards": ((), float), "is_terminal": ((), bool)}
-        keys = Keys(tuple(x for x in seen if x in parts), tuple(acted), "rewards")
-        for number, own in enumerate(storage.get_episode_metadata(range(storage.total_episodes))):
-            rows = int(own["total_steps"]) + 1
-            headers = {k: Header((rows, *x), np.dtype(y)) for k, (x, y) in parts.items()}
-            read = functools.partial(_read, storage, number)
-            yield StoredEpisodes(f"{path}, episode {number}", headers, read, keys=keys)
+    for number, own in enumerate(storage.get_episode_metadata(range(storage.total_episodes))):
+        rows = int(own["total_steps"]) + 1
+        arrays = {
+            name: Lazy((rows, *shape), np.dtype(dtype), functools.partial(read, number, name))
+            for name, (shape, dtype) in parts.items()
+        }
+        yield StoredEpisodes(f"{path}, episode {number}", arrays, keys, BOTH)
 
 
-def _read(storage: Any, number: int, names: Collection[str]) -> dict[str, np.ndarray]:
+def _episode(storage: Any, number: int) -> dict[str, Any]:
     (episode,) = storage.get_episodes([number])
     following = _leaves("actions", episode["actions"]) | {"rewards": episode["rewards"]}
-    arrays = {name: Lazy.of(np.asarray(x)).then().read() for name, x in following.items()}
-    flag = ending(len(arrays["rewards"]), episode["terminations"][-1])["is_terminal"]
-    arrays |= _leaves("observations", episode["observations"]) | {"is_terminal": flag.read()}
-    return {name: np.asarray(arrays[name]) for name in names}
+    arrays = {name: with_blank_row(np.asarray(x)) for name, x in following.items()}
+    is_terminal = ending(len(episode["rewards"]) + 1, episode["terminations"][-1])
+    return _leaves("observations", episode["observations"]) | arrays | {"is_terminal": is_terminal}
 
 
 def _leaves(name: str, nested: Any) -> dict[str, Any]:

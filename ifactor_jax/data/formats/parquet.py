@@ -1,43 +1,23 @@
-"""A Parquet table, or a folder of them. A column holds numbers, lists of them, or pictures."""
+"""The columns of a Parquet table. Each holds numbers, lists of them, or pictures."""
 
 import functools
 import io
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from ...common.imports import optional
 from ...errors import InputError
-from ..archive import Header, files_of
-from .base import Format, Lazy, StoredEpisodes, library
-from .tables import table_episodes
+from ..arrays import Lazy
 
 
-class ParquetFormat(Format):
-    """A row has the action that was taken there, and the reward that followed."""
-
-    follows_observation = ("action", "reward")
-    may_be_aligned = True
-
-    def matches(self, path: Path) -> bool:
-        return bool(files_of(path, ".parquet", ".pq")) and not files_of(path, ".npz")
-
-    def episodes(self, path: Path) -> Iterator[StoredEpisodes]:
-        for file in files_of(path, ".parquet", ".pq"):
-            table = read_table(file)
-            if not table.num_rows:
-                raise InputError(f"{file} has no rows.")
-            yield from table_episodes(file, columns_of(table, file))
-
-
-def read_table(path: Path, extra: str = "parquet") -> Any:
+def read_table(path: Path, extra: str) -> Any:
     """A `pyarrow.Table`."""
+    library = optional("pyarrow.parquet", f"Reading {path}", extra)
     try:
-        return library("pyarrow.parquet", path, extra).ParquetFile(path, memory_map=True).read()
-    except InputError:
-        raise
+        return library.ParquetFile(path, memory_map=True).read()
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from error
 
@@ -47,8 +27,8 @@ def columns_of(table: Any, path: Path) -> dict[str, Lazy]:
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         first = _values(column[:1], f"{path}: {name}")
-        header = Header((len(column), *first.shape[1:]), first.dtype)
-        columns[name] = Lazy(header, functools.partial(_values, column, f"{path}: {name}"))
+        read = functools.partial(_values, column, f"{path}: {name}")
+        columns[name] = Lazy((len(column), *first.shape[1:]), first.dtype, read)
     return columns
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ...data.archive import read_arrays, read_headers
+from ...data.arrays import open_npz
 from ...errors import InputError
 
 WHERE = (
@@ -56,10 +56,10 @@ def _variety(read: Reader) -> float:
 
 
 def _array(path: Path) -> dict[int, Reader]:
-    header = read_headers(path).get("images")
+    header = open_npz(path).get("images")
     if not header or len(header.shape) < 4 or header.shape[1] != _VIEWS or header.dtype != "uint8":
         raise InputError(f"{path} must hold `images`, uint8 of shape [objects, {_VIEWS}, H, W].")
-    stored = read_arrays(path, ["images"])["images"]
+    stored = header.read()
 
     def reader(views: np.ndarray) -> Reader:
         return lambda view: _shrunk(Image.fromarray(views[view]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...common.console import logger
 from ...data import images
-from ...data.archive import read_arrays, read_headers
+from ...data.arrays import nbytes, open_npz
 from ...data.formats.base import FLAGS
 from ...data.loading import load_episodes
 from ...errors import InputError
@@ -34,7 +34,7 @@ def _holds_episodes(path: Path) -> bool:
     """A file with neither a reward nor a flag may be transitions that lack next_observation."""
     if path.is_dir() or path.suffix.lower() in _OTHER_TYPES:
         return True
-    names = read_headers(path).keys()
+    names = open_npz(path).keys()
     return "next_observation" not in names and bool(names & {"reward", *FLAGS})
 
 
@@ -50,25 +50,25 @@ def _from_episodes(path: Path, max_gib: float) -> dict[str, np.ndarray]:
 
 
 def _read(path: Path, max_gib: float) -> dict[str, np.ndarray]:
-    headers = read_headers(path)
+    headers = open_npz(path)
     if missing := [key for key in _KEYS if key not in headers]:
         raise InputError(
             f"{path} has no {' or '.join(missing)}. It holds: {', '.join(headers) or 'nothing'}."
         )
     headers = {key: headers[key] for key in (*_KEYS, "factors") if key in headers}
-    if (size := sum(x.nbytes for x in headers.values()) / 2**30) > max_gib:
+    if (size := sum(map(nbytes, headers.values())) / 2**30) > max_gib:
         raise InputError(f"{path} holds {size:.3g} GiB, and --max_gib is {max_gib:g}.")
     shape = headers["observation"].shape
     for key, header in headers.items():
         if header.dtype.kind not in "biuf":
             raise InputError(f"{path}: {key} must hold numbers, not {header.dtype}.")
         expected = shape if key == "next_observation" else shape[:1] + header.shape[1:]
-        if header.shape != expected or not header.shape or not header.nbytes:
+        if header.shape != expected or not header.shape or not nbytes(header):
             raise InputError(
                 f"{path}: {key} has shape {header.shape}, and observation {shape}. Each needs "
                 "one row for every transition."
             )
-    arrays = read_arrays(path, headers)
+    arrays = {key: x.read() for key, x in headers.items()}
     for key, x in arrays.items():
         if len(bad := np.flatnonzero(~np.isfinite(x.reshape(len(x), -1)).all(1))):
             raise InputError(f"{path}: {key} has NaN or infinity, first in row {bad[0]}.")
