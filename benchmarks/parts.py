@@ -9,11 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ifactor_jax.agents import init_state, make_agent, state_shapes, update
-from ifactor_jax.agents.imagination import actor_loss, choose_starts, value_loss
 from ifactor_jax.common.optimisation import gradient
 from ifactor_jax.config import Config
 from ifactor_jax.devices.placement import Placement
-from ifactor_jax.models import Forward
+from ifactor_jax.method import Forward
+from ifactor_jax.method.actor_critic import actor_loss, value_loss
+from ifactor_jax.method.imagine import choose_starts
+from ifactor_jax.method.losses import head_terms
+from ifactor_jax.method.update import update_auxiliary
 from ifactor_jax.nets import Latent
 from ifactor_jax.records import Batch, EnvSpec
 
@@ -84,8 +87,8 @@ class _Parts:
 
         def loss(params: Any) -> Any:
             forward = self._forward(params, None, batch, embedding, params["latent"])
-            losses = self.world.observation.losses(forward)
-            terms = losses.terms | self.world.heads.terms(params, forward.latent, batch.steps)
+            losses = self.world.separators[0].losses(forward)
+            terms = losses.terms | head_terms(self.world, params, forward.latent, batch.steps)
             return sum(term.value for term in terms.values()), losses.statistics
 
         outputs, grads = gradient(loss, state.world.params | {"latent": latent})
@@ -96,11 +99,11 @@ class _Parts:
 
         def loss(embedding: jax.Array, latent: Latent) -> Any:
             forward = self._forward(None, state.side.params, batch, embedding, latent)
-            losses = self.world.auxiliary.losses(forward)
+            losses = self.agent.objective.auxiliary.losses(forward)
             return sum((x.value for x in losses.terms.values()), 0.0), losses.auxiliary_inputs
 
         (d_embedding, d_latent), rows = jax.grad(loss, (0, 1), has_aux=True)(embedding, latent)
-        return self.agent.update_auxiliary(state.side, rows), d_embedding, d_latent.z
+        return update_auxiliary(self.agent.objective, state.side, rows), d_embedding, d_latent.z
 
     def imagination(self, state: Any, batch: Batch, embedding: jax.Array, latent: Latent) -> Any:
         nets, latent = self.agent.nets, latent.first(self.world.spec.rewarding)
@@ -113,7 +116,7 @@ class _Parts:
         return d_actor, jax.grad(value_loss, has_aux=True)(*inputs)
 
     def optimiser(self, state: Any, batch: Batch, embedding: jax.Array, latent: Latent) -> Any:
-        adam = self.agent.world_optimizer
+        adam = self.agent.objective.optimizer
         return [adam.apply(x, x.params) for x in (state.world, state.actor, state.value)]
 
     def _forward(

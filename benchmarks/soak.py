@@ -35,7 +35,7 @@ _RUNS = {
 _ENDLESS = 10**8  # env steps
 _STARTING_SECONDS = 6.0  # in which a run reads its checkpoint, mends its folder and compiles
 _SAVING_SECONDS = 1.5
-_PRELOADED = ("ifactor_jax.launch.online", "ifactor_jax.agents.dreamer")
+_PRELOADED = ("ifactor_jax.launch.online", "ifactor_jax.method")
 
 
 def main(argv: Argv = None) -> None:

@@ -11,8 +11,6 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from .agents.actor_critic import PolicyParams
-from .agents.dreamer import Dreamer, agent_with_model
 from .config import EnvConfig
 from .envs.host.as_gym import AsGym, Packed
 from .envs.host.from_gym import observed
@@ -20,6 +18,8 @@ from .envs.host.spaces import spaces_of
 from .errors import InputError
 from .launch.forms import Forms, Observation
 from .launch.offline_data import DataRecord
+from .method import WorldModelAgent, agent_with_model
+from .method.actor_critic import PolicyParams
 from .nets import Latent
 from .records import Array, EnvSpec, Transition
 from .storage import RunFolder, checkpoints
@@ -42,7 +42,7 @@ class Policy(flax.struct.PyTreeNode):
     """
 
     _weights: PolicyParams
-    _agent: Dreamer = flax.struct.field(pytree_node=False)
+    _agent: WorldModelAgent = flax.struct.field(pytree_node=False)
     _wrapping: Any = flax.struct.field(pytree_node=False, default=None)  # for `wrap`
     _forms: Forms | None = flax.struct.field(pytree_node=False, default=None)  # of a dataset
 

@@ -7,11 +7,11 @@ import flax.struct
 import jax
 import jax.numpy as jnp
 
-from .agents.dreamer import agent_with_model
 from .errors import InputError
 from .launch.forms import Forms, Observation
-from .models import WorldModel as Networks
-from .models import scales
+from .method import WorldModel as Networks
+from .method import agent_with_model
+from .method.observe import reward_unit
 from .nets import Latent
 from .records import Array, Params, Transition
 from .storage import RunFolder, checkpoints
@@ -105,7 +105,7 @@ class WorldModel(flax.struct.PyTreeNode):
             return None
         reward = unit * self._networks.heads.observed_reward(self._params, latent)
         running = self._params.get("scales")
-        return reward * scales.reward_unit(running) if running else reward
+        return reward * reward_unit(running) if running else reward
 
 
 def load_world_model(run: Path | str, checkpoint: int | None = None) -> WorldModel:

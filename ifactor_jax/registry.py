@@ -22,7 +22,6 @@ _PARTS: dict[str, dict[str, Factory]] = {
     "env": {},  # (Config, scoring) -> MakeEnv or DeviceEnv; its name is also its command
     "format": {},  # path -> StoredEpisodes; a dataset is read by the last one that finds any
     "logger": {},  # (Config, the run folder's path) -> Logger
-    "decoder": {},  # ModelSpec -> ObservationModel, for images
 }
 
 # The flag that names a part of each kind.
@@ -81,27 +80,19 @@ def load(kind: str, name: str) -> Any:
 
 _BUILT_IN = {
     "agent": {
-        "ifactor": "agents.ifactor:make",
-        "dreamer": "agents.dreamer:make",
-        "denoised_mdp": "agents.denoised_mdp:make",
-        "tia": "agents.tia:make",
-        "curl": "agents.model_free.curl:make",
-        "dbc": "agents.model_free.dbc:make",
-        "pisac": "agents.model_free.pisac:make",
-        "sac": "agents.sac:make",
-    },
-    "regulariser": {
-        "open_loop": "models.regularisers.open_loop:make",
+        "ifactor": "method:make_ifactor",
+        "dreamer": "baselines.dreamer:make",
+        "denoised_mdp": "baselines.denoised_mdp:make",
+        "tia": "baselines.tia:make",
+        "curl": "baselines.model_free.curl:make",
+        "dbc": "baselines.model_free.dbc:make",
+        "pisac": "baselines.model_free.pisac:make",
+        "sac": "baselines.sac:make",
     },
     "separator": {
-        "pixel_gate": "models.observation.gated_image:make",
-        "sensor_gate": "models.observation.gated_vector:make",
-        "colour_key": "models.observation.foreground:make",
-    },
-    "decoder": {
-        "joint": "models.observation.image:make_joint",
-        "additive": "models.observation.image:make_additive",
-        "masked": "models.observation.masked:make",
+        "pixel_gate": "separators.pixel_gate:GatedImage",
+        "sensor_gate": "separators.sensor_gate:make",
+        "colour_key": "separators._stored.colour_key:Foreground",
     },
     "env": {
         "dmc": "envs.control_suite:make",

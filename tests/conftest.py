@@ -70,5 +70,5 @@ def no_workers():
 def no_report():
     """Skips the world model's images, which are compiled anew for each length of episode."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ifactor_jax.agents.dreamer.Dreamer.report", lambda *_: {})
+        patch.setattr("ifactor_jax.method.WorldModelAgent.report", lambda *_: {})
         yield

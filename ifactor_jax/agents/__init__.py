@@ -1,4 +1,4 @@
-"""The `Agent` protocol, what the loop does with one, and one file for each agent."""
+"""The `Agent` protocol, and what the loop does with one. method/ and baselines/ have the agents."""
 
 from .acting import compiled_act, random_actions
 from .base import Agent, Carry, Compute, make_agent

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..method import Evidence
 from ..nets import Block
 from .interventions import Forecast, Traversal, action_effect, forecast, traverse
 from .probes import Probe, probe_decoders
 from .regression import r2_table
-from .sensors import Sensor, sensor_caveat, sensor_table
+from .sensors import evidence_of, sensor_row
 from .states import Frames, Model, sample_frames
 
 SCORED = ("1", "2", "3", "4", "1,2", "3,4")
@@ -35,8 +36,11 @@ class Findings:
     probed: np.ndarray  # the observations that the probes show
     probes: dict[str, Probe]
     forecast: Forecast
-    sensors: Sequence[Sensor] = ()  # empty without `model.sensor_gate`
-    sensor_caveat: str = ""
+    evidence: Evidence  # of the separators
+
+    @property
+    def sensor_rows(self) -> list[dict[str, str]]:
+        return list(map(sensor_row, self.evidence.sensors))
 
     @property
     def unused_blocks(self) -> list[int]:
@@ -52,7 +56,7 @@ class Findings:
             "unused_blocks": self.unused_blocks,
             "action_effect": self.action_effect.tolist(),
             "probes": {blocks: probe.explained for blocks, probe in self.probes.items()},
-            "sensors": [sensor._asdict() for sensor in self.sensors],
+            "sensors": [sensor._asdict() for sensor in self.evidence.sensors],
         }
 
 
@@ -96,8 +100,7 @@ def analyze(
         probed=probed,
         probes=probes,
         forecast=forecast(model, last, seed=seed),
-        sensors=sensor_table(model),
-        sensor_caveat=sensor_caveat(model),
+        evidence=evidence_of(model),
     )
 
 

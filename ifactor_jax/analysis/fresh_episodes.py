@@ -9,11 +9,11 @@ import jax
 import numpy as np
 
 from ..agents import Carry, compiled_act, random_actions
-from ..agents.dreamer import Dreamer
 from ..config import Config
 from ..data.dataset import Dataset
 from ..envs.sources import Environment, Envs, open_envs
 from ..errors import EnvFailure, InputError
+from ..method import WorldModelAgent
 from ..records import Array, Params, Transition, split_truth
 from ..training.rollout import rollout
 
@@ -28,7 +28,7 @@ class FreshEpisodes:
 
     source: Environment
     config: Config
-    agent: Dreamer
+    agent: WorldModelAgent
     params: Params
     episodes: int  # 0 for the usual number
     seed: int

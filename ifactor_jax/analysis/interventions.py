@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..models import WorldModel
+from ..method import WorldModel
 from ..nets import Latent
 from ..records import Params
 from .states import Frames, Model

@@ -31,9 +31,9 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
         probe_steps=settings.probe_steps,
         seed=settings.seed,
     )
-    if findings.sensors:
-        sensors = named(findings.sensors, Forms.of_run(folder).parts)
-        findings = dataclasses.replace(findings, sensors=sensors)
+    if (evidence := findings.evidence).sensors:
+        sensors = named(evidence.sensors, Forms.of_run(folder).parts)
+        findings = dataclasses.replace(findings, evidence=evidence._replace(sensors=sensors))
     config = folder.required_config()
     subject = f"{config.method} on {config.offline.data or config.scene}"
     about = f"{subject}, preset {config.preset}, seed {config.seed}, {run.updates:,} updates"
@@ -61,11 +61,12 @@ def _print_summary(findings: Findings) -> None:
     if findings.r2:
         scored = [{"R² of": factor} | scores for factor, scores in findings.r2.items()]
         print(f"\n{tabulate(scored, 'keys', floatfmt='.2f')}\n")
-    if findings.sensors:
-        rows = [sensor.row() for sensor in findings.sensors]
+    if findings.evidence.summary:
+        print(findings.evidence.summary)
+    if rows := findings.sensor_rows:
         print(f"{tabulate(rows, 'keys', disable_numparse=True)}\n")
-    if findings.sensor_caveat:
-        print(f"Warning: {findings.sensor_caveat}")
+    if findings.evidence.caveat:
+        print(f"Warning: {findings.evidence.caveat}")
     print("KL per step, in nats:", ", ".join(f"{kl:.3g}" for kl in findings.kl))
     for block in findings.unused_blocks:
         print(f"Warning: block {block} is unused. It takes next to nothing from the observations.")

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from ..agents import TrainState, init_state
-from ..agents.dreamer import Dreamer, agent_with_model
 from ..common.seeds import Purpose, derive
 from ..config import Config, override
 from ..data.dataset import Dataset
@@ -16,6 +15,7 @@ from ..envs.host.from_gym import Task
 from ..envs.sources import environment
 from ..errors import InputError
 from ..launch.offline_data import DataRecord, OfflineData, load_data, read_episodes
+from ..method import WorldModelAgent, agent_with_model
 from ..storage import RunFolder, checkpoints
 from ..storage.latent_files import latent_arrays
 from .fresh_episodes import FreshEpisodes
@@ -92,7 +92,7 @@ def encode_recordings(logdir: Path | str, data: Path | str) -> dict[str, np.ndar
     return latent_arrays(block_latents(model, dataset), dataset)
 
 
-def _models(agent: Dreamer, state: TrainState) -> tuple[Model, Model, int]:
+def _models(agent: WorldModelAgent, state: TrainState) -> tuple[Model, Model, int]:
     first = init_state(agent, int(state.seed))
     trained, untrained = (Model(agent.world, x.agent.world.params) for x in (state, first))
     return trained, untrained, int(state.updates)

@@ -50,9 +50,8 @@ class Adam(NamedTuple):
 
     def minimise(self, loss: Loss, learner: Learner, *inputs: Any) -> tuple[Learner, Any, Metrics]:
         """Descends `loss(params, *inputs)`. Returns the learner, its other output, and metrics."""
-        with jax.named_scope(self.name):
-            (value, output), grads = gradient(loss, learner.params, *inputs)
-        with jax.named_scope("optimiser"):
+        (value, output), grads = gradient(loss, learner.params, *inputs)
+        with jax.named_scope("update"):
             learner, norm = self.apply(learner, grads), _norm(_weights(grads))
         return learner, output, {f"loss/{self.name}": value, f"grad_norm/{self.name}": norm}
 

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..agents import counter_key
-from ..agents.dreamer import agent_with_model
 from ..common.seeds import Purpose
 from ..config import Config, override
 from ..devices.compilation_cache import enable_compilation_cache
@@ -22,6 +21,7 @@ from ..envs.host.base import close_all
 from ..envs.host.dmc import from_states
 from ..envs.sources import environment
 from ..errors import InputError
+from ..method import agent_with_model
 from ..nets import Latent
 from ..records import Array, ArraySpec, EnvSpec, Params, Transition
 from ..storage import RunFolder, checkpoints

@@ -4,7 +4,6 @@ import contextlib
 import time
 from typing import Any
 
-from ..agents.dreamer import agent_with_model
 from ..common.console import say
 from ..common.files import write_json
 from ..common.optimisation import parameter_count
@@ -13,6 +12,7 @@ from ..data.check import NO_REWARD
 from ..devices.compilation_cache import enable_compilation_cache
 from ..devices.memory import check_sizes
 from ..devices.placement import place
+from ..method import agent_with_model
 from ..storage import Progress, RunFolder, Writer, checkpoints
 from ..training.drivers.dataset import DatasetDriver, sources
 from ..training.loop import Loop

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from ifactor_jax.agents.imagination import Starts, actor_loss, choose_starts, value_loss
 from toys import SPEC, tiny_config
 
-from ifactor_jax.agents.imagination import Starts, actor_loss, choose_starts, value_loss
 from ifactor_jax.nets.actor import ClippedNormal
 
 

@@ -9,7 +9,7 @@ import pytest
 from toys import SPEC, Dot, SeenDot, random_batch
 
 from ifactor_jax.agents import init_state, make_agent, state_shapes, update
-from ifactor_jax.agents.model_free import curl, dbc, frames, pisac
+from ifactor_jax.baselines.model_free import curl, dbc, frames, pisac
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
 from ifactor_jax.launch.online import train

@@ -4,7 +4,7 @@ import pytest
 from toys import Dot, SeenDot
 
 from ifactor_jax.agents import make_agent, state_shapes
-from ifactor_jax.agents.sac import Transitions
+from ifactor_jax.baselines.sac import Transitions
 from ifactor_jax.config import preset
 from ifactor_jax.launch.online import train
 from ifactor_jax.records import Batch

@@ -3,12 +3,12 @@
 import jax
 import numpy as np
 import pytest
+from ifactor_jax.models.observation.image import image_weight
 from scipy.ndimage import correlate1d
 
 from ifactor_jax.agents import make_agent, state_shapes
 from ifactor_jax.config import preset
 from ifactor_jax.config.learning import ModelConfig
-from ifactor_jax.models.observation.image import image_weight
 from ifactor_jax.nets import PatchDecoder
 from ifactor_jax.nets.blurred_images import BlurredDecoder, blurred
 from ifactor_jax.records import image_spec

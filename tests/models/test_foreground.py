@@ -3,12 +3,17 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from ifactor_jax.models.observation.foreground import Foreground
 from toys import SPEC, random_batch
 
 from ifactor_jax.agents import make_agent
 from ifactor_jax.config import preset
-from ifactor_jax.models.observation.foreground import Foreground
-from ifactor_jax.nets.colour_key import ColourKey, colour_index, colour_shares, standing_out
+from ifactor_jax.separators._stored.colour_key import (
+    ColourKey,
+    colour_index,
+    colour_shares,
+    standing_out,
+)
 
 KEY = jax.random.key(0)
 GREY, RED, GREEN = (90, 90, 90), (220, 40, 40), (40, 220, 40)

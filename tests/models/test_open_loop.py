@@ -2,9 +2,9 @@ import types
 
 import jax
 import numpy as np
+from ifactor_jax.models.regularisers.open_loop import OpenLoop
 from toys import random_batch
 
-from ifactor_jax.models.regularisers.open_loop import OpenLoop
 from ifactor_jax.nets import Latent
 
 

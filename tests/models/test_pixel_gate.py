@@ -4,16 +4,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from ifactor_jax.models.observation.image import squared_error
 from toys import random_batch
 
 from ifactor_jax.agents import init_state, make_agent
 from ifactor_jax.common.optimisation import STATISTICS
 from ifactor_jax.config import preset
-from ifactor_jax.models.gates import scenes
-from ifactor_jax.models.gates.evidence import STEPS, Evidence, Outcomes
-from ifactor_jax.models.gates.pixels import PixelGate
-from ifactor_jax.models.observation.image import squared_error
 from ifactor_jax.records import image_spec
+from ifactor_jax.separators import scenes
+from ifactor_jax.separators.colour_groups import STEPS, Evidence, Outcomes
+from ifactor_jax.separators.pixel_gate import PixelGate
 
 SIDE, BATCH, PLACES = 24, 16, 13
 SPEC = image_spec(SIDE, action_size=1)

@@ -1,10 +1,10 @@
 import jax
 import numpy as np
 import pytest
+from ifactor_jax.models import scales
 from toys import tiny_config
 
 from ifactor_jax.agents import make_agent
-from ifactor_jax.models import scales
 from ifactor_jax.records import ArraySpec, Batch, EnvSpec
 
 SPEC = EnvSpec({"image": ArraySpec((8, 8, 6), "uint8"), "vector": ArraySpec((3,), "float32")}, 1)

@@ -10,8 +10,8 @@ from ifactor_jax.analysis.sensors import named, sensor_caveat, sensor_table
 from ifactor_jax.analysis.states import Model
 from ifactor_jax.common.optimisation import STATISTICS
 from ifactor_jax.data.parts import Part
-from ifactor_jax.models.gates.sensors import SensorGate, _needed, ancestors
 from ifactor_jax.records import ArraySpec, Batch, EnvSpec
+from ifactor_jax.separators.sensor_graph import SensorGate, _needed, ancestors
 
 SPEC = EnvSpec({"vector": ArraySpec((9,), "float32")}, action_size=3)
 pytestmark = pytest.mark.slow

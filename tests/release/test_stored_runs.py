@@ -38,7 +38,7 @@ def no_analysis(monkeypatch):
 @pytest.fixture(autouse=True)
 def one_clip_for_tia(monkeypatch):
     """Release 0.1.0 wrongly clipped its two models together. All else must still be the same."""
-    monkeypatch.setattr("ifactor_jax.agents.tia._DISTRACTOR_PARAMETERS", "")
+    monkeypatch.setattr("ifactor_jax.baselines.tia._DISTRACTOR_PARAMETERS", "")
 
 
 @pytest.fixture(autouse=True)

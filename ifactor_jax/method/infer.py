@@ -1,0 +1,272 @@
+"""Step 3, infer: the world model, which turns a sequence of observations into blocks of state."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import distrax
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ..common.optimisation import merged
+from ..common.sharding import over_devices
+from ..config import ModelConfig
+from ..nets import BlockRSSM, Latent, ScalarHead
+from ..nets.rssm import Blocks
+from ..objectives import gaussian_kl
+from ..objectives.gradients import scale_gradient
+from ..records import Array, Batch, Params, Transition, tile_cameras
+from .observe import (
+    initial_scales,
+    standard_batch,
+    standard_observation,
+    update_scales,
+    vector_unit,
+)
+from .parts import Forward, ModelSpec, Observation, apply
+from .separate import Separator, WholeImage, choose_separators
+
+# Updates over which one of `model.late_blocks` fades in. The decoder must find a use for it before
+# the KL penalises it, or its posterior collapses for good.
+_DECODER_RAMP, _KL_RAMP = 50, 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class Heads:
+    """Its parameters are `reward`, and `continuation` where episodes can terminate."""
+
+    spec: ModelSpec
+
+    @property
+    def net(self) -> ScalarHead:
+        """The architecture of each head."""
+        return ScalarHead(self.spec.config.head, self.spec.net.output_gain, **self.spec.options)
+
+    @property
+    def blocks(self) -> int:
+        """How many of the first blocks they read."""
+        return self.spec.rewarding
+
+    def init(self, keys: jax.Array, latent: Latent) -> Params:
+        """The heads' parameters, from keys [2] and an example state."""
+        features = latent.first(self.spec.rewarding).features()
+        names = ("reward", "continuation") if self.spec.env.can_terminate else ("reward",)
+        return {name: self.net.init(keys[i], features) for i, name in enumerate(names)}
+
+    def predict(self, params: Params, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The policy's features [..., F] -> its reward [...], and the chance [...] to continue."""
+        reward = apply(self.net, params["reward"], features)
+        if not self.spec.env.can_terminate:
+            return reward, jnp.ones_like(reward)
+        return reward, nn.sigmoid(apply(self.net, params["continuation"], features))
+
+    def observed_reward(self, params: Params, latent: Latent) -> jax.Array:
+        """[...]: the reward that the environment is expected to give in a state [...]."""
+        return apply(self.net, params["reward"], latent.first(self.spec.rewarding).features())
+
+
+@dataclasses.dataclass(frozen=True)
+class WorldModel:
+    """A composition of parts. It holds no arrays, and its methods are pure.
+
+    Its parameters are one dict, to which each part adds its networks and statistics by name.
+    """
+
+    spec: ModelSpec
+    separators: tuple[Separator, ...]  # one for each entry of the observation, the image's first
+    rssm: BlockRSSM
+    heads: Heads
+
+    @classmethod
+    def of(
+        cls,
+        spec: ModelSpec,
+        image: type[WholeImage] = WholeImage,
+        rssm: type[BlockRSSM] = BlockRSSM,
+        heads: type[Heads] = Heads,
+    ) -> Self:
+        """The model that the settings describe. A baseline may bring its own kind of a part."""
+        config, separators = spec.config, choose_separators(spec, image)
+        views, is_lone = max(x.views for x in separators), len(spec.graph) == 1
+        recurrence = rssm(
+            config.h_sizes,
+            config.z_sizes,
+            spec.env.action_size,
+            config.embedding * (views if is_lone else 1),  # a lone block reads every view
+            spec.graph,
+            std_bias=config.std_bias,
+            merged=spec.compute.merged,
+            two_embeddings=views == 2 and not is_lone,
+            own_embeddings=views > 2,
+            **spec.options,
+        )
+        return cls(spec, separators, recurrence, heads(spec))
+
+    def init(self, keys: jax.Array, observation: Observation, latent: Latent) -> Params:
+        """Its parameters, from keys [5] and an example sequence [T, B, ...]."""
+        params = self.heads.init(keys[3:], latent)
+        params["rssm"] = self.rssm.init(keys[1], latent, method="prior")
+        own_keys = jnp.stack([keys[0], keys[2]])
+        for separator in self.separators:
+            own = separator.init(own_keys, observation[separator.key], latent.features())
+            params = merged(params, own)
+            own_keys = jax.vmap(jax.random.fold_in, (0, None))(own_keys, 2)
+        if self.spec.config.standardise:
+            params["scales"] = initial_scales(self.spec.env)
+        return params
+
+    @jax.named_scope("observe")
+    def update_stats(self, params: Params, steps: Transition, updates: Array) -> Params:
+        """`params`, with its running statistics moved by a batch [T, B, ...]."""
+        for x in self.separators:
+            params = merged(params, x.update_stats(params, steps.observation[x.key], updates))
+        if "scales" in params:
+            params["scales"] = update_scales(params["scales"], steps, 1 / (updates + 1))
+        return params
+
+    def forward(
+        self, params: Params, auxiliary_params: Params, batch: Batch, key: jax.Array, updates: Array
+    ) -> Forward:
+        """Encodes a batch [T, B, ...], and infers its states."""
+
+        def on_device(shared: Any, steps: Transition, noise: Blocks) -> Any:
+            params, updates = shared
+            embedding = self.embed(params, steps.observation)
+            return embedding, *self.infer(params, embedding, steps, noise, updates)
+
+        posterior_key, key = jax.random.split(key)
+        noise = self.rssm.noise(posterior_key, batch.returns.shape)
+        embedding, latent, kl = over_devices(on_device, (params, updates), batch.steps, noise)
+        features = decoder_input(self.spec.config, latent, updates).features()
+        inferred = (embedding, latent, features, jnp.stack(kl))
+        batch = standard_batch(params, batch)
+        return Forward(params, auxiliary_params, batch, *inferred, posterior_key, key, updates)
+
+    @jax.named_scope("observe")
+    def embed(self, params: Params, observation: Observation) -> jax.Array:
+        """Observations [T, B, ...] in the environment's units -> embeddings [T, B, views x E].
+
+        Those of an image and a vector are added, after repeating the one with fewer views.
+        """
+        observation = standard_observation(params, observation)
+        views = max(x.views for x in self.separators)
+
+        def embedding(separator: Separator) -> jax.Array:
+            own = separator.embed(params, observation[separator.key])
+            if separator.views == views:
+                return own
+            parts = own.reshape(*own.shape[:-1], separator.views, -1)
+            return parts.repeat(views // separator.views, -2).reshape(*own.shape[:-1], -1)
+
+        return functools.reduce(jnp.add, map(embedding, self.separators))
+
+    @jax.named_scope("infer")
+    def infer(
+        self,
+        params: Params,
+        embedding: jax.Array,
+        steps: Transition,
+        noise: Blocks,
+        updates: Array = 0,
+    ) -> tuple[Latent, Blocks]:
+        """The states [T, B, ...] of sequences that start from zero, and each block's KL [T, B]."""
+        start = self.rssm.initial(steps.is_first.shape[1])
+        latent, posteriors = self._posterior(params, start, embedding, steps, noise)
+        priors = apply(self.rssm, params["rssm"], latent, method="prior")
+        weights = posterior_weights(self.spec.config, updates)
+        return latent, tuple(map(gaussian_kl, posteriors, priors, weights))
+
+    def observe(
+        self, params: Params, start: Latent, steps: Transition, key: jax.Array | None
+    ) -> Latent:
+        """The states [T, B, ...] after real steps. Without a key, z is the posterior's mean."""
+        noise = self.rssm.noise(jax.random.key(0) if key is None else key, steps.is_first.shape)
+        if key is None:
+            noise = jax.tree.map(jnp.zeros_like, noise)
+        embedding = self.embed(params, steps.observation)
+        return self._posterior(params, start, embedding, steps, noise)[0]
+
+    def observe_step(
+        self, params: Params, latent: Latent, step: Transition, key: jax.Array | None
+    ) -> Latent:
+        """`observe`, for one step [B, ...]."""
+        states = self.observe(params, latent, jax.tree.map(lambda x: x[None], step), key)
+        return jax.tree.map(lambda x: x[0], states)
+
+    def imagine_step(
+        self, params: Params, latent: Latent, action: jax.Array, noise: Blocks
+    ) -> Latent:
+        """The state [B, ...] after one action [B, A], under the prior."""
+        return apply(self.rssm, params["rssm"], latent, action, noise, method="imagine")
+
+    def imagine(self, params: Params, start: Latent, actions: jax.Array, noise: Blocks) -> Latent:
+        """The states [H, B, ...] after actions [H, B, A], under the prior."""
+
+        def step(latent: Latent, inputs: tuple[jax.Array, Blocks]) -> tuple[Latent, Latent]:
+            latent = self.imagine_step(params, latent, *inputs)
+            return latent, latent
+
+        return jax.lax.scan(step, start, (actions, noise))[1]
+
+    def policy_features(self, latent: Latent) -> jax.Array:
+        """[..., F]: (h, z) of the reward-relevant blocks, which is all that the policy sees."""
+        return latent.first(self.spec.rewarding).features()
+
+    def decode_all(self, params: Params, features: jax.Array) -> dict[str, jax.Array]:
+        """Features [..., F] of all blocks -> observations, in the form that `embed` takes."""
+        decoded = {x.key: x.decode(params, features) for x in self.separators}
+        if "vector" in decoded and (scales := params.get("scales")):
+            decoded["vector"] = scales["mean"] + decoded["vector"] * vector_unit(scales)
+        return decoded
+
+    def decode(self, params: Params, features: jax.Array) -> jax.Array:
+        """The same for display: the cameras side by side, or else standardised vectors."""
+        decoded = self.separators[0].decode(params, features)
+        return tile_cameras(decoded) if "image" in self.spec.env.observation else decoded
+
+    def as_decoded(self, params: Params, observation: Observation) -> Array:
+        """True observations, in the form of `decode`."""
+        if "image" in observation:
+            return tile_cameras(observation["image"])
+        return standard_observation(params, observation)["vector"]
+
+    def predict(
+        self, params: Params, steps: Transition, context: int, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Observations [T, B, ...]: reconstructed, and open-loop after `context` steps."""
+        observe_key, imagine_key = jax.random.split(key)
+        length, size = steps.is_first.shape
+        observed = self.observe(params, self.rssm.initial(size), steps, observe_key)
+        start = jax.tree.map(lambda x: x[context - 1], observed)
+        noise = self.rssm.noise(imagine_key, (length - context, size))
+        imagined = self.imagine(params, start, steps.action[context:], noise)
+        frames = self.decode(params, jnp.concatenate([observed.features(), imagined.features()]))
+        return frames[:length], jnp.concatenate([frames[:context], frames[length:]])
+
+    def _posterior(
+        self, params: Params, start: Latent, embedding: jax.Array, steps: Transition, noise: Blocks
+    ) -> tuple[Latent, tuple[distrax.Normal, ...]]:
+        inputs = (start, embedding, steps.action, steps.is_first, noise)
+        return apply(self.rssm, params["rssm"], *inputs)
+
+
+def decoder_input(config: ModelConfig, latent: Latent, updates: Array) -> Latent:
+    """The state [...] as the decoder reads it in training. With the defaults it is unchanged.
+
+    `model.decoder_gradient` and `model.late_blocks` steer which block takes which factor.
+    """
+    if (factor := config.decoder_gradient) != 1:
+        latent = Latent(*((*(scale_gradient(x, factor) for x in p[:2]), *p[2:]) for p in latent))
+    shares = _presence(config, updates, _DECODER_RAMP)
+    return Latent(*(tuple(s * x for s, x in zip(shares, part, strict=True)) for part in latent))
+
+
+def posterior_weights(config: ModelConfig, updates: Array) -> list[Array]:
+    """Each block's factor on the KL's gradient to its posterior."""
+    return [config.posterior_weight * share for share in _presence(config, updates, _KL_RAMP)]
+
+
+def _presence(config: ModelConfig, updates: Array, ramp: int) -> list[Array]:
+    starts = (0, 0, *config.late_blocks)[: len(config.h_sizes)]
+    return [jnp.clip((updates + 1 - start) / ramp, 0, 1) if start else 1.0 for start in starts]

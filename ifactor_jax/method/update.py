@@ -1,0 +1,70 @@
+"""Step 8, the update: one gradient step for each network, on a batch of sequences."""
+
+from typing import Any
+
+import jax
+
+from ..common.optimisation import STATISTICS, Learner, merged
+from ..records import Array, Batch, Metrics
+from .actor_critic import ActorCritic, ActorCriticState, actor_loss, value_loss
+from .imagine import choose_starts
+from .losses import Objective
+
+
+def update(
+    objective: Objective,
+    nets: ActorCritic | None,
+    state: ActorCriticState,
+    batch: Batch,
+    key: jax.Array,
+    updates: Array,
+) -> tuple[ActorCriticState, Metrics]:
+    """Learns from a batch [T, B, ...]. Without `nets` only the world model does."""
+    model_key, starts_key, imagine_key = jax.random.split(key, 3)
+
+    # Observe: the running scales take in the batch.
+    params = objective.world.update_stats(state.world.params, batch.steps, updates)
+
+    # Separate, infer, and lower the losses. The critics are fixed, and the separators learn too.
+    inputs = (state.side.params, batch, model_key, updates)
+    model, outputs, metrics = objective.optimizer.minimise(
+        objective.loss, state.world.replace(params=params), *inputs
+    )
+    model = model.replace(params=merged(model.params, {STATISTICS: outputs.statistics}))
+
+    # Information: the critics learn, on fixed latents.
+    critics, critic_metrics = update_auxiliary(objective, state.side, outputs.auxiliary_inputs)
+    state = state.replace(world=model, side=critics)
+    metrics |= outputs.metrics | critic_metrics
+    if nets is None:
+        return state, metrics
+
+    # Imagine: the actor follows the gradient of its returns back through the new model.
+    count, burn_in = nets.config.starts, nets.config.burn_in
+    starts = choose_starts(outputs.latent, batch.steps.is_terminal, count, starts_key, burn_in)
+    actor, trajectory, actor_metrics = nets.actor_optimizer.minimise(
+        actor_loss, state.actor, nets, objective.world, state, starts, imagine_key
+    )
+    state = state.replace(actor=actor, return_spread=trajectory.return_range)
+
+    # The value regresses on the same returns.
+    value, _, value_metrics = nets.value_optimizer.minimise(
+        value_loss, state.value, nets, state.slow_value, trajectory
+    )
+    metrics |= actor_metrics | trajectory.metrics | value_metrics
+    return nets.with_value(state, value), metrics
+
+
+@jax.named_scope("information")
+def update_auxiliary(objective: Objective, learner: Learner, rows: Any) -> tuple[Learner, Metrics]:
+    """The steps of the auxiliary networks, if there are any. The metrics are the last step's."""
+    if (auxiliary := objective.auxiliary) is None:
+        return learner, {}
+
+    def step(learner: Learner, _: None) -> tuple[Learner, Metrics]:
+        optimizer = objective.auxiliary_optimizer
+        learner, own, metrics = optimizer.minimise(auxiliary.auxiliary_loss, learner, rows)
+        return learner, own | metrics
+
+    learner, metrics = jax.lax.scan(step, learner, length=auxiliary.steps)
+    return learner, {name: values[-1] for name, values in metrics.items()}

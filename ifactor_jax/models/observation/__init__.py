@@ -1,1 +1,0 @@
-"""Observation models: one file for each way of encoding and reconstructing observations."""

@@ -1,1 +1,0 @@
-"""Further terms of the world model's loss, one in each file."""
