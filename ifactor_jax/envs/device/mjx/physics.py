@@ -3,10 +3,7 @@
 import contextlib
 import copy
 import io
-import threading
-from collections.abc import Callable
 from typing import Any, NamedTuple
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +14,11 @@ from ....records import Array
 # MJX prints that it lacks its other backend, Warp, which is not used here.
 with contextlib.redirect_stdout(io.StringIO()):
     from mujoco import mjx
-    from mujoco.mjx._src import solver
 
 _DIVERGED = 1e10  # MuJoCo's own limit on a position or a speed
-_PATCHING = threading.Lock()  # an evaluation's thread may trace a step while the learner does
+# MJX takes every turn of its line search, needed or not. With the models' own 50, it agrees with
+# MuJoCo no better.
+_LINE_SEARCH_TURNS = 4
 
 
 class Body(NamedTuple):
@@ -58,6 +56,7 @@ class Physics:
     def __init__(self, model: Any, substeps: int) -> None:
         model = copy.copy(model)
         model.opt.enableflags = 0  # some models ask for their energy, which MJX refuses
+        model.opt.ls_iterations = _LINE_SEARCH_TURNS
         self._model, self._blank = mjx.put_model(model), mjx.make_data(model)
         self._substeps = substeps
 
@@ -68,8 +67,7 @@ class Physics:
             data = mjx.step(self._model, self._data(body).replace(ctrl=control))
             return body._replace(**{name: getattr(data, name) for name in Body._fields[:4]})
 
-        early_exit = mock.patch.object(solver, "_while_loop_scan", _while_loop, create=True)
-        with jax.default_matmul_precision("highest"), _PATCHING, early_exit:
+        with jax.default_matmul_precision("highest"):
             return jax.lax.fori_loop(0, self._substeps, substep, body)
 
     def measure(self, body: Body) -> Any:
@@ -83,8 +81,3 @@ class Physics:
 
     def _data(self, body: Body) -> Any:
         return self._blank.replace(**{name: getattr(body, name) for name in Body._fields[:4]})
-
-
-def _while_loop(goes_on: Callable[..., Any], step: Callable[..., Any], start: Any, _: int) -> Any:
-    """MJX's line search is a scan, so that it has a gradient, and so never ends early."""
-    return jax.lax.while_loop(goes_on, step, start)
