@@ -5,7 +5,6 @@ With --env.backend=mjx it also compiles the step that has the environments insid
 
 import collections
 import os
-import re
 from typing import TYPE_CHECKING, Any
 
 from ifactor_jax.cli import Argv, Parser, run_command
@@ -15,7 +14,6 @@ from ifactor_jax.errors import RunError
 
 from . import report
 from .data import cheetah_spec
-from .hlo import launches
 from .report import OURS
 from .timing import Row
 
@@ -41,8 +39,6 @@ _TARGETS = {
 }
 # The code inside a kernel is never run, and optimising it would take most of the time.
 _UNOPTIMISED = {"xla_backend_optimization_level": 0, "xla_gpu_disable_gpuasm_optimizations": True}
-# The named scopes of an update.
-_PARTS = ("collect", "sample", "statistics", "world", "side", "actor", "value", "optimiser")
 
 
 def main(argv: Argv = None) -> None:
@@ -78,7 +74,6 @@ def absent_gpu(target: str, config: Config) -> "Placement":
     from jax.experimental import topologies
 
     from ifactor_jax.common.sharding import AXIS
-    from ifactor_jax.devices.arithmetic import Arithmetic
     from ifactor_jax.devices.placement import Placement, scans_of
 
     try:
@@ -90,8 +85,7 @@ def absent_gpu(target: str, config: Config) -> "Placement":
     precision = "float32" if config.train.precision == "float32" else "bfloat16"
     length, turns = scans_of(config, on_cpu=False)
     mesh = jax.sharding.Mesh(topology.devices, (AXIS,))
-    arithmetic = Arithmetic(precision, "native")
-    return Placement(mesh, arithmetic, length, overlap=True, replay_on_host=False, turns=turns)
+    return Placement(mesh, precision, length, overlap=True, replay_on_host=False, turns=turns)
 
 
 def lower_train_step(config: Config, placed: "Placement") -> Any:
@@ -121,11 +115,13 @@ def lower_fused_step(config: Config, placed: "Placement") -> Any:
 
 def describe(lowered: Any, updates: int) -> Row:
     """Kernels leave out collecting, whose loops have no fixed length."""
+    from .hlo import launches, part_of
+
     compiled = lowered.compile(_UNOPTIMISED)
     kinds: collections.Counter[str] = collections.Counter()
     parts: collections.Counter[str] = collections.Counter()
     for (kind, scope), times in launches(compiled.as_text()).items():
-        part = next((x for x in re.split(r"\W", scope) if x in _PARTS), "other")
+        part = part_of(scope)
         kinds[kind] += times
         if kind == "kernel" and part != "collect":
             parts[part] += times

@@ -4,9 +4,12 @@ import collections
 import re
 from typing import NamedTuple
 
+from ifactor_jax.method import STEPS
+
 _COMPUTATION = re.compile(r"^(ENTRY )?%(\S+) \(.*\{\n((?:  .*\n)*)", re.MULTILINE)
 _OPERATION = re.compile(r" = .*?[\]})] ([a-z][\w-]*)\(")
 _TRIPS = re.compile(r'"known_trip_count":\{"n":"(\d+)"')
+_NAME = re.compile(r"^ +(?:ROOT )?%(\S+) = ")
 _SCOPE = re.compile(r'op_name="([^"]*)"')
 
 # These only name or regroup arrays, or wait for an operation that has been counted.
@@ -17,12 +20,36 @@ _FREE = re.compile(
 _HOST_OPERATIONS = ("infeed", "outfeed", "send", "recv")
 _HOST_MARKS = re.compile(r'custom_call_target="[^"]*(callback|Host)|S\(5\)')  # memory space 5
 
+# The named scopes of the train step. Where one lies in another, the inner one counts.
+_PARTS = ("collect", "sample", *STEPS)
+
+
+class Operation(NamedTuple):
+    """One line of HLO."""
+
+    kind: str  # such as "fusion" or "while"
+    scope: str  # the names of JAX's transformations and scopes around it
+
 
 class Launch(NamedTuple):
     """A kernel, a library call or a copy, or a decision for which the host reads a flag back."""
 
     kind: str  # "kernel", "host_transfer" or "decision"
-    scope: str  # the names of JAX's transformations and scopes around it
+    scope: str
+
+
+def part_of(scope: str) -> str:
+    """The part of the train step that a scope lies in."""
+    parts = [name for name in re.split(r"[/()]", scope) if name in _PARTS] or ["other"]
+    return "collect" if "collect" in parts else parts[-1]
+
+
+def operations(hlo: str) -> dict[str, Operation]:
+    """By the names under which a profile records them."""
+    return {
+        _first(_NAME, line): Operation(_first(_OPERATION, line), _first(_SCOPE, line))
+        for line in hlo.splitlines()
+    }
 
 
 def launches(hlo: str) -> collections.Counter[Launch]:

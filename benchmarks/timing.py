@@ -27,6 +27,7 @@ class Work(NamedTuple):
 
     run: Callable[[], float]  # returns, once it is done, how many units it did
     describe: Callable[[], Row] = dict  # called at the end
+    profile: Callable[[], Row] = dict  # where its time goes
 
 
 class Contender:
@@ -45,6 +46,9 @@ class Contender:
             units += self._work.run()
             seconds = time.perf_counter() - started
         self._rates.append(units / seconds)
+
+    def profile(self) -> Row:
+        return self._work.profile()
 
     def row(self, unit: str) -> Row:
         """`compile_seconds` is all that the first run took beyond a later one, set-up included."""
@@ -66,6 +70,9 @@ class Apart(ProcessPoolExecutor):
 
     def measure(self) -> None:
         self._call("measure")
+
+    def profile(self) -> Row:
+        return self._call("profile")
 
     def row(self, unit: str) -> Row:
         return self._call("row", unit)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 
 from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command, share_the_gpu
+from ifactor_jax.common.files import write_json
 from ifactor_jax.config import Config, override, show, walk
 from ifactor_jax.config.presets import UNGATED
 from ifactor_jax.errors import InputError
@@ -28,12 +29,11 @@ def main(argv: Argv = None) -> None:
     for flag, adds in (
         ("--baselines", "PyTorch, eager and tuned, and SheepRL's DreamerV1; all without gates"),
         ("--precisions", "the other precision"),
-        ("--convolutions", "a CPU's other form of convolutions"),
         ("--scaling", "ten times the replay, twice the batch, and twice the length"),
     ):
         parser.add_argument(flag, action="store_true", help=f"also time {adds}")
     parser.add_argument("--vmap", type=int, metavar="N", help="also time N seeds at once")
-    parser.add_argument("--no-parts", action="store_true", help="skip the split by part")
+    parser.add_argument("--no-parts", action="store_true", help="skip the profile by named scope")
     flags = report.parse(parser, argv)
     if flags.vmap is not None and flags.vmap < 2:
         raise InputError(f"--vmap is a number of seeds, at least 2, not {flags.vmap}.")
@@ -44,16 +44,28 @@ def main(argv: Argv = None) -> None:
     config = report.chosen_config(flags, **(_IN_PYTORCH if flags.baselines else {}))
     if flags.baselines:
         _check_pytorch_has(config)
-    if config.agent != "ifactor" and (flags.baselines or not flags.no_parts):
-        raise InputError(f"Time {config.agent} with --no-parts, and without --baselines.")
-    rows = measure(config, flags)
-    size = f"{config.train.batch} x {config.train.length} frames"
-    title = f"{config.preset}, {size}, MI weights {show(config.mi.lambdas)}, {rows[0]['device']}"
-    report.publish(flags, title, rows, "updates")
-    _print_split(rows[0])
+    with contextlib.ExitStack() as stack:
+        contenders = _warmed_up(config, flags, stack)
+        alternate(contenders, flags.repeats)
+        rows = [
+            {"name": name, "preset": config.preset} | contender.row("updates")
+            for name, contender in contenders.items()
+        ]
+        rows = report.compared(rows, "updates")
+        size = f"{config.train.batch} x {config.train.length} frames"
+        about = f"{size}, MI weights {show(config.mi.lambdas)}, {rows[0]['device']}"
+        report.publish(flags, f"{config.preset}, {about}", rows, "updates")
+        if not flags.no_parts:
+            rows[0] |= contenders[OURS].profile()
+            rows[0]["product_flops_per_second"] = _matmul_rate(config)
+            _print_profile(rows[0])
+            if flags.json:
+                write_json(flags.json, rows)
 
 
 def _check_pytorch_has(config: Config) -> None:
+    if config.agent != "ifactor":
+        raise InputError(f"--baselines times IFactor, not {config.agent}.")
     for item in walk(config):
         needed = _IN_PYTORCH.get(item.name, item.value)
         if needed != item.value:
@@ -62,41 +74,34 @@ def _check_pytorch_has(config: Config) -> None:
             )
 
 
-def measure(config: Config, flags: argparse.Namespace) -> list[Row]:
-    import jax
-
+def _warmed_up(
+    config: Config, flags: argparse.Namespace, stack: contextlib.ExitStack
+) -> dict[str, Contender | Apart]:
     from ifactor_jax.devices.placement import place
 
-    from .parts import parts, update_flops
+    placed = place(config)
+    entries = _entries(config, flags, placed.precision)
+    contenders: dict[str, Contender | Apart] = {}
+    # A TPU belongs to one process.
+    apart = len(entries) > 1 and placed.mesh.devices.flat[0].platform != "tpu"
+    for name, make in entries.items():
+        print(f"Warming up {name}", file=sys.stderr)
+        contenders[name] = stack.enter_context(Apart(name, make)) if apart else Contender(make)
+    return contenders
+
+
+def _matmul_rate(config: Config) -> float:
+    from ifactor_jax.devices.placement import place
+
     from .updates import large_matmul
 
-    spec, placed = cheetah_spec(config), place(config)
-    with contextlib.ExitStack() as stack:
-        contenders: dict[str, Contender | Apart] = {}
-        for name, make in _entries(config, flags, placed.arithmetic).items():
-            print(f"Warming up {name}", file=sys.stderr)
-            alone = jax.default_backend() != "tpu"  # a TPU belongs to one process
-            contenders[name] = stack.enter_context(Apart(name, make)) if alone else Contender(make)
-        print("Warming up the yardstick and the parts", file=sys.stderr)
-        matmul = Contender(functools.partial(large_matmul, placed), 0.5)
-        makers = {} if flags.no_parts else parts(config, spec, placed)
-        split = {name: Contender(make, 0.2) for name, make in makers.items()}
-        alternate({**contenders, "matmul": matmul, **split}, flags.repeats)
-        rows: list[Row] = [
-            {"name": name, "preset": config.preset} | contender.row("updates")
-            for name, contender in contenders.items()
-        ]
-    rows = report.compared(rows, "updates")
-    ours, flops = rows[0], update_flops(config, spec)
-    ours["flops_per_update"] = flops
-    ours["flops_per_second"] = flops * ours["updates_per_second"]
-    ours["product_flops_per_second"] = matmul.row("flops")["flops_per_second"]
-    ours["part_seconds"] = {name: 1 / x.row("runs")["runs_per_second"] for name, x in split.items()}
-    return rows
+    matmul = Contender(functools.partial(large_matmul, place(config)), 0.3)
+    alternate({"matmul": matmul}, 3)
+    return matmul.row("flops")["flops_per_second"]
 
 
 def _entries(
-    config: Config, flags: argparse.Namespace, chosen: tuple[str, str]
+    config: Config, flags: argparse.Namespace, precision: str
 ) -> dict[str, Callable[[], Work]]:
     from ifactor_jax.devices import machine
 
@@ -107,13 +112,10 @@ def _entries(
         changed = override(config, changes)
         return functools.partial(our_updates, changed, cheetah_spec(config), capacity, seeds)
 
-    entries, (precision, convolutions) = {OURS: ours({})}, chosen
+    entries = {OURS: ours({})}
     if flags.precisions:
         (other,) = set(_PRECISIONS) - {precision}
         entries[f"{OURS}_{other}"] = ours({"train.precision": other})
-    if flags.convolutions:
-        (other,) = {"matmul", "native"} - {convolutions}
-        entries[f"{OURS}_{other}"] = ours({"train.convolutions": other})
     if flags.vmap:
         entries[f"{OURS}_{flags.vmap}_seeds"] = ours({}, seeds=flags.vmap)
     if flags.scaling:
@@ -127,21 +129,24 @@ def _entries(
     return entries
 
 
-def _print_split(row: Row) -> None:
-    rate, best = row["flops_per_second"], row["product_flops_per_second"]
-    if row["part_seconds"]:
-        report.print_table(
-            [
-                {
-                    "part, timed alone": name,
-                    "ms": figures(1000 * seconds),
-                    "of an update": f"{seconds * row['updates_per_second']:.1%}",
-                }
-                for name, seconds in row["part_seconds"].items()
-            ]
-        )
+def _print_profile(row: Row) -> None:
+    total = sum(row["part_seconds"].values())
+    report.print_table(
+        [
+            {
+                "scope": name,
+                "ms in kernels": figures(1000 * seconds),
+                "share": f"{seconds / total:.1%}",
+                "kernels": f"{row['part_kernels'][name]:,}",
+            }
+            for name, seconds in row["part_seconds"].items()
+        ]
+        or [{"scope": "The profiler recorded no kernel on this device."}]
+    )
+    flops, best = row["flops_per_update"], row["product_flops_per_second"]
+    rate = flops * row["updates_per_second"]
     print(
-        f"An update is {figures(row['flops_per_update'] / 1e9)} GFLOP. {figures(rate / 1e9)} "
+        f"An update is {figures(flops / 1e9)} GFLOP. {figures(rate / 1e9)} "
         f"GFLOP/s is {rate / best:.0%} of a large matmul's {figures(best / 1e9)}."
     )
 

@@ -1,10 +1,12 @@
 """The fused train step as `Work`, on a replay of random steps."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ifactor_jax.agents import init_state, make_agent
+from ifactor_jax.agents import init_state, make_agent, state_shapes, update
 from ifactor_jax.cli import keep_freed_memory
 from ifactor_jax.common.optimisation import parameter_count
 from ifactor_jax.config import Config
@@ -14,7 +16,9 @@ from ifactor_jax.devices.replays import Replay, open_replay
 from ifactor_jax.errors import RunError
 from ifactor_jax.records import EnvSpec
 
-from .data import random_steps
+from . import scopes
+from .data import random_batch, random_steps
+from .flops import count_flops
 from .timing import Row, Work, peak_resident_bytes
 
 _BLOCK = 128  # vector steps of random steps, which repeat to fill a replay
@@ -50,7 +54,15 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
             "peak_memory_bytes": max(0, peak),
         }
 
-    return Work(run, describe)
+    def profile() -> Row:
+        sources = tuple(next(replay.sources(range(0, 1, placed.scan_length))) for replay in replays)
+        plain = make_agent(config, spec)  # a fast path's padding and zeros are no useful work
+        inputs = state_shapes(plain), random_batch(config, spec)
+        flops = count_flops(functools.partial(update, plain), *inputs)
+        hlo = step.lower(states, sources).compile().as_text()
+        return {"flops_per_update": flops} | scopes.profile(run, hlo)
+
+    return Work(run, describe, profile)
 
 
 def large_matmul(placed: placement.Placement) -> Work:

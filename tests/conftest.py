@@ -44,7 +44,7 @@ def shared_machine(tmp_path_factory):
         os.environ[name.upper()] = str(value)
         jax.config.update(name, value)
     with pytest.MonkeyPatch.context() as patch:  # no test may depend on a timing
-        patch.setattr(arithmetic, "seconds", lambda _, candidates: [1.0] * len(candidates))
+        patch.setattr(arithmetic, "seconds", lambda _: [1.0, 1.0])
         for name in ("small", "paper"):
             arithmetic.choose(preset(name))
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its waiting threads spin

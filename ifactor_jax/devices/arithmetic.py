@@ -1,11 +1,10 @@
-"""The precision of the matmuls and the form of the convolutions. A CPU times them, once."""
+"""The precision of the matmuls. A CPU that has bfloat16 times both, once."""
 
 import contextlib
 import hashlib
-import itertools
 import timeit
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,32 +20,18 @@ from . import machine
 
 _REPEATS = 5  # of each timing; the shortest counts, since other work only adds to it
 _FEATURES = 192
+_PRECISIONS = ("float32", "bfloat16")
 
 
-class Arithmetic(NamedTuple):
-    """What `train.precision` and `train.convolutions` come to."""
-
-    precision: str
-    convolutions: str
-
-
-def choose(config: Config, earlier: Mapping[str, Any] | None = None) -> Arithmetic:
-    """The settings. For those at auto, what the run chose `earlier` here, or else the fastest."""
-    precisions, forms = ["float32"], ["native"]
-    if machine.on_cpu():
-        usable = machine.has_bfloat16() and jax.__version_info__ >= (0, 12)
-        precisions += ["bfloat16"] * usable
-        forms = ["matmul"] + ["native"] * (config.model.images == "conv")
-    elif machine.has_bfloat16():
-        precisions = ["bfloat16"]
-    if earlier:  # release 0.1.0 stored no convolutions
-        precisions, forms = [earlier["precision"]], [earlier.get("convolutions", forms[0])]
+def choose(config: Config, earlier: str | None = None) -> str:
+    """`train.precision`. At auto, what the run chose `earlier` here, or else the faster one."""
     if config.train.precision != "auto":
-        precisions = [config.train.precision]
-    if config.train.convolutions != "auto" and machine.on_cpu():
-        forms = [config.train.convolutions]
-    candidates = list(itertools.starmap(Arithmetic, itertools.product(precisions, forms)))
-    return candidates[0] if len(candidates) == 1 else _fastest(config.model.images, candidates)
+        return config.train.precision
+    if earlier:
+        return earlier
+    if not machine.has_bfloat16() or (machine.on_cpu() and jax.__version_info__ < (0, 12)):
+        return "float32"
+    return _faster(config.model.images) if machine.on_cpu() else "bfloat16"
 
 
 @contextlib.contextmanager
@@ -72,67 +57,53 @@ def cpu_options(precision: str) -> dict[str, Any]:
     return options
 
 
-def seconds(images: str, candidates: Sequence[Arithmetic]) -> list[float]:
-    """Each one's time for the gradients of a typical update's largest networks.
+def seconds(images: str) -> list[float]:
+    """Each precision's time for the gradients of a typical update's largest networks.
 
-    They compile in seconds, where a whole update takes a minute. The candidates take turns, so
-    that a busy moment of the machine slows them all.
+    They compile in seconds, where a whole update takes a minute. The two take turns, so that a
+    busy moment of the machine slows both.
     """
-    timers = [_timer(images, candidate) for candidate in candidates]
+    timers = [_timer(images, precision) for precision in _PRECISIONS]
     turns = [[timer() for timer in timers] for _ in range(1 + _REPEATS)]
     return np.min(turns, 0).tolist()
 
 
-def _timer(images: str, arithmetic: Arithmetic) -> Callable[[], float]:
-    loss, shapes = _typical_loss(images, arithmetic)
-    generator = np.random.default_rng(0)
-    inputs = jax.tree.map(lambda x: generator.normal(0, 0.05, x.shape).astype(x.dtype), shapes)
-    gradient = jax.jit(jax.grad(loss), compiler_options=cpu_options(arithmetic.precision))
-    inputs = jax.device_put(inputs)
-    return lambda: timeit.timeit(lambda: jax.block_until_ready(gradient(*inputs)), number=1)
-
-
-def _fastest(images: str, candidates: Sequence[Arithmetic]) -> Arithmetic:
+def _faster(images: str) -> str:
     """By this machine's kept timings, which are made if there are none."""
-    about = (machine.describe_device(), usable_cores(), jax.__version__, images, *candidates)
-    name = hashlib.sha256(repr(about).encode()).hexdigest()[:24]
-    place = f"timings/{name}.json"
+    about = (machine.describe_device(), usable_cores(), jax.__version__, images)
+    place = f"timings/{hashlib.sha256(repr(about).encode()).hexdigest()[:24]}.json"
     with contextlib.suppress(ValueError, KeyError, TypeError, IndexError):
-        return candidates[int(np.argmin(read_mapping(cache_folder() / place)["seconds"]))]
-    say("timing", f"{'; '.join(map(', '.join, candidates))}, once for this machine")
-    measured = seconds(images, candidates)
+        return _PRECISIONS[np.argmin(read_mapping(cache_folder() / place)["seconds"])]
+    say("timing", "float32 and bfloat16, once for this machine")
+    measured = seconds(images)
     with contextlib.suppress(OSError, InputError, RunError):  # then every new run times them
         (path := cache_folder() / place).parent.mkdir(parents=True, exist_ok=True)
         write_json(path, {"about": about, "seconds": measured})
-    return candidates[int(np.argmin(measured))]
+    return _PRECISIONS[np.argmin(measured)]
 
 
-def _typical_loss(images: str, arithmetic: Arithmetic) -> tuple[Callable[..., jax.Array], Any]:
-    """A loss of (parameters, frames, imagined features), and their shapes.
-
-    The sizes are those of `small`, or a fortieth of the batch of `paper`.
-    """
-    options: dict[str, Any] = {"dtype": getattr(jnp, arithmetic.precision)}
+def _timer(images: str, precision: str) -> Callable[[], float]:
+    """The sizes are those of `small`, or a fortieth of the batch of `paper`."""
+    options: dict[str, Any] = {"dtype": getattr(jnp, precision)}
     encoder: Any = nets.PatchEncoder(width=_FEATURES, **options)
     decoder: Any = nets.PatchDecoder(width=_FEATURES, **options)
     dense, frames, imagined = nets.MLP((128,) * 8, 1, **options), 256, 960
     if images == "conv":
-        native = arithmetic.convolutions == "native"
-        encoder = nets.ConvEncoder(native=native, **options)
-        decoder = nets.ConvDecoder(native=native, **options)
+        encoder, decoder = nets.ConvEncoder(**options), nets.ConvDecoder(**options)
         dense, frames, imagined = nets.MLP((400,) * 10, 1, **options), 32, 384
 
-    def init(image: jax.Array, features: jax.Array) -> Any:
-        key = jax.random.key(0)
+    def init() -> Any:
+        key, image = jax.random.key(0), jnp.zeros((frames, 64, 64, 3))
+        features = jnp.zeros((imagined, _FEATURES))
         embedding, params = encoder.init_with_output(key, image)
-        return params, decoder.init(key, embedding), dense.init(key, features)
+        return (params, decoder.init(key, embedding), dense.init(key, features)), image, features
 
     def loss(params: Any, image: jax.Array, features: jax.Array) -> jax.Array:
         embedding = encoder.apply(params[0], image)
         error = decoder.apply(params[1], embedding, image, method="squared_error")
         return error + jnp.mean(jnp.asarray(dense.apply(params[2], features)))
 
-    data = [
-        jax.ShapeDtypeStruct(x, jnp.float32) for x in ((frames, 64, 64, 3), (imagined, _FEATURES))
-    ]
-    return loss, (jax.eval_shape(init, *data), *data)
+    normal = np.random.default_rng(0).normal
+    inputs = jax.tree.map(lambda x: jnp.float32(normal(0, 0.05, x.shape)), jax.eval_shape(init))
+    gradient = jax.jit(jax.grad(loss), compiler_options=cpu_options(precision))
+    return lambda: timeit.timeit(lambda: jax.block_until_ready(gradient(*inputs)), number=1)

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..records import EnvSpec
 from ..storage import RunFolder
 from . import hosts, machine
-from .arithmetic import Arithmetic, choose, cpu_options
+from .arithmetic import choose, cpu_options
 from .machine import GIB
 from .train_step import Sampler, make_train_step
 
@@ -30,18 +30,13 @@ class Placement:
     """Where and how the train step runs."""
 
     mesh: Mesh  # the devices that learn
-    arithmetic: Arithmetic
+    precision: str  # of the matmuls
     scan_length: int
     overlap: bool
     replay_on_host: bool
     fused: bool = False  # device environments step inside the scan of updates
     turns: int = 1  # scans of updates in one call of the fused step
     evaluates_meanwhile: bool = False  # the learning does not wait for an evaluation
-
-    @property
-    def precision(self) -> str:
-        """Of the matmuls."""
-        return self.arithmetic.precision
 
     @property
     def on_cpu(self) -> bool:
@@ -55,8 +50,7 @@ class Placement:
 
     def agent(self, config: Config, spec: EnvSpec) -> Agent:
         """The agent in the form that learns fastest on these devices."""
-        native = self.arithmetic.convolutions == "native"
-        compute = Compute(getattr(jnp, self.precision), not self.on_cpu, native)
+        compute = Compute(getattr(jnp, self.precision), not self.on_cpu, not self.on_cpu)
         return make_agent(config, spec, compute)
 
     def compiler_options(self) -> dict[str, Any]:
@@ -80,7 +74,7 @@ class Placement:
     def resolved(self) -> dict[str, Any]:
         """What the automatic settings came to, for config.json."""
         return {
-            **self.arithmetic._asdict(),
+            "precision": self.precision,
             "scan_length": self.scan_length,
             "overlap": self.overlap,
             "replay": "host" if self.replay_on_host else "device",
@@ -98,7 +92,7 @@ def place(
     """Makes every choice, for `seeds` learners with a replay of `replay_bytes` each.
 
     `device_env` says that the environment is written in JAX. A run in `folder` that is
-    resumed on the same kind of device keeps its arithmetic.
+    resumed on the same kind of device keeps its precision.
     """
     mesh = _choose_mesh(config.train.devices)
     if seeds > 1 and mesh.size > 1:
@@ -117,12 +111,12 @@ def place(
             f"must be a multiple of {mesh.size}, not {config.envs}."
         )
     overlap = {"on": True, "off": False, "auto": not machine.on_cpu()}[config.train.overlap]
-    earlier = folder.stored_choices(_describe(mesh)) if folder else None
+    earlier = (folder and folder.stored_choices(_describe(mesh))) or {}
     length, turns = scans_of(config, machine.on_cpu(), on_host)
     fused = device_env and hosts.count() == 1 and not on_host
     return Placement(
         mesh,
-        hosts.gather(choose(config, earlier))[0],
+        hosts.gather(choose(config, earlier.get("precision")))[0],
         length,
         overlap=overlap and not fused,
         replay_on_host=on_host,

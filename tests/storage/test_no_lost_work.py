@@ -98,5 +98,5 @@ def test_a_cached_program_that_was_cut_short_is_removed_and_a_whole_one_is_not(t
 def test_timings_that_cannot_be_kept_stop_no_run(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
-    monkeypatch.setattr(arithmetic, "seconds", lambda _, xs: [x[1] != "native" for x in xs])
-    assert arithmetic.choose(preset("paper")).convolutions == "native"
+    monkeypatch.setattr(arithmetic, "seconds", lambda _: [1, 2])
+    assert arithmetic.choose(preset("paper")) == "float32"
