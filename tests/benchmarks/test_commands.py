@@ -2,22 +2,17 @@ import json
 import math
 import subprocess
 import sys
-import time
-import types
 
-import jax
 import pytest
 from doors import Doors
-from ifactor_jax.benchmarks import end_to_end, env_steps, parts, report, timing, train_step
+from ifactor_jax.benchmarks import end_to_end, env_steps, report, timing, train_step
 from ifactor_jax.benchmarks.agreement import disagreements
-from ifactor_jax.benchmarks.device_check import headline, run_until
 from ifactor_jax.benchmarks.random_play import random_play
 from PIL import Image
-from toys import SPEC, Dot, counting_config, tiny_config
+from toys import Dot, counting_config, tiny_config
 
 from examples.jax_env import Drift
 from ifactor_jax.config import EnvConfig
-from ifactor_jax.devices.placement import place
 from ifactor_jax.envs.device.users import UsersEnv
 from ifactor_jax.errors import InputError
 
@@ -26,7 +21,7 @@ import sys
 sys.modules.update(mujoco=None, dm_control=None, tensorboardX=None, orbax=None)
 
 import ifactor_jax.nets
-from ifactor_jax.benchmarks import parts, train_step, updates
+from ifactor_jax.benchmarks import train_step, updates
 from jax._src import xla_bridge
 
 assert not xla_bridge.backends_are_initialized()
@@ -45,25 +40,6 @@ def test_imports_start_no_backend_and_the_benchmark_needs_no_simulator(tmp_path)
     assert (row["name"], row["preset"], row["scan_length"]) == ("ifactor_jax", "debug", 4)
     assert 0 < row["spread"][0] <= row["updates_per_second"] <= row["spread"][1]
     assert Image.open(tmp_path / "chart.png").width > 500
-
-
-def test_each_part_of_an_update_traces_and_has_work_to_do(monkeypatch):
-    programs = []
-    makers = parts.parts(tiny_config(), SPEC, place(tiny_config()))
-    tracing = types.SimpleNamespace(**vars(jax))
-    tracing.jit = lambda f, **_: lambda *x: programs.append(jax.make_jaxpr(f)(*x))
-    monkeypatch.setattr(parts, "jax", tracing)
-    for make in makers.values():
-        make().run()
-    assert list(makers) == [
-        "encoder",
-        "recurrence",
-        "decoder",
-        "critics",
-        "imagination",
-        "optimiser",
-    ]
-    assert ["dot_general" in str(program) for program in programs] == [True] * 5 + [False]
 
 
 def test_env_steps_has_a_row_for_each_rendering_and_number_of_workers(tmp_path):
@@ -93,19 +69,6 @@ def test_both_benchmarks_take_a_device_environment(counting_agent):
     assert rows[0]["fused"] and "collect" not in rows[0]["phase_seconds_per_step"]
 
 
-def test_a_device_checks_table_has_each_kind_of_figure(tmp_path):
-    def shown(contents):
-        (tmp_path / "step.json").write_text(json.dumps(contents))
-        return headline(tmp_path / "step.json")
-
-    run = {"env_steps": 100_000, "seconds": 61.2, "eval_return": 400.4}
-    assert shown(run) == "100,000 env steps in 61 s, return 400"
-    rows = [{"name": "a", "updates_per_second": 80}, {"name": "b", "env_steps_per_second": 1234}]
-    assert shown(rows) == "a: 12.5 ms an update\nb: 1,234 env steps/s"
-    rows[1] = {"name": "b", "updates_per_second": 16}
-    assert shown(rows).endswith("b: 62.5 ms an update, 5.0 times as long")
-
-
 def test_contenders_take_turns_and_the_first_run_is_not_timed(monkeypatch):
     now, order = [0.0], []
     monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
@@ -130,18 +93,6 @@ def test_contenders_take_turns_and_the_first_run_is_not_timed(monkeypatch):
 def test_a_wrong_or_missing_number_is_a_disagreement():
     ours = {"close": 104.0, "far": 106.0, "nan": math.nan}
     assert disagreements(ours, dict.fromkeys(ours, 100.0)) == ["far", "nan"]
-
-
-@pytest.mark.parametrize(
-    ("code", "seconds", "outcome"),
-    [
-        ("pass", 60, "done"),
-        ("1 / 0", 60, "failed"),
-        ("import time; time.sleep(600)", 0.1, "out of time"),
-    ],
-)
-def test_a_device_checks_step_reports_how_it_ended(code, seconds, outcome):
-    assert run_until([sys.executable, "-c", code], time.monotonic() + seconds) == outcome
 
 
 @pytest.mark.parametrize(

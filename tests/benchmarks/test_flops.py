@@ -1,7 +1,7 @@
 import jax
 import jax.numpy as jnp
-from ifactor_jax.benchmarks.flops import count_flops
 
+from benchmarks.flops import count_flops
 from ifactor_jax.nets import ConvDecoder, ConvEncoder
 
 KEY = jax.random.key(0)

@@ -2,7 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-from ifactor_jax.benchmarks.hlo import Launch, launches
+
+from benchmarks.hlo import Launch, launches
 
 PROGRAM = """HloModule step
 
