@@ -94,6 +94,16 @@ class Slider(gymnasium.Env):
         return image
 
 
+class BeforeScreens(Slider):
+    """The same bar before a screen whose colour changes, which the pixel gate sets aside."""
+
+    def draw(self):
+        screens = np.uint8([(20, 200, 20), (20, 20, 200), (200, 200, 20), (20, 200, 200)])
+        image = np.tile(self.np_random.choice(screens), (8, 8, 1))
+        image[:4, round(3.5 * (self.x + 1))] = (220, 40, 40)
+        return image
+
+
 def recorded(release):
     """The folder of a release, such as "0_1"."""
     return Path(__file__).resolve().parents[1] / "data" / f"release_{release}"
