@@ -9,7 +9,6 @@ from collections.abc import Callable
 from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command, share_the_gpu
 from ifactor_jax.common.files import write_json
 from ifactor_jax.config import Config, override, show, walk
-from ifactor_jax.config.presets import UNGATED
 from ifactor_jax.errors import InputError
 
 from . import baselines, report
@@ -21,7 +20,14 @@ from .timing import Apart, Contender, Row, Work, alternate
 
 _REPLAY_SLOTS = 2048  # 100 MB at 64 px, which is more than a cache holds
 _PRECISIONS = ("float32", "bfloat16")
-_IN_PYTORCH = {**UNGATED, "model.blur": 0.0, "model.image_nats": 0.0, "policy.burn_in": 0}
+_IN_PYTORCH = {
+    "model.separator": (),
+    "model.graph": "paper",
+    "mi.estimator": "joint",
+    "model.blur": 0.0,
+    "model.image_nats": 0.0,
+    "policy.burn_in": 0,
+}
 
 
 def main(argv: Argv = None) -> None:

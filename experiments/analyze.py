@@ -18,7 +18,7 @@ from ifactor_jax.storage import RunFolder
 
 def main(argv: Argv = None) -> None:
     parser = Parser("analyze", __doc__)
-    parser.add_argument("--logdir", required=True, metavar="RUN", help="the run folder")
+    parser.add_stored_run()
     parser.add_argument(
         "--data",
         type=Path,

@@ -27,7 +27,7 @@ _SETTINGS = ("env.backend", "env.distractor", "env.dynamic", "env.videos", "eval
 
 def main(argv: Argv = None) -> None:
     parser = Parser("evaluate", __doc__)
-    parser.add_argument("--logdir", required=True, metavar="RUN", help="the run folder")
+    parser.add_stored_run()
     for flag, setting, meaning in (
         ("--episodes", "eval.episodes", "episodes to play"),
         ("--seed", "eval.seed", "seed of those episodes"),

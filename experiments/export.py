@@ -11,7 +11,7 @@ from ifactor_jax.common.files import output_file, replacing, writing
 
 def main(argv: Argv = None) -> None:
     parser = Parser("export", __doc__)
-    parser.add_argument("--logdir", required=True, metavar="RUN", help="the run folder")
+    parser.add_stored_run()
     parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="what to write")
     parser.add_argument(
         "--checkpoint", type=int, metavar="N", help="one that was kept [the newest]"

@@ -7,15 +7,15 @@ from ifactor_jax.cli import (
     Parser,
     add_run_flags,
     add_setting,
-    chosen_config,
+    file_and_flags,
     given_settings,
     keep_freed_memory,
     run_command,
-    usual_runs,
 )
 from ifactor_jax.common.files import check_writable
 from ifactor_jax.config import AnalysisConfig, Config, override, walk
 from ifactor_jax.errors import InputError
+from ifactor_jax.launch.configure import configure, in_default_folders
 from ifactor_jax.storage import RunFolder
 
 
@@ -28,8 +28,8 @@ def main(argv: Argv = None) -> None:
     parser.add_argument("--check", action="store_true", help="say how the data are read, and stop")
     parser.add_settings("offline")
     flags = parser.parse(argv)
-    named = [RunFolder(flags.logdir)] if flags.logdir else []
-    config = chosen_config(flags, "offline", named)
+    given, named = file_and_flags(flags), [RunFolder(flags.logdir)] if flags.logdir else []
+    config = configure(given, "offline", named)
     analysis = override(AnalysisConfig.of(config), given_settings(flags, AnalysisConfig()))
     if not config.offline.data:
         raise InputError("Name the episodes, such as --data=episodes.npz.")
@@ -46,7 +46,9 @@ def main(argv: Argv = None) -> None:
     def usual_folder(config: Config) -> list[RunFolder]:
         return [RunFolder(Path("runs", "offline", name, config.run_name))]
 
-    config, (folder,) = (config, named) if named else usual_runs(flags, "offline", usual_folder)
+    config, (folder,) = (
+        (config, named) if named else in_default_folders(given, "offline", usual_folder)
+    )
     folder.check_resumable(config)
 
     from ifactor_jax.analysis.run import export_latents, write_analysis

@@ -4,9 +4,18 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ifactor_jax.cli import Argv, Parser, given_settings, run_command, train_and_tell
-from ifactor_jax.config import Config, preset, walk
+from ifactor_jax.cli import (
+    Argv,
+    Parser,
+    add_config_flag,
+    file_and_flags,
+    given_settings,
+    run_command,
+    train_and_tell,
+)
+from ifactor_jax.config import Config, walk
 from ifactor_jax.errors import InputError
+from ifactor_jax.launch.configure import configure, in_default_folders
 from ifactor_jax.storage import RunFolder
 
 
@@ -20,7 +29,8 @@ def main(argv: Argv = None) -> None:
 def plan(argv: Argv) -> tuple[Config, RunFolder, str | None]:
     """The settings, SAC's own run folder, and a frozen Gymnasium run's task if it was named."""
     parser = Parser("sac", __doc__)
-    parser.add_argument("--logdir", metavar="RUN", help="the run whose model is frozen")
+    parser.add_stored_run("the run whose model is frozen", required=False)
+    add_config_flag(parser)
     parser.add_argument(
         "--out",
         metavar="DIR",
@@ -34,19 +44,19 @@ def plan(argv: Argv) -> tuple[Config, RunFolder, str | None]:
         raise InputError("Give --logdir=RUN for its blocks, or else --task=NAME for true states.")
     if "sac.blocks" in flags and not flags.logdir:
         raise InputError("--blocks needs the --logdir of a run that has them.")
-    name, inherited = _frozen_settings(flags) if flags.logdir else ("small", {})
-    name = name if flags.preset == "auto" else flags.preset
-    settings = inherited | given_settings(flags) | {"suite": "sac"}
-    config = preset(name, settings)
-    parent = Path(flags.logdir or Path("runs", config.task))
-    folder = RunFolder(flags.out or parent / f"{config.method}-seed{config.seed}")
-    stored = folder.stored_settings() or {}
-    if (stored.get("suite"), stored.get("preset")) == ("sac", name):  # it keeps its own defaults
-        config = preset(name, stored | settings)
+    given = (_frozen_settings(flags) if flags.logdir else {}) | file_and_flags(flags)
+    if flags.out:
+        return configure(given, "sac", [folder := RunFolder(flags.out)]), folder, task
+
+    def usual_folder(config: Config) -> list[RunFolder]:
+        parent = Path(flags.logdir or Path("runs", config.task))
+        return [RunFolder(parent / f"{config.method}-seed{config.seed}")]
+
+    config, (folder,) = in_default_folders(given, "sac", usual_folder)
     return config, folder, task
 
 
-def _frozen_settings(flags: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+def _frozen_settings(flags: argparse.Namespace) -> dict[str, Any]:
     """The frozen run's preset, and the settings that describe it and its environment."""
     folder = RunFolder(flags.logdir)
     frozen = folder.required_config()
@@ -61,7 +71,8 @@ def _frozen_settings(flags: argparse.Namespace) -> tuple[str, dict[str, Any]]:
         raise InputError(f"--blocks needs different blocks from 1 to {frozen.blocks}: {blocks}")
     if "env.repeat" in flags:
         raise InputError(f"The frozen model knows only its own env.repeat, {frozen.env.repeat}.")
-    return frozen.preset, {item.name: item.value for item in walk(frozen.env, "env.")} | {
+    return {item.name: item.value for item in walk(frozen.env, "env.")} | {
+        "preset": frozen.preset,
         "task": frozen.task,
         "env.backend": "dm_control",  # the frozen model runs in the workers
         "sac.run": str(folder.path),

@@ -29,6 +29,7 @@ _COMMANDS = {
     "streaming": ("benchmarks", "measure time and memory against a dataset's size"),
     "backends": ("benchmarks", "compare MJX's rewards and frames with dm_control's"),
     "compile": ("benchmarks", "count an update's kernels on a GPU that is not here"),
+    "offline_kit": ("benchmarks", "download the wheels for a machine without a network"),
     "device_check": ("benchmarks", "check and time everything on an accelerator"),
 }
 _USAGE = "usage: ifactor COMMAND [flags]\n\n" + "\n".join(
@@ -42,7 +43,7 @@ def _dispatch(argv: Argv) -> None:
         print(_USAGE)
     elif name in _COMMANDS:
         importlib.import_module(f"ifactor_jax.{_COMMANDS[name][0]}.{name}").main(flags)
-    elif name in names("env"):  # one that has no module in `experiments`
+    elif name in names("env") or any(x.startswith("--import") for x in flags):  # a registered env
         run_training(Parser(name, None), flags, name)
     else:
         raise InputError(f"Unknown command {name!r}.{suggest(name, _COMMANDS)}\n{_USAGE}")

@@ -5,10 +5,11 @@ environment workers start without JAX. Only what is registered is ever imported:
 file is not enough. CONTRIBUTING.md has an example of each kind.
 """
 
-import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from .errors import InputError, suggest
@@ -32,7 +33,7 @@ def register(kind: str, name: str, factory: Factory) -> None:
     """Makes a part available under `name`, in place of any that had this name.
 
     Args:
-        kind: "agent", "regulariser", "separator", "env", "format" or "logger".
+        kind: "agent", "regulariser", "separator", "env" or "format".
         name: what the settings, and so a stored run, call it.
         factory: the function or class that makes it, or "module:attribute" to import it later.
     """
@@ -50,16 +51,29 @@ def names(kind: str) -> list[str]:
     return list(_PARTS[kind])
 
 
+def allow(settings: Mapping[str, Any]) -> None:
+    """Registers the parts "module:attribute" in settings that the user has just written."""
+    for kind, flag in FLAGS.items():
+        value = settings.get(flag) or ()
+        for name in value.replace(",", " ").split() if isinstance(value, str) else value:
+            if ":" in name and name not in _PARTS[kind]:
+                register(kind, name, name)
+
+
 def require(kind: str, name: str) -> None:
     """Refuses a name that is not registered, and says how to register it."""
     if name in _PARTS[kind]:
         return
-    flag = f"add --{FLAGS[kind]}={name}, or " if ":" in name and kind in FLAGS else ""
-    call = f"ifactor_jax.register({kind!r}, {name!r}, {repr(name) if ':' in name else 'make'})"
+    if ":" in name and kind in FLAGS:
+        raise InputError(
+            f"This run's {kind} is {name}, and code is never imported because a stored file names "
+            f"it. If you trust it, add --{FLAGS[kind]}={name}, or first call "
+            f"ifactor_jax.register({kind!r}, {name!r}, {name!r})."
+        )
     raise InputError(
         f"The {kind} {name} is not one of {', '.join(names(kind))}.{suggest(name, names(kind))} "
-        "Code is never imported because a stored file names it. If this code is yours, or you "
-        f"trust it, {flag}first call {call}."
+        f"For your own, first call ifactor_jax.register({kind!r}, {name!r}, make), or add "
+        "--import=MODULE for a module that does."
     )
 
 
@@ -68,14 +82,24 @@ def load(kind: str, name: str) -> Any:
     require(kind, name)
     if callable(factory := _PARTS[kind][name]):
         return factory
-    if factory.startswith(f"{__package__}."):
-        return pkgutil.resolve_name(factory)
+    module, _, attribute = factory.partition(":")
+    is_ours = module.startswith(f"{__package__}.")
+    found = getattr((import_module if is_ours else import_named)(module), attribute, None)
+    if not callable(found):
+        raise InputError(f"The module {module} has no function or class {attribute!r}.")
+    return found
+
+
+def import_named(module: str) -> ModuleType:
+    """A module that the user has named, which may lie in the current folder."""
     if (here := str(Path.cwd())) not in sys.path:  # the installed command does not look there
         sys.path.append(here)
+    if not all(word.isidentifier() for word in module.split(".")):
+        raise InputError(f"{module!r} is not the name of a module, such as package.module.")
     try:
-        return pkgutil.resolve_name(factory)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import the {kind} {factory}: {error}") from error
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f"Cannot import {module}: {error}") from error
 
 
 _BUILT_IN = {

@@ -13,14 +13,16 @@ from toys import random_batch
 
 from ifactor_jax.agents import make_agent, state_shapes, update
 from ifactor_jax.config import preset
-from ifactor_jax.config.presets import PAPER_RECIPE, UNGATED
+from ifactor_jax.config.presets import SECTIONS
 from ifactor_jax.records import image_spec
 from ifactor_jax.storage.orbax_items import by_path
 
 ACTIONS = 3
 SPEC = image_spec(64, ACTIONS)
 _ALL = {
-    **UNGATED,
+    "model.separator": (),
+    "model.graph": "paper",
+    "mi.estimator": "joint",
     "model.h_sizes": (9, 8, 7, 6),
     "model.z_sizes": (5, 4, 3, 2),
     "model.betas": (1, 2, 3, 4),
@@ -34,7 +36,7 @@ _CONV = {"model.images": "conv", "model.channels": (3, 4, 5, 6)}
 CONFIGS = {
     name: preset("debug", settings)
     for name, settings in {
-        "paper": PAPER_RECIPE | _ALL | _CONV | {"model.free_nats": 0.2},
+        "paper": SECTIONS["preset=paper"] | _ALL | _CONV | {"model.free_nats": 0.2},
         "large": _ALL | _CONV,
         "small": _ALL | {"policy.starts": 10, "model.free_nats": 3.0, "policy.entropy": 0.1},
     }.items()

@@ -1,12 +1,9 @@
 """Input that is easy to misread gives the right result, or is named."""
 
-import argparse
-import functools
 import json
 from pathlib import Path
 from unittest import mock
 
-import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -17,7 +14,6 @@ from ifactor_jax.comparison.groups import find_runs, group_runs
 from ifactor_jax.config import Config, parse_all, preset
 from ifactor_jax.devices.machine import _memory_limits
 from ifactor_jax.envs.host.spaces import Observations
-from ifactor_jax.launch.labels import label_of
 from ifactor_jax.objectives import kl_loss
 from ifactor_jax.storage import RunFolder, write_config
 
@@ -65,23 +61,6 @@ def test_a_report_passes_over_other_tools_and_doubts_lambdas(tmp_path, capsys):
     assert "2 runs whose environments were lambdas" in capsys.readouterr().err
 
 
-def test_lambdas_share_a_label_only_if_their_code_and_values_are_the_same():
-    def closure(task, seed):
-        flags = argparse.Namespace(task=task, seed=seed)
-
-        def thunk():
-            return gymnasium.make(flags.task)
-
-        return thunk
-
-    alike = [closure("A-v0", 0), closure("A-v0", 1), closure("B-v0", 0), lambda: abs(1)]
-    alike += [lambda: abs(2), lambda: +LEVELS, lambda: -LEVELS]
-    alike += [functools.partial(gymnasium.make, x) for x in ("A-v0", "B-v0")]
-    first, *others = map(label_of, alike)
-    assert first == others[0]
-    assert len(set(others)) == 8
-
-
 @pytest.mark.parametrize(
     ("group", "limited"),
     [
@@ -108,7 +87,7 @@ def test_an_address_is_no_run_folder_and_a_cache_needs_a_home(monkeypatch):
 
 def test_a_file_of_data_is_no_run_and_no_error(tmp_path):
     (tmp_path / "episodes.npz").touch()
-    assert RunFolder(tmp_path / "episodes.npz").stored_settings() == {}
+    assert RunFolder(tmp_path / "episodes.npz").stored_config() is None
 
 
 def test_free_nats_over_no_block_change_nothing():

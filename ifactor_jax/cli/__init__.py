@@ -11,11 +11,11 @@ from .parser import (
     run_command,
 )
 from .training import (
+    add_config_flag,
     add_run_flags,
-    chosen_config,
+    file_and_flags,
     parse_training,
     plan_runs,
     run_training,
     train_and_tell,
-    usual_runs,
 )

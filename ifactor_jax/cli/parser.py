@@ -5,12 +5,27 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from .. import registry
 from ..common.console import Forgiving, logger
-from ..config import PRESET_NAMES, Config, Setting, parse_all, preset, show, split_list, walk
+from ..config import (
+    PRESET_NAMES,
+    Config,
+    Setting,
+    checked,
+    parse_all,
+    preset,
+    show,
+    split_list,
+    values_of,
+    walk,
+)
+from ..config.fields import Rule
 from ..config.presets import SWITCHES
 from ..errors import InputError, Interrupted, RunError, suggest
 
 Argv = Sequence[str] | None  # a command's flags; None for those of this process
+
+_NAMED = "named "  # starts the `dest` of a flag that names a stored run's part, and sets nothing
 
 
 class Parser(argparse.ArgumentParser):
@@ -18,12 +33,22 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(command, "%(prog)s [flags]", description, allow_abbrev=False)
+        self._constants: dict[str, str] = {}  # by the flag that one might try
 
     def parse(self, argv: Argv) -> argparse.Namespace:
+        """It also makes the code that the flags name available."""
         flags, unknown = self.parse_known_args(argv)
         if unknown:
             name = unknown[0].partition("=")[0]
+            if name in self._constants:
+                raise InputError(
+                    f"{self._constants[name]} is a constant of the recipe, and has no flag. Set it "
+                    "in a TOML file, and give that as --config=FILE."
+                )
             self.error(f"Unknown argument {name}.{suggest(name, self._option_string_actions)}")
+        for module in getattr(flags, "modules", ()):
+            registry.import_named(module)
+        registry.allow({name.removeprefix(_NAMED): x for name, x in vars(flags).items()})
         return flags
 
     def parse_study(self, argv: Argv, defaults: Any) -> tuple[argparse.Namespace, dict[str, Any]]:
@@ -42,7 +67,7 @@ class Parser(argparse.ArgumentParser):
             "--preset",
             choices=("auto", *PRESET_NAMES),
             default="auto",
-            help="auto is small, but dmc trains medium on an accelerator; a resume keeps its own",
+            help="auto is a stored run's own, or small, or for dmc on an accelerator medium",
         )
         self.add_settings_but_preset(suite)
 
@@ -52,9 +77,34 @@ class Parser(argparse.ArgumentParser):
         for item in walk(preset("small", {"suite": suite})):
             if item.applies_to(suite):
                 add_setting(group, item)
-        for name in SWITCHES:
-            hidden = {"default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
-            group.add_argument(f"--{name}", dest=name, nargs="?", const="true", **hidden)
+            elif item.rule.constant:
+                short = item.name.removeprefix(f"{suite}.")
+                tries = (item.name, short, short.replace("_", "-"))
+                self._constants |= {f"--{x}": item.name for x in tries}
+        for name, part in SWITCHES.items() if suite != "sac" else ():
+            rule = Rule(f"add {part} to model.separator, or with false remove it")
+            add_setting(group, Setting(name, "", bool, rule))
+
+    def add_import(self) -> None:
+        """Adds `--import`."""
+        self.add_argument(
+            "--import",
+            dest="modules",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="a module of your own that calls ifactor_jax.register",
+        )
+
+    def add_stored_run(self, help: str = "the run folder", required: bool = True) -> None:
+        """Adds `--logdir` for a run to open, and the flags that allow its outside parts."""
+        self.add_argument("--logdir", required=required, metavar="RUN", help=help)
+        for kind, flag in registry.FLAGS.items():
+            own = f"the run's {kind}, if it is code of your own"
+            self.add_argument(
+                f"--{flag}", dest=_NAMED + flag, default="", metavar="MODULE:NAME", help=own
+            )
+        self.add_import()
 
 
 def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
@@ -76,12 +126,9 @@ def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
 
 def given_settings(flags: argparse.Namespace, schema: Any = None) -> dict[str, Any]:
     """The settings that were typed, other than the preset. They are training's, or `schema`'s."""
-    schema = schema or Config()
-    names = {item.name for item in walk(schema)} - {"preset"}
-    switches = {name: v for name, v in vars(flags).items() if name in SWITCHES}
-    return (
-        parse_all(schema, {name: v for name, v in vars(flags).items() if name in names}) | switches
-    )
+    names = {*values_of(schema or Config()), *SWITCHES} - {"preset"}
+    typed = {name: value for name, value in vars(flags).items() if name in names}
+    return parse_all(schema, typed) if schema else checked(typed)
 
 
 def given_seeds(flags: argparse.Namespace) -> list[int]:
@@ -90,7 +137,7 @@ def given_seeds(flags: argparse.Namespace) -> list[int]:
         return []
     if "seed" in flags:
         raise InputError("Give --seed or --seeds, not both.")
-    seeds = [parse_all(Config(), {"seed": entry})["seed"] for entry in split_list(flags.seeds)]
+    seeds = [checked({"seed": entry})["seed"] for entry in split_list(flags.seeds)]
     if not seeds or len(set(seeds)) < len(seeds):
         raise InputError(f"--seeds needs different seeds, such as 0,1,2, not {flags.seeds!r}.")
     return seeds

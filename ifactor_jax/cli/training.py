@@ -4,15 +4,16 @@ import argparse
 import contextlib
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import Config, implied, override
+from .. import registry
+from ..config import Config
+from ..config.presets import for_a_robot
 from ..errors import InputError
-from ..launch.configure import former_preset, merged_config
+from ..launch.configure import configure, in_default_folders
 from ..storage import RunFolder, is_toml, read_settings
-from ..storage.config_files import first_format
 from .allocator import keep_freed_memory, rare_garbage_collections
 from .parser import Argv, Parser, given_seeds, given_settings
 
@@ -44,16 +45,19 @@ def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -
         print(f"{score} at {result['env_steps']:,} env steps{which}.")
 
 
-def add_run_flags(parser: Parser, default_folder: str) -> None:
-    """Adds `--logdir` and `--config`."""
-    parser.add_argument(
-        "--logdir",
-        metavar="DIR",
-        help=f"the run folder; the same command resumes it [{default_folder}]",
-    )
+def add_config_flag(parser: Parser) -> None:
+    """Adds `--config`."""
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="settings from TOML, or a run's config.json"
     )
+
+
+def add_run_flags(parser: Parser, default_folder: str) -> None:
+    """Adds `--logdir`, `--config` and `--import`."""
+    about = f"the run folder; the same command resumes it [{default_folder}]"
+    parser.add_argument("--logdir", metavar="DIR", help=about)
+    add_config_flag(parser)
+    parser.add_import()
 
 
 def parse_training(parser: Parser, argv: Argv, suite: str = "dmc") -> argparse.Namespace:
@@ -78,54 +82,30 @@ def parse_training(parser: Parser, argv: Argv, suite: str = "dmc") -> argparse.N
 
 def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, dict[int, RunFolder]]:
     """The settings, and each seed's folder."""
-    seeds = given_seeds(flags)
-    named = _named_folders(flags.logdir, seeds) if flags.logdir else []
-    config = chosen_config(flags, suite, named)
+    given, seeds = file_and_flags(flags), given_seeds(flags)
+
+    def usual_folders(config: Config) -> list[RunFolder]:
+        configs = [dataclasses.replace(config, seed=seed) for seed in seeds] or [config]
+        return [RunFolder(one.default_folder) for one in configs]
+
+    if flags.logdir:
+        config = configure(given, suite, folders := _named_folders(flags.logdir, seeds))
+    else:
+        config, folders = in_default_folders(given, suite, usual_folders)
     if not config.task:
         example = "CartPole-v1" if suite == "gym" else "cheetah_run"
         raise InputError(f"Name a task, such as --task={example}.")
-    seeds = seeds or [config.seed]
-
-    def usual_folders(config: Config) -> list[RunFolder]:
-        return [RunFolder(dataclasses.replace(config, seed=x).default_folder) for x in seeds]
-
-    config, folders = (config, named) if named else usual_runs(flags, suite, usual_folders)
-    stored = next(filter(None, (folder.stored_config() for folder in folders)), None)
-    if stored and "output.keep" not in flags and config.output.keep == Config().output.keep:
-        # Forgetting the flag must not delete the checkpoints that a run was told to keep.
-        config = override(config, {"output.keep": stored.output.keep})
-    return config, dict(zip(seeds, folders, strict=True))
+    return config, dict(zip(seeds or [config.seed], folders, strict=True))
 
 
-def usual_runs(
-    flags: argparse.Namespace, suite: str, folders_of: Callable[[Config], list[RunFolder]]
-) -> tuple[Config, list[RunFolder]]:
-    """The settings and folders of a command without --logdir, as it meant them when it began."""
-    former: list[RunFolder] = []
-    with contextlib.suppress(InputError):  # flags that don't fit that preset began no run with it
-        former = folders_of(chosen_config(flags, suite, [], fallback=former_preset()))
-    # Both may exist, since --preset=small names the newer folder. The command then meant the older.
-    if any(folder.config.exists() and first_format(folder.config) == 1 for folder in former):
-        return chosen_config(flags, suite, [], former, former_preset()), former
-    folders = folders_of(chosen_config(flags, suite, []))
-    return chosen_config(flags, suite, [], folders), folders
-
-
-def chosen_config(
-    flags: argparse.Namespace,
-    suite: str,
-    named: Sequence[RunFolder],
-    unnamed: Sequence[RunFolder] = (),
-    fallback: str = "",
-) -> Config:
-    """Flags override the config file, which overrides the run in --logdir or else the preset."""
+def file_and_flags(flags: argparse.Namespace) -> dict[str, Any]:
+    """The settings of `--config`, and over them those that were typed."""
     given, typed = read_settings(flags.config) if flags.config else {}, given_settings(flags)
-    if flags.config and not is_toml(flags.config):
-        given |= implied(typed)  # a config.json holds every setting, also those that nobody chose
-    given |= typed
-    if flags.preset != "auto":
-        given["preset"] = flags.preset
-    return merged_config(given, suite, named, str(flags.config), unnamed, fallback)
+    if flags.config and is_toml(flags.config):
+        registry.allow(given)
+    elif flags.config:  # a config.json may be anyone's, and holds settings that nobody chose
+        given |= for_a_robot(typed)
+    return given | typed | ({} if flags.preset == "auto" else {"preset": flags.preset})
 
 
 def _named_task(flags: argparse.Namespace) -> str | None:

@@ -16,7 +16,7 @@ from ..storage import RunFolder, read_table, study_of
 
 _POINTS = 200
 _NAMELESS = (f"{FUNCTION}lambda", f"{FUNCTION}env")  # release 0.1.0 gave all such runs these labels
-_NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks", "gym.seed_bits")
+_NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks")
 # These count, though they may change on a resume.
 _ALSO_COMPARED = ("steps", "train.replay_steps", "env.videos", "eval.footage")
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from .fields import MAX_SIZE, setting
+from .fields import SIZE, constant, setting
 
 PAPER_DISTRACTORS = ("none", "video", "video_sensor", "video_jitter")
 VIDEO_DISTRACTORS = (*PAPER_DISTRACTORS[1:], "video_rgb")  # these replace a scene's blue pixels
@@ -12,12 +12,7 @@ DCS_DISTRACTORS = ("dcs_easy", "dcs_medium", "dcs_hard")
 @dataclasses.dataclass(frozen=True)
 class EnvConfig:
     repeat: int = setting(
-        4,
-        "action repeat: env steps per agent step",
-        ge=1,
-        le=MAX_SIZE,
-        unless="cartpole offline",
-        architecture=True,
+        4, "action repeat: env steps per agent step", unless="cartpole offline", **SIZE
     )
     episode_steps: int = setting(
         1000,
@@ -32,7 +27,7 @@ class EnvConfig:
         choices=("dm_control", "mjx"),
         only="dmc",
     )
-    camera: int = setting(-1, "camera index; -1 for the task's usual one", ge=-1, only="dmc")
+    camera: int = constant(-1, "camera index; -1 for the task's usual one", ge=-1)
     fast_render: bool = setting(
         True, "render without shadows or reflections, and with coarser meshes", only="dmc robodesk"
     )
@@ -106,9 +101,6 @@ class GymConfig:
     on_device: bool = setting(
         False, "the task names a DeviceEnv, which steps inside the scan of updates", short=True
     )
-    seed_bits: int = setting(
-        31, "bits of the seeds that reset gets; 31 fit a simulator's int in C", ge=8, le=32
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,12 +155,8 @@ class OfflineConfig:
         may_change=True,
         short=True,
     )
-    log_every: int = setting(
-        100, "updates between logged losses", ge=1, may_change=True, short=True
-    )
-    save_every: int = setting(
-        2000, "updates between checkpoints", ge=1, may_change=True, short=True
-    )
+    log_every: int = constant(100, "updates between logged losses", ge=1, may_change=True)
+    save_every: int = constant(2000, "updates between checkpoints", ge=1, may_change=True)
 
 
 @dataclasses.dataclass(frozen=True)

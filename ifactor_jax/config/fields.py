@@ -20,6 +20,7 @@ T = TypeVar("T")
 Settings = Mapping[str, Any]  # by dotted name
 
 MAX_SIZE = 2**20  # of a layer, a batch or any other axis of an array
+SIZE: Mapping[str, Any] = {"ge": 1, "le": MAX_SIZE, "architecture": True}  # the rule of a layer's
 _MAX_ENTRIES = 256  # of a list
 _MAX_TABLE = 2**20  # characters of keyword arguments
 _BRIEF = reprlib.Repr()
@@ -41,6 +42,7 @@ class Rule:
     unless: str = ""  # the suites that do not use it
     architecture: bool = False  # it decides what the weights mean, so a warm start must match it
     may_change: bool = False  # a resumed run may give it another value
+    constant: bool = False  # part of the recipe: it has no flag, and only a file can change it
     short: bool = False  # it also has a flag without its section's name
     table: bool = False  # it holds keyword arguments, as JSON text
     path: bool = False  # it names a file or a folder
@@ -49,6 +51,11 @@ class Rule:
 def setting(default: T, help: str, **rule: Any) -> T:
     """A dataclass field that carries its `Rule`."""
     return dataclasses.field(default=default, metadata={"rule": Rule(help, **rule)})
+
+
+def constant(default: T, help: str, **rule: Any) -> T:
+    """A `setting` without a flag. A run stores it, and so keeps its own."""
+    return setting(default, help, constant=True, **rule)
 
 
 class Setting(typing.NamedTuple):
@@ -61,8 +68,8 @@ class Setting(typing.NamedTuple):
     sections: tuple[Rule, ...] = ()  # the rules of the sections that hold it
 
     def applies_to(self, suite: str) -> bool:
-        """Whether that suite uses it, and so has a flag for it."""
-        return all(
+        """Whether that suite has a flag for it."""
+        return not self.rule.constant and all(
             suite not in rule.unless.split() and (rule.only is None or suite in rule.only.split())
             for rule in (self.rule, *self.sections)
         )
@@ -78,9 +85,14 @@ def walk(config: Any, prefix: str = "", sections: tuple[Rule, ...] = ()) -> Iter
             yield Setting(prefix + field.name, value, field.type, rule, sections)
 
 
+def values_of(config: Any) -> dict[str, Any]:
+    """Every setting's value, by dotted name."""
+    return {item.name: item.value for item in walk(config)}
+
+
 def check(config: Any) -> None:
     """Refuses a config with a value outside its setting's limits."""
-    parse_all(config, {item.name: item.value for item in walk(config)})
+    parse_all(config, values_of(config))
 
 
 def differences(old: Any, new: Any) -> list[tuple[Setting, Setting]]:
@@ -90,7 +102,7 @@ def differences(old: Any, new: Any) -> list[tuple[Setting, Setting]]:
 
 def flatten(config: Any, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables as one table with dotted names, down to the settings of `config`."""
-    known, flat = {item.name for item in walk(config)}, dict[str, Any]()
+    known, flat = values_of(config), dict[str, Any]()
     for key, value in values.items():
         name = f"{prefix}{key}"
         nested = isinstance(value, Mapping) and any(x.startswith(f"{name}.") for x in known)
@@ -125,7 +137,8 @@ def parse(item: Setting, value: Any) -> Any:
     if kind is str and isinstance(entries, list | tuple) and list(entries) in ([], ["none"]):
         return ()
     if not isinstance(entries, list | tuple) or not entries or count not in (None, len(entries)):
-        raise InputError(f"{item.name} needs a list of {count or 'one or more'} numbers: {value!r}")
+        wanted = "names" if kind is str else f"{count or 'one or more'} numbers"
+        raise InputError(f"{item.name} needs a list of {wanted}: {value!r}")
     if len(entries) > _MAX_ENTRIES:
         raise InputError(
             f"{item.name} has {len(entries):,} entries, and the limit is {_MAX_ENTRIES}."

@@ -2,20 +2,19 @@
 
 import dataclasses
 
-from .fields import MAX_SIZE, setting
+from .fields import MAX_SIZE, SIZE, constant, setting
+
+_WITHOUT_VECTORS = "dmc robodesk cartpole"
 
 
 @dataclasses.dataclass(frozen=True)
 class NetConfig:
-    activation: str = setting(
-        "silu",
-        "activation of hidden dense layers",
-        choices=("silu", "elu", "relu"),
-        architecture=True,
+    activation: str = constant(
+        "silu", "of hidden dense layers", choices=("silu", "elu", "relu"), architecture=True
     )
-    norm: bool = setting(True, "RMS-normalise hidden dense layers", architecture=True)
-    init_scale: float = setting(1.0, "initial variance of the weights, times fan-in", gt=0)
-    output_gain: float = setting(
+    norm: bool = constant(True, "RMS-normalise hidden dense layers", architecture=True)
+    init_scale: float = constant(1.0, "initial variance of the weights, times fan-in", gt=0)
+    output_gain: float = constant(
         0.001, "factor on that variance in the last layer of reward, actor and value", ge=0
     )
 
@@ -23,18 +22,10 @@ class NetConfig:
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
     h_sizes: tuple[int, ...] = setting(
-        (128, 32, 32, 32),
-        "size of each block's deterministic state h",
-        ge=1,
-        le=MAX_SIZE,
-        architecture=True,
+        (128, 32, 32, 32), "size of each block's deterministic state h", **SIZE
     )
     z_sizes: tuple[int, ...] = setting(
-        (24, 8, 4, 4),
-        "size of each block's stochastic state z",
-        ge=1,
-        le=MAX_SIZE,
-        architecture=True,
+        (24, 8, 4, 4), "size of each block's stochastic state z", **SIZE
     )
     graph: str = setting(
         "separate",
@@ -45,22 +36,22 @@ class ModelConfig:
     factorization: str = setting(
         "xy", "the latents of the denoised_mdp agent", choices=("xy", "xyz"), architecture=True
     )
-    images: str = setting(
+    separator: tuple[str, ...] = setting(
+        ("pixel_gate", "sensor_gate"),
+        "what each block sees: a list of pixel_gate, sensor_gate, colour_key, MODULE:NAME; or none",
+        architecture=True,
+    )
+    regularisers: tuple[str, ...] = setting(
+        (), "more terms in the world model's loss: a list of MODULE:NAME", architecture=True
+    )
+    images: str = constant(
         "patch",
         "encoder and decoder of images: non-overlapping patches, or convolutions",
         choices=("patch", "conv"),
         architecture=True,
     )
-    channels: tuple[int, ...] = setting(
-        (24,), "channels of each encoder layer", ge=1, le=MAX_SIZE, architecture=True
-    )
-    patches: tuple[int, ...] = setting(
-        (8,),
-        "patch side of each layer, for model.images=patch",
-        ge=1,
-        le=MAX_SIZE,
-        architecture=True,
-    )
+    channels: tuple[int, ...] = constant((24,), "channels of each encoder layer", **SIZE)
+    patches: tuple[int, ...] = constant((8,), "side of each layer's patches", **SIZE)
     blur: float = setting(
         0.0,
         "std in pixels of a blur on the frames of the patch networks, at half the resolution",
@@ -80,62 +71,32 @@ class ModelConfig:
     two_encoders: bool = setting(
         False, "give blocks 1 and 2 an encoder of their own", architecture=True
     )
-    separator: tuple[str, ...] = setting(
-        ("pixel_gate", "sensor_gate"),
-        "what shares each observation among the blocks: pixel_gate, sensor_gate, colour_key, "
-        "MODULE:NAME or none",
-        architecture=True,
-    )
-    regularisers: tuple[str, ...] = setting(
-        (), "more terms in the world model's loss, as MODULE:NAME", architecture=True
-    )
     max_sensors: int = setting(
         64,
-        "the longest vector that model.sensor_gate sorts; its cost grows with the square",
-        ge=1,
-        unless="dmc robodesk cartpole",
-        architecture=True,
+        "the longest vector that the sensor gate sorts; its cost grows with the square",
+        unless=_WITHOUT_VECTORS,
+        **SIZE,
     )
-    foreground_weight: float = setting(5.0, "weight of the foreground's reconstruction loss", ge=0)
-    background_stride: int = setting(
-        1,
-        "with model.foreground, model the background at every nth row and column",
-        ge=1,
-        le=MAX_SIZE,
-        architecture=True,
-    )
-    centre_images: bool = setting(
-        True, "subtract the mean training image from every image", architecture=True
-    )
+    foreground_weight: float = constant(5.0, "weight of the colour key's foreground loss", ge=0)
+    background_stride: int = constant(1, "the colour key's background is this coarse", **SIZE)
+    centre_images: bool = constant(True, "subtract the mean training image", architecture=True)
     standardise: bool = setting(
         False,
         "standardise vector observations and rewards by running statistics",
         unless="offline",
         architecture=True,
     )
-    embedding: int = setting(
-        192,
-        "width of the encoder's output and decoder's input",
-        ge=1,
-        le=MAX_SIZE,
-        architecture=True,
-    )
-    head: tuple[int, ...] = setting(
-        (128,),
-        "hidden widths of the reward and continue heads",
-        ge=1,
-        le=MAX_SIZE,
-        architecture=True,
-    )
+    embedding: int = constant(192, "width of the encoder's output and decoder's input", **SIZE)
+    head: tuple[int, ...] = constant((128,), "widths of the reward and continue heads", **SIZE)
     betas: tuple[float, ...] = setting((1.0, 1.0, 2.0, 2.0), "KL weight of each block", ge=0)
-    free_nats: float = setting(1.0, "floor on the summed KL of blocks 1 and 2, in nats", ge=0)
+    free_nats: float = constant(1.0, "floor on the summed KL of blocks 1 and 2, in nats", ge=0)
     posterior_weight: float = setting(
         0.1, "KL balancing: factor on the KL's gradient to the posterior", ge=0
     )
-    std_bias: float = setting(0.0, "initial bias of the posteriors' std, before its softplus")
+    std_bias: float = constant(0.0, "initial bias of the posteriors' std, before its softplus")
     reward_weight: float = setting(30.0, "weight of the reward loss", ge=0)
     vector_weight: float = setting(
-        30.0, "weight of the loss on vector observations", ge=0, unless="dmc robodesk cartpole"
+        30.0, "weight of the loss on vector observations", ge=0, unless=_WITHOUT_VECTORS
     )
     decoder_gradient: float = setting(
         1.0, "factor on the decoder's gradient into blocks 1 and 2", ge=0
@@ -149,26 +110,8 @@ class ModelConfig:
     weight_decay: float = setting(0.0, "AdamW weight decay of the world model", ge=0)
     learning_rate: float = setting(1e-3, "learning rate of the world model", gt=0)
 
-    @property
-    def other_split(self) -> str:
-        """The setting, if any, that shares the image among the blocks in place of `pixel_gate`."""
-        if self.decoder != "joint":
-            return f"model.decoder={self.decoder}"
-        if "colour_key" in self.separator:
-            return "the colour_key"
-        return "model.two_encoders" if self.two_encoders else ""
-
-    @property
-    def against_blur(self) -> str:
-        """The setting, if any, that `blur` does not work with."""
-        if self.images != "patch":
-            return f"model.images={self.images}"
-        if "colour_key" in self.separator:
-            return "the colour_key"
-        return "an odd first entry in model.patches" if self.patches and self.patches[0] % 2 else ""
-
     def too_many_sensors(self, count: int) -> str:
-        """A message if `sensor_gate` is on and must leave so long a vector unsorted, or else ""."""
+        """A message if the sensor gate must leave so long a vector unsorted, or else ""."""
         if "sensor_gate" not in self.separator or count <= self.max_sensors:
             return ""
         return (
@@ -180,10 +123,7 @@ class ModelConfig:
 @dataclasses.dataclass(frozen=True)
 class MIConfig:
     lambdas: tuple[float, ...] = setting(
-        (0.1, 0.1),
-        "weights of the reward term I1 - I2 and the action term I3 - I4",
-        ge=0,
-        entries=2,
+        (0.1, 0.1), "weights of the reward term I1 - I2 and action term I3 - I4", ge=0, entries=2
     )
     estimator: str = setting(
         "conditional",
@@ -192,60 +132,38 @@ class MIConfig:
         architecture=True,
     )
     ramp: int = setting(1000, "updates over which the MI weights rise from 0", ge=0)
-    hidden: tuple[int, ...] = setting(
-        (32, 32, 32), "hidden widths of each MI critic", ge=1, le=MAX_SIZE, architecture=True
-    )
-    discount: float = setting(
-        0.95, "discount of the return in I1 and I2, per agent step", ge=0, le=0.999
-    )
-    learning_rate: float = setting(
-        6e-4, "learning rate of the MI critics, and of TIA's adversary", gt=0
-    )
+    hidden: tuple[int, ...] = constant((32, 32, 32), "hidden widths of each MI critic", **SIZE)
+    discount: float = constant(0.95, "of the return in I1 and I2, per agent step", ge=0, le=0.999)
+    learning_rate: float = constant(6e-4, "of the MI critics, and of TIA's adversary", gt=0)
 
 
 @dataclasses.dataclass(frozen=True)
 class TIAConfig:
-    solo_weight: float = setting(
-        1.5, "weight of the distractor model's loss on the whole image", ge=0
-    )
-    adversary_weight: float = setting(300.0, "weight of the adversarial reward loss", ge=0)
-    adversary_steps: int = setting(
-        20, "gradient steps of the adversary on each batch", ge=1, le=MAX_SIZE
-    )
+    solo_weight: float = constant(1.5, "of the distractor model's loss on the whole image", ge=0)
+    adversary_weight: float = constant(300.0, "of the adversarial reward loss", ge=0)
+    adversary_steps: int = constant(20, "its gradient steps on each batch", ge=1, le=MAX_SIZE)
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelFreeConfig:
-    stack: int = setting(3, "frames that the encoder sees at once", ge=1, le=64, architecture=True)
-    shift: int = setting(4, "pixels by which a stack is moved at random in training", ge=0, le=64)
-    channels: tuple[int, ...] = setting(
-        (16, 32, 32), "channels of each convolution", ge=1, le=MAX_SIZE, architecture=True
-    )
-    kernels: tuple[int, ...] = setting((4, 4, 3), "side of each kernel", ge=1, architecture=True)
-    strides: tuple[int, ...] = setting((4, 2, 1), "stride of each", ge=1, le=64, architecture=True)
-    features: int = setting(50, "the encoder's outputs", ge=2, le=MAX_SIZE, architecture=True)
-    hidden: int = setting(
-        128,
-        "width of the networks in DBC's and PI-SAC's losses",
-        ge=1,
-        le=MAX_SIZE,
-        architecture=True,
-    )
-    slow_encoder: float = setting(0.05, "update rate of the target encoder", gt=0, le=1)
+    stack: int = constant(3, "frames that the encoder sees at once", ge=1, le=64, architecture=True)
+    shift: int = constant(4, "pixels by which a stack is moved at random in training", ge=0, le=64)
+    channels: tuple[int, ...] = constant((16, 32, 32), "channels of each convolution", **SIZE)
+    kernels: tuple[int, ...] = constant((4, 4, 3), "side of each kernel", **SIZE)
+    strides: tuple[int, ...] = constant((4, 2, 1), "stride of each", ge=1, le=64, architecture=True)
+    features: int = constant(50, "the encoder's outputs", ge=2, le=MAX_SIZE, architecture=True)
+    hidden: int = constant(128, "width of the networks in DBC's and PI-SAC's losses", **SIZE)
+    slow_encoder: float = constant(0.05, "update rate of the target encoder", gt=0, le=1)
     pretrain: int = setting(0, "updates in which only the agent's own loss trains", ge=0, le=10**9)
-    temperature: float = setting(0.1, "SAC's temperature at the start", gt=0)
-    temperature_learning_rate: float = setting(1e-3, "learning rate of that temperature", gt=0)
-    entropy: float = setting(1.0, "minus the target entropy, for each coordinate of an action")
+    temperature: float = constant(0.1, "SAC's temperature at the start", gt=0)
+    temperature_learning_rate: float = constant(1e-3, "learning rate of that temperature", gt=0)
+    entropy: float = constant(1.0, "minus the target entropy, for each coordinate of an action")
 
 
 @dataclasses.dataclass(frozen=True)
 class PolicyConfig:
-    actor: tuple[int, ...] = setting(
-        (128, 128), "hidden widths of the actor", ge=1, le=MAX_SIZE, architecture=True
-    )
-    value: tuple[int, ...] = setting(
-        (128, 128), "hidden widths of the value network", ge=1, le=MAX_SIZE, architecture=True
-    )
+    actor: tuple[int, ...] = constant((128, 128), "hidden widths of the actor", **SIZE)
+    value: tuple[int, ...] = constant((128, 128), "hidden widths of the value network", **SIZE)
     distribution: str = setting(
         "clipped_normal",
         "distribution of continuous actions",
@@ -253,9 +171,7 @@ class PolicyConfig:
         unless="sac cartpole",
         architecture=True,
     )
-    min_std: float = setting(
-        0.1, "floor of the actor's standard deviation", gt=0, lt=1, unless="cartpole"
-    )
+    min_std: float = constant(0.1, "floor of the actor's standard deviation", gt=0, lt=1)
     horizon: int = setting(
         10, "imagination horizon, in agent steps", ge=2, le=MAX_SIZE, unless="sac"
     )
@@ -265,20 +181,12 @@ class PolicyConfig:
     burn_in: int = setting(
         0, "first steps of each sequence that imagination does not start from", ge=0, unless="sac"
     )
-    discount: float = setting(0.98, "discount per agent step", ge=0, lt=1)
-    return_lambda: float = setting(0.95, "lambda of the lambda-returns", ge=0, le=1, unless="sac")
+    discount: float = constant(0.98, "discount per agent step", ge=0, lt=1)
+    return_lambda: float = constant(0.95, "lambda of the lambda-returns", ge=0, le=1)
     entropy: float = setting(3e-4, "weight of the actor's entropy bonus", ge=0, unless="sac")
-    scale_returns: bool = setting(
-        True, "divide the actor's returns by their 5-95% range, if that is above 1", unless="sac"
-    )
-    value_unit: float = setting(
-        10.0, "factor on the value network's output", gt=0, architecture=True
-    )
-    slow_value: float = setting(
-        0.02, "update rate of the target value network; 0 for none", ge=0, le=1
-    )
-    exploration: float = setting(
-        0.0, "std of the exploration noise on continuous actions", ge=0, unless="cartpole"
-    )
+    scale_returns: bool = constant(True, "divide the returns by their 5-95% range, if above 1")
+    value_unit: float = constant(10.0, "factor on the value's output", gt=0, architecture=True)
+    slow_value: float = constant(0.02, "update rate of the target value; 0 for none", ge=0, le=1)
+    exploration: float = constant(0.0, "std of the exploration noise on continuous actions", ge=0)
     actor_learning_rate: float = setting(3e-4, "learning rate of the actor", gt=0)
-    value_learning_rate: float = setting(3e-4, "learning rate of the value network", gt=0)
+    value_learning_rate: float = constant(3e-4, "learning rate of the value network", gt=0)

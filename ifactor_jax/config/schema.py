@@ -9,7 +9,6 @@ import math
 import re
 
 from ..errors import InputError
-from . import baselines, model_free
 from .environments import (
     DCS_DISTRACTORS,
     VIDEO_DISTRACTORS,
@@ -19,11 +18,17 @@ from .environments import (
     OfflineConfig,
     SACConfig,
 )
-from .fields import MAX_SIZE, check, setting, show, walk
+from .fields import MAX_SIZE, check, constant, setting
 from .learning import MIConfig, ModelConfig, ModelFreeConfig, NetConfig, PolicyConfig, TIAConfig
 
 PRESET_NAMES = ("small", "medium", "large", "paper", "debug")
 MAX_SEED = 2**32 - 1
+MODEL_FREE = {"curl": 1, "dbc": 1, "pisac": 4}  # with the steps that each one's loss looks ahead
+
+
+def block_count(agent: str, factorization: str) -> int | None:
+    """The number of blocks in an agent's latent state, if it is one of our world models."""
+    return {"ifactor": 4, "dreamer": 1, "denoised_mdp": len(factorization), "tia": 2}.get(agent)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +76,7 @@ class TrainConfig:
         ge=0,
         may_change=True,
     )
-    clip: float = setting(100.0, "limit on each optimiser's gradient norm", gt=0)
+    clip: float = constant(100.0, "limit on each optimiser's gradient norm", gt=0)
     replay_steps: int = setting(
         1_000_000,
         "capacity of the replay buffer, in env steps",
@@ -96,13 +101,6 @@ class TrainConfig:
         "precision of matmuls; auto takes bfloat16 on an accelerator, and times both on a CPU",
         choices=("auto", "float32", "bfloat16"),
         may_change=True,
-    )
-    convolutions: str = setting(
-        "auto",
-        "how a CPU computes convolutions: as matmuls, or with XLA's own; auto times both",
-        choices=("auto", "matmul", "native"),
-        may_change=True,
-        unless="sac",
     )
     overlap: str = setting(
         "auto",
@@ -149,7 +147,7 @@ class OutputConfig:
 class EvalConfig:
     every: int = setting(10_000, "env steps between evaluations", ge=1, may_change=True)
     episodes: int = setting(10, "episodes per evaluation", ge=1, le=MAX_SIZE, may_change=True)
-    seed: int = setting(1841, "seed of the evaluation episodes", ge=0, le=MAX_SEED, may_change=True)
+    seed: int = constant(1841, "of the evaluation episodes", ge=0, le=MAX_SEED, may_change=True)
     max_steps: int = setting(
         10_000,
         "agent steps at which an episode is cut, if env.episode_steps is 0",
@@ -180,7 +178,12 @@ class Config:
     preset: str = setting(
         "small", "the preset these settings start from", choices=PRESET_NAMES, only=""
     )
-    agent: str = setting("ifactor", "the agent to train", unless="sac", architecture=True)
+    agent: str = setting(
+        "ifactor",
+        "ifactor, dreamer, denoised_mdp, tia, curl, dbc, pisac, or MODULE:NAME for your own",
+        unless="sac",
+        architecture=True,
+    )
     steps: int = setting(
         100_000,
         "budget in env steps, summed over environments",
@@ -213,7 +216,7 @@ class Config:
         self._check_blocks()
         self._check_sequences()
         self._check_environment()
-        if self.suite != "sac" and self.agent not in model_free.AGENTS:
+        if self.agent not in ("sac", *MODEL_FREE):
             self._check_images()
         needed = self.envs * self.env.repeat * self.train.length
         for name, steps in (("steps", self.steps), ("train.replay_steps", self.train.replay_steps)):
@@ -226,7 +229,14 @@ class Config:
     @property
     def blocks(self) -> int:
         """The number of blocks in the agent's latent state."""
-        return baselines.block_count(self.agent, self.model.factorization)
+        return len(self.model.h_sizes)
+
+    @property
+    def parts(self) -> list[tuple[str, str]]:
+        """The kind and the name of each registered part that the run is made of."""
+        regularisers = [("regulariser", name) for name in self.model.regularisers]
+        separators = [("separator", name) for name in self.model.separator]
+        return [("agent", self.agent), *regularisers, *separators]
 
     @property
     def scene(self) -> str:
@@ -237,8 +247,7 @@ class Config:
     @property
     def default_folder(self) -> str:
         """The run folder if no `--logdir` is given."""
-        scene = re.sub(r"[^\w.-]+", "-", self.scene)
-        return f"runs/{scene}/{self.run_name}"
+        return f"runs/{_file_name(self.scene)}/{self.run_name}"
 
     @property
     def method(self) -> str:
@@ -246,12 +255,12 @@ class Config:
         if self.suite == "sac":
             blocks = "_".join(["blocks", *map(str, self.sac.blocks)])
             return f"sac_{blocks if self.sac.run else 'states'}"
-        return self.agent + ("_xyz" if self.blocks == 3 else "")
+        return self.agent + ("_xyz" if self.model.factorization == "xyz" else "")
 
     @property
     def run_name(self) -> str:
         """The last part of `default_folder`."""
-        method = "" if self.method == "ifactor" else f"{self.method}-"
+        method = "" if self.method == "ifactor" else f"{_file_name(self.method)}-"
         return f"{method}{self.preset}-seed{self.seed}"
 
     @property
@@ -316,54 +325,57 @@ class Config:
 
     def _check_blocks(self) -> None:
         model = self.model
+        blocks = block_count(self.agent, model.factorization) or self.blocks
         for name in ("h_sizes", "z_sizes", "betas"):
-            if (count := len(getattr(model, name))) != self.blocks:
+            if (count := len(getattr(model, name))) != blocks:
                 raise InputError(
-                    f"model.{name} needs a list of {self.blocks} numbers for {self.method}, one "
-                    f"for each block, not {count}."
+                    f"model.{name} needs a list of {blocks} numbers for {self.method}, one for "
+                    f"each block, not {count}."
                 )
         if model.factorization == "xyz" and self.agent != "denoised_mdp":
             raise InputError(f"model.factorization is for denoised_mdp, not {self.agent}.")
-        if self.agent in ("denoised_mdp", "tia") and model.separator:
-            raise InputError(f"model.separator must be none for {self.agent}.")
         if self.agent == "dreamer" and "sensor_gate" in model.separator:
             raise InputError("dreamer has one block, so model.separator cannot have sensor_gate.")
-        fixed = baselines.FIXED.get(self.agent, {})
-        for item in walk(model, "model."):
-            if fixed.get(item.name, item.value) != item.value:
-                raise InputError(f"{item.name} must be {show(fixed[item.name])} for {self.agent}.")
+        if self.agent == "sac" and self.suite != "sac":
+            raise InputError("sac has no world model, and only experiments.sac trains it.")
 
     def _check_images(self) -> None:
-        size, layers = self.env.image_size, len(self.model.channels)
-        if self.model.images == "conv" and (size, layers) not in ((64, 4), (96, 5)):
+        model, size, layers = self.model, self.env.image_size, len(self.model.channels)
+        gate, key = ("pixel_gate" in model.separator), ("colour_key" in model.separator)
+        conv, stride = model.images == "conv", model.background_stride if key else 1
+        if conv and (size, layers) not in ((64, 4), (96, 5)):
             raise InputError(
                 "model.images=conv needs env.image_size=64 and 4 entries in model.channels, "
                 f"or 96 and 5, not {size} and {layers}."
             )
-        if self.model.images == "conv" and self.model.decoder == "additive":
+        if conv and model.decoder == "additive":
             raise InputError("model.decoder=additive needs model.images=patch.")
-        if "colour_key" in self.model.separator and self.model.decoder != "joint":
-            raise InputError(
-                f"model.foreground has its own two decoders, so model.decoder={self.model.decoder} "
-                "needs model.foreground=false."
-            )
-        if "pixel_gate" in self.model.separator and (other := self.model.other_split):
-            raise InputError(
-                f"model.pixel_gate has its own encoders and decoders, so {other} needs "
-                "model.pixel_gate=false."
-            )
-        if self.model.blur and (other := self.model.against_blur):
-            raise InputError(f"With {other}, model.blur must be 0.")
-        if self.model.image_nats and "colour_key" in self.model.separator:
-            raise InputError("model.foreground has its own weight, so model.image_nats must be 0.")
-        if self.model.images == "patch" and len(self.model.patches) != layers:
-            raise InputError(f"model.patches needs {layers} entries, as model.channels has.")
-        stride = self.model.background_stride if "colour_key" in self.model.separator else 1
-        if self.model.images == "conv" and stride > 1:
+        if conv and stride > 1:
             raise InputError("model.images=conv needs model.background_stride=1.")
-        if self.model.images == "patch" and size % (side := stride * math.prod(self.model.patches)):
+        if key and model.decoder != "joint":
+            raise InputError(
+                "The colour_key has its own two decoders, so model.decoder must be joint."
+            )
+        if key and model.image_nats:
+            raise InputError("The colour_key has its own weight, so model.image_nats must be 0.")
+        if gate and (key or model.decoder != "joint" or model.two_encoders):
+            raise InputError(
+                "The pixel_gate has its own encoders and decoders. Leave it out of model.separator "
+                "to use the colour_key, model.two_encoders or another model.decoder."
+            )
+        if model.blur and (conv or key or model.patches[0] % 2):
+            raise InputError(
+                "With convolutions, odd patches or the colour_key, model.blur must be 0."
+            )
+        if not conv and len(model.patches) != layers:
+            raise InputError(f"model.patches needs {layers} entries, as model.channels has.")
+        if not conv and size % (side := stride * math.prod(model.patches)):
             factors = "model.patches and model.background_stride" if stride > 1 else "model.patches"
             raise InputError(
                 f"env.image_size must be a multiple of {side}, the product of {factors}, "
                 f"not {size}."
             )
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text)

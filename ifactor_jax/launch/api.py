@@ -1,19 +1,20 @@
 """Training from Python, on an environment of the user's own."""
 
 import datetime
+import functools
 import os
 import signal
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..config import Config, flatten, parse_all
+from .. import registry
+from ..config import checked
 from ..envs.host.from_gym import MakeGym
 from ..errors import InputError, Interrupted
 from ..loggers import Callback
-from ..storage import RunFolder, read_settings
-from .configure import FUNCTION, merged_config
-from .labels import label_of
+from ..storage import RunFolder, is_toml, read_settings
+from .configure import FUNCTION, configure
 
 if TYPE_CHECKING:
     from ..envs.device.base import DeviceEnv
@@ -55,17 +56,18 @@ def train(
     if isinstance(config, str | os.PathLike):
         given = read_settings(Path(config))
     else:
-        settings = {k: x for k, x in (config or {}).items() if (k, x) != ("preset", "auto")}
-        given = parse_all(Config(), flatten(Config(), settings))
+        given = checked({k: x for k, x in (config or {}).items() if (k, x) != ("preset", "auto")})
+    if not isinstance(config, str | os.PathLike) or is_toml(Path(config)):
+        registry.allow(given)
     if on_device:
         repeat = getattr(make_env, "repeat", 1)
         given = ({"env.repeat": repeat} if repeat > 1 else {}) | given | {"gym.on_device": True}
     named = [RunFolder(logdir)] if logdir else []
     # The task is only a label here. Its colon keeps later commands from taking it for an ID.
-    stored = named[0].stored_settings().get("task") if named else None
-    label = given.get("task") or stored or label_of(make_env)
+    stored = getattr(named[0].stored_config(), "task", None) if named else None
+    label = given.get("task") or stored or _label(make_env)
     given["task"] = label if ":" in label or label == stored else FUNCTION + label
-    chosen = merged_config(given, "gym", named, "The config")
+    chosen = configure(given, "gym", named)
     now = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
     folder = named[0] if named else RunFolder(f"{chosen.default_folder}-{now}")
     try:
@@ -75,3 +77,9 @@ def train(
             raise KeyboardInterrupt(f"Saved in {folder.path}.") from None
         raise SystemExit(stop.exit_status) from None
     return result | {"logdir": str(folder.path)}
+
+
+def _label(make_env: Any) -> str:
+    """Its name. That of a lambda, a closure or a partial says nothing, and a report warns of it."""
+    named = make_env if hasattr(make_env, "__qualname__") else type(make_env)
+    return "lambda" if "<" in named.__qualname__ or named is functools.partial else named.__name__

@@ -1,86 +1,89 @@
-"""One config from a preset, a stored run and what the user gave."""
+"""One config from a preset, a stored run and what the user gave.
 
-from collections.abc import Mapping, Sequence
+A stored run's settings lie between the preset and what the user gave. A run lends
+
+- all of them, if the user named its folder;
+- those that it took from the defaults of its day, if it is only found in the default folder, so
+  that a trial there does not change what a later, plainer command means;
+- those that decide what its weights mean, if it is the source of `--init-from`.
+"""
+
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import Config, preset, walk
-from ..config.presets import UNGATED
-from ..config.suites import BLURRED, CALM_ACTOR
+from .. import registry
+from ..common.console import logger
+from ..config import Config, differences, preset, show, values_of, walk
+from ..config.fields import Settings
 from ..errors import InputError
 from ..storage import RunFolder
-from ..storage.config_files import first_format
 
 FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
 
-# These choose the other settings' defaults, so a stored run with other ones lends nothing.
+# These choose the other settings' defaults, so a run with other ones lends nothing.
 _CHOOSING = ("preset", "agent", "model.factorization", "env.distractor")
 
-# The settings whose defaults have changed, by the first format version that has the new ones.
-_RECIPE = (*BLURRED, *CALM_ACTOR)
-_NEW_DEFAULTS = {2: (*UNGATED, *_RECIPE, "model.background_stride", "gym.seed_bits")}
 
-# A warm start's weights mean the same whatever these are, so it does not take them over.
-_OF_LEARNING = {x.name for x in walk(Config()) if x.name in _RECIPE and not x.rule.architecture}
+def configure(given: Settings, suite: str, named: Sequence[RunFolder] = ()) -> Config:
+    """The config of a new run, or of the one in the folders that the user has `named`."""
+    stored = next(filter(None, (folder.stored_config() for folder in named)), None)
+    if stored and stored.suite != suite:
+        raise InputError(f"{named[0].path} belongs to experiments.{stored.suite}, not {suite}.")
+    if stored and stored.task.startswith(FUNCTION):  # a label, which any named task stands for
+        given = {**given, "task": stored.task}
+    return _merged(given, suite, values_of(stored) if stored else _of_warm_start(given))
 
 
-def merged_config(
-    given: Mapping[str, Any],
-    suite: str,
-    named: Sequence[RunFolder],
-    origin: str,
-    unnamed: Sequence[RunFolder] = (),
-    fallback: str = "",
-) -> Config:
-    """The config in which `given` overrides a stored run's settings, or else the preset's.
+def in_default_folders(
+    given: Settings, suite: str, folders_of: Callable[[Config], list[RunFolder]]
+) -> tuple[Config, list[RunFolder]]:
+    """The config and the folders of a command that names none."""
+    folders = folders_of(plain := configure(given, suite))
+    begun = next((folder for folder in folders if folder.has_checkpoint()), None)
+    if begun is None or (stored := begun.required_config()).preset != plain.preset:
+        return plain, folders
+    chosen = begun.chosen(stored)
+    lent = {x.name: x.value for x in walk(stored) if not (x.rule.may_change or x.name in chosen)}
+    # Forgetting the flag must not delete the checkpoints that a run was told to keep.
+    config = _merged(given, suite, lent | {"output.keep": stored.output.keep})
+    if kept := [f"{own.name}={show(own.value)}" for _, own in differences(plain, config)]:
+        logger.info(f"The run in {begun.path} keeps its own {' '.join(kept)}")
+    return config, folders
 
-    `origin` names the source of `given`. Only a folder that the user `named` lends its
-    settings: a trial in the default folder must not change what a later, plainer command means.
-    A run in such an `unnamed` folder only keeps the defaults that it began with.
-    `fallback` is the preset if nothing names one, in place of this machine's.
-    """
-    paths = {x.name for x in walk(Config()) if x.rule.path and given.get(x.name)}
+
+def weights_need(source: Config) -> dict[str, Any]:
+    """The settings that a warm start must share with that run."""
+    # A dataset's rows are agent steps, and it is standardised as it is loaded.
+    free = () if source.is_online else ("env.repeat", "model.standardise")
+    return {x.name: x.value for x in walk(source) if x.rule.architecture and x.name not in free}
+
+
+def _of_warm_start(given: Settings) -> dict[str, Any]:
+    path = given.get("train.init_from")
+    source = RunFolder(path).stored_config() if path else None
+    return weights_need(source) | {"preset": source.preset} if source else {}
+
+
+def _merged(given: Settings, suite: str, lent: Settings) -> Config:
+    if given.get("suite", suite) != suite:
+        raise InputError(f"The config belongs to experiments.{given['suite']}, not {suite}.")
+    name = given.get("preset") or lent.get("preset") or _auto(suite)
+    if any(lent[x] != given[x] for x in _CHOOSING if x in given and x in lent):
+        lent = {}
     # Later commands may start in another folder.
-    given = {**given, **{x: str(Path(given[x]).expanduser().resolve()) for x in paths}}
-    stored = next(filter(None, (folder.stored_settings() for folder in named)), {})
-    for source, settings in ((origin, given), (named[0].path if named else "", stored)):
-        if settings.get("suite", suite) != suite:
-            raise InputError(f"{source} belongs to experiments.{settings['suite']}, not {suite}.")
-    if stored.get("task", "").startswith(FUNCTION):  # a label, which any named task stands for
-        given["task"] = stored["task"]
-    init_from = given.get("train.init_from", "")
-    name = given.get("preset") or stored.get("preset") or fallback or _auto(suite, init_from)
-    alike = all(stored.get(x) == given[x] for x in _CHOOSING if x in given)
-    kept = {} if stored else _older_defaults(unnamed, init_from)
-    return preset(name, {**kept, **(stored if alike else {}), **given, "suite": suite})
+    paths = {x.name for x in walk(Config()) if x.rule.path and given.get(x.name)}
+    absolute = {x: str(Path(given[x]).expanduser().resolve()) for x in paths}
+    config = preset(name, {**lent, **given, **absolute, "suite": suite})
+    for part in config.parts:
+        registry.require(*part)
+    return config
 
 
-def _older_defaults(unnamed: Sequence[RunFolder], init_from: str) -> dict[str, Any]:
-    """What the same command meant when its run began, or what its warm start's weights need."""
-    for folder in [*unnamed, *([RunFolder(init_from)] if init_from else [])]:
-        if stored := folder.stored_settings():
-            since = 1 if init_from else first_format(folder.config)
-            changed = (names for version, names in _NEW_DEFAULTS.items() if version > since)
-            left = () if folder in unnamed else _OF_LEARNING
-            return {name: stored[name] for names in changed for name in names if name not in left}
-    return {}
-
-
-def _auto(suite: str, init_from: str) -> str:
+def _auto(suite: str) -> str:
     """What `--preset=auto` means here. `medium` has been seen to learn the Control Suite alone."""
-    if init_from:  # its weights must fit, whichever machine trained them
-        is_medium = RunFolder(init_from).stored_settings().get("preset") == "medium"
-    else:
-        is_medium = suite == "dmc" and _has_accelerator()
-    return "medium" if is_medium else "small"
-
-
-def former_preset() -> str:
-    """What `--preset=auto` meant here in release 0.1.0."""
-    return "large" if _has_accelerator() else "small"
-
-
-def _has_accelerator() -> bool:
+    if suite != "dmc":
+        return "small"
     from ..devices.machine import on_cpu  # JAX is slow to import, and --help has no need of it
 
-    return not on_cpu()
+    return "small" if on_cpu() else "medium"

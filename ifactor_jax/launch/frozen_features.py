@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .. import registry
 from ..agents import counter_key
 from ..common.seeds import Purpose
 from ..config import Config, override
@@ -30,7 +31,11 @@ from ..storage import RunFolder, checkpoints
 class FrozenFeatures:
     """An `Env` whose observation is (h, z) of `blocks`, from the model of the run at `path`."""
 
-    def __init__(self, make_env: MakeEnv, path: Path, blocks: tuple[int, ...]) -> None:
+    def __init__(
+        self, make_env: MakeEnv, path: Path, blocks: tuple[int, ...], parts: list[tuple[Any, ...]]
+    ) -> None:
+        for part in parts:  # a worker does not know those that came from outside the package
+            registry.register(*part)
         self._env = make_env()
         self._start, self._posterior = _load(path, blocks, self._env.spec)
         self.reset(0)
@@ -75,8 +80,8 @@ def make(config: Config, scoring: bool, task: Any = None) -> MakeEnv:
     if isinstance(seen, DeviceEnv):
         seen = Split(*(functools.partial(AsHostEnv, x) for x in (seen, seen.for_evaluation())))
     parts = (seen.training, seen.evaluation) if isinstance(seen, Split) else (seen, seen)
-    blocks = config.sac.blocks
-    return Split(*(functools.partial(FrozenFeatures, x, folder.path, blocks) for x in parts))
+    model = (folder.path, config.sac.blocks, [(*x, registry.load(*x)) for x in frozen.parts])
+    return Split(*(functools.partial(FrozenFeatures, x, *model) for x in parts))
 
 
 @functools.cache  # the environments of a worker share one model

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from ..agents import Agent
 from ..common.console import say, warn
-from ..config import Config, departures, model_free, show
-from ..config.baselines import FIXED
+from ..config import MODEL_FREE, Config, departures, show
 from ..devices import hosts
 from ..devices.placement import Placement, replicate
 from ..loggers import Callback
@@ -52,7 +51,8 @@ def open_run(
     if hosts.is_leader():
         checkpoint_folder.check_usable(folder)
         checkpoints.clear_beyond(folder, start)
-        write_config(folder.config, config, placement.describe(), placement.resolved(), spec)
+        about = (placement.describe(), placement.resolved(), spec, folder.chosen(config))
+        write_config(folder.config, config, *about)
         folder.result.unlink(missing_ok=True)  # it would mark an extended run as finished
         logs = Logs(folder, progress.logged_bytes, progress.env_steps)
         stack.callback(logs.close)
@@ -73,9 +73,9 @@ def _warn_of_idle_settings(config: Config, spec: EnvSpec) -> None:
         "without images": ("image" not in spec.observation, [f"model.{x}" for x in of_images]),
         "without a vector": ("vector" not in spec.observation, ["model.vector_weight"]),
         "on discrete actions": (spec.discrete, ["policy.distribution", "policy.exploration"]),
-        f"on {config.agent}": (config.agent in FIXED, ["mi.lambdas"]),
-        "without a world model": (config.agent in model_free.AGENTS, of_world_model),
-        "with a world model": (config.agent not in model_free.AGENTS, ["model_free."]),
+        f"on {config.agent}": (config.agent in ("dreamer", "denoised_mdp", "tia"), ["mi.lambdas"]),
+        "without a world model": (config.agent in MODEL_FREE, of_world_model),
+        "with a world model": (config.agent not in MODEL_FREE, ["model_free."]),
         "on device environments": (config.on_device, [f"env.{x}" for x in of_workers]),
         "but on tia": (config.agent != "tia", ["tia."]),
     }

@@ -7,17 +7,16 @@ import numpy as np
 
 from ..agents import TrainState, init_state, make_agent
 from ..common.console import warn
-from ..config import Config, differences, show
+from ..config import Config, show, values_of
 from ..data.units import Units
 from ..errors import InputError
 from ..records import EnvSpec
 from ..storage import RunFolder, checkpoints
 from ..storage.orbax_items import by_path
+from .configure import weights_need
 from .forms import action_limits
 from .offline_data import DataRecord
 
-# A dataset's rows are agent steps, and it is standardised as it is loaded.
-_NOT_OFFLINE = ("env.repeat", "model.standardise")
 _SAME_RANGE = 0.1  # of an action's range, within which a dataset's counts as the environment's
 
 
@@ -25,19 +24,18 @@ def warm_start(config: Config, spec: EnvSpec) -> TrainState:
     """The state of the run in `train.init_from`, in the form of this run's."""
     folder = RunFolder(config.train.init_from)
     theirs = folder.required_config()
-    if theirs.suite == "sac":
-        raise InputError(f"--init-from needs a run with a world model, not {theirs.suite}.")
     if theirs.is_online:
         folder.check_spec(spec)
+    ours = values_of(config)
     changes = [
-        f"  {old.name}: there {show(old.value)}, here {show(new.value)}\n"
-        for old, new in differences(theirs, config)
-        if old.rule.architecture and (theirs.is_online or old.name not in _NOT_OFFLINE)
+        f"  {name}: there {show(value)}, here {show(ours[name])}\n"
+        for name, value in weights_need(theirs).items()
+        if ours[name] != value
     ]
     if changes:
-        way_out = f"--config={folder.config} takes its settings." * theirs.is_online
         raise InputError(
-            f"The networks of {folder.path} differ from this run's:\n{''.join(changes)}{way_out}"
+            f"The networks of {folder.path} differ from this run's:\n{''.join(changes)}"
+            "Leave out the flags that change them, such as --preset or --agent."
         )
     if theirs.is_online:
         return checkpoints.require(folder, make_agent(theirs, spec)).state

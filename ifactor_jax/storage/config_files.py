@@ -5,11 +5,12 @@ import importlib.metadata
 import json
 import platform
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..common.files import read_mapping, write_json
-from ..config import Config, GroupsConfig, SyntheticConfig, flatten, parse_all
+from ..config import GroupsConfig, SyntheticConfig, checked
 from ..errors import InputError
 from ..records import EnvSpec
 from . import migrations
@@ -19,8 +20,7 @@ _PACKAGES = (
     *("orbax-checkpoint", "numpy", "mujoco", "dm-control", "gymnasium"),
 )
 _STUDIES = (SyntheticConfig.suite, GroupsConfig.suite)
-_FIRST_FORMAT = "first_format_version"  # a resume raises "format_version", and leaves this one
-_NOT_SETTINGS = ("format_version", _FIRST_FORMAT, "versions", "devices", "resolved", "environment")
+_NOT_SETTINGS = ("format_version", "chosen", "versions", "devices", "resolved", "environment")
 
 
 def is_toml(path: Path) -> bool:
@@ -47,27 +47,29 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} belongs to experiments.{study}, which trains no agent.")
     settings = {name: value for name, value in values.items() if name not in _NOT_SETTINGS}
     try:
-        return parse_all(Config(), flatten(Config(), settings))
+        return checked(settings)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def write_config(
-    path: Path, config: Any, device: str, resolved: dict[str, Any], spec: EnvSpec | None = None
+    path: Path,
+    config: Any,
+    device: str,
+    resolved: dict[str, Any],
+    spec: EnvSpec | None = None,
+    chosen: Sequence[str] = (),
 ) -> None:
-    """Writes config.json. `resolved` records what the automatic settings came to on this device."""
+    """Writes config.json.
+
+    `resolved` records what the automatic settings came to on this device, and `chosen` names the
+    settings that were not defaults when the run began.
+    """
     versions = {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
     head = {"format_version": migrations.format_version(), "suite": config.suite}
-    about: dict[str, Any] = {"resolved": resolved, "devices": [device], "versions": versions}
-    if spec:  # a run's, which can be resumed
-        about |= {"environment": dataclasses.asdict(spec), _FIRST_FORMAT: first_format(path)}
-    write_json(path, head | dataclasses.asdict(config) | about)
-
-
-def first_format(path: Path) -> int:
-    """The format version in which a run's config.json was, or would now be, first written."""
-    table = read_table(path) if path.exists() else {}
-    return table.get(_FIRST_FORMAT, table.get("format_version", migrations.format_version()))
+    about = {"chosen": chosen, "resolved": resolved, "devices": [device], "versions": versions}
+    environment = {"environment": dataclasses.asdict(spec)} if spec else {}
+    write_json(path, head | dataclasses.asdict(config) | about | environment)
 
 
 def _version(package: str) -> str:

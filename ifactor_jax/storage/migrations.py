@@ -25,28 +25,33 @@ _IMPLICIT_IN_VERSION_1: dict[str, Table] = {
     "mi": {"estimator": "joint"},
     "policy": {"burn_in": 0},
     "train": {"recency": 0},
-    "gym": {"seed_bits": 32},
 }
+
+
+def _is_a_runs_config(kind: str, table: Table) -> bool:
+    """A study's config has no such sections."""
+    return kind == "config" and all(isinstance(table.get(x), dict) for x in _IMPLICIT_IN_VERSION_1)
 
 
 def _to_version_2(kind: str, table: Table) -> Table:
     """The settings that version 1 lacks get the values that its runs had in effect."""
-    if kind != "config" or not all(isinstance(table.get(x), dict) for x in ("model", "mi")):
-        return table  # a study's config has no such sections
-    return table | {
-        name: values | (own if isinstance(own := table.get(name), dict) else {})
-        for name, values in _IMPLICIT_IN_VERSION_1.items()
-    }
+    if not _is_a_runs_config(kind, table):
+        return table
+    return table | {name: values | table[name] for name, values in _IMPLICIT_IN_VERSION_1.items()}
 
 
 def _to_version_3(kind: str, table: Table) -> Table:
-    """Three switches become `model.separator`, and SAC is an agent like any other."""
-    if kind != "config" or not all(isinstance(table.get(x), dict) for x in ("model", "mi")):
+    """Three switches become `model.separator`, SAC becomes an agent, and two settings go."""
+    if not _is_a_runs_config(kind, table):
         return table
-    model = dict(table["model"])
+    model = table["model"]
     parts = {"foreground": "colour_key", "pixel_gate": "pixel_gate", "sensor_gate": "sensor_gate"}
     model["separator"] = [part for switch, part in parts.items() if model.pop(switch, False)]
-    return table | {"model": model} | ({"agent": "sac"} if table.get("suite") == "sac" else {})
+    table["train"].pop("convolutions", None)
+    table.pop("first_format_version", None)
+    if isinstance(table.get("gym"), dict):
+        table["gym"].pop("seed_bits", None)
+    return table | ({"agent": "sac"} if table.get("suite") == "sac" else {})
 
 
 MIGRATIONS: list[Migration] = [_to_version_2, _to_version_3]  # entry i upgrades version i + 1

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.files import read_mapping
-from ..config import Config, differences, preset, show, walk
+from ..config import Config, departures, differences, override, show
 from ..errors import InputError
 from ..records import EnvSpec
 from . import lock
@@ -43,31 +43,34 @@ class RunFolder:
         self.data = self.path / "data.json"
         self.latents = self.path / "latents.npz"
 
-    def stored_settings(self) -> dict[str, Any]:
-        """The settings of the run in this folder; empty if there is none."""
+    def stored_config(self) -> Config | None:
+        """That of the run in this folder, if there is one."""
         if self.config.exists():
             settings = read_settings(self.config)
             if "preset" not in settings:
                 raise InputError(f"{self.config} is not a run's. Choose another folder.")
             # A setting that is newer than the run takes its plain default, whatever the preset's.
-            return {item.name: item.value for item in walk(Config())} | settings
+            return override(Config(), settings)
         for path in (self.metrics, self.result, self.checkpoints, self.replay):
             if path.exists():
                 raise InputError(
                     f"{self.path} holds {path.name} but no config.json, so it is not a run that "
                     "can be resumed. Choose another folder."
                 )
-        return {}
-
-    def stored_config(self) -> Config | None:
-        settings = self.stored_settings()
-        return preset(settings["preset"], settings) if settings else None
+        return None
 
     def required_config(self) -> Config:
         config = self.stored_config()
         if config is None:
             raise InputError(f"{self.path} is not a run folder: it has no config.json.")
         return config
+
+    def chosen(self, config: Config) -> list[str]:
+        """The settings that were not defaults when this run, with that `config`, began."""
+        if self.has_checkpoint():
+            return names if isinstance(names := read_table(self.config).get("chosen"), list) else []
+        is_lent = bool(config.train.init_from)
+        return [x.name for x in departures(config) if not (is_lent and x.rule.architecture)]
 
     def stored_choices(self, device: str) -> dict[str, Any] | None:
         """What the automatic settings came to, if the run last trained on that device."""
@@ -146,7 +149,7 @@ class RunFolder:
     def check_study(self, config: Any) -> None:
         """Refuses a study's settings if it would replace other results than its own."""
         if not self.config.exists():
-            self.stored_settings()
+            self.stored_config()
             return
         stored = read_table(self.config)
         if study_of(stored) != config.suite:

@@ -1,14 +1,14 @@
-import dataclasses
-import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from ifactor_jax.cli import Parser, parse_training, plan_runs, run_training
-from ifactor_jax.config import Config, preset
+from ifactor_jax.config import preset
+from ifactor_jax.config.presets import SECTIONS
 from ifactor_jax.devices import machine
 from ifactor_jax.errors import InputError
-from ifactor_jax.records import image_spec
-from ifactor_jax.storage import write_config
+from ifactor_jax.storage import RunFolder, write_config
 
 
 @pytest.fixture(autouse=True)
@@ -25,19 +25,18 @@ def parse(*flags):
     return config, folders[config.seed]
 
 
-@pytest.mark.parametrize(
-    ("on_cpu", "stored_format", "name"),
-    [(True, None, "small"), (False, None, "medium"), (False, 1, "large"), (True, 1, "small")],
-)
-def test_auto_follows_the_machine_unless_the_command_began_a_large_run(
-    on_cpu, stored_format, name, tmp_path, monkeypatch
-):
+def begin(*flags):
+    """Stores a run as its command would, with a checkpoint."""
+    config, folder = parse(*flags)
+    folder.path.mkdir(parents=True)
+    write_config(folder.config, config, "cpu", {}, chosen=folder.chosen(config))
+    (folder.checkpoints / "1").mkdir(parents=True)
+    return config, folder
+
+
+@pytest.mark.parametrize(("on_cpu", "name"), [(True, "small"), (False, "medium")])
+def test_auto_follows_the_machine(on_cpu, name, tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "on_cpu", lambda: on_cpu)
-    if stored_format:
-        (large := tmp_path / "runs/a_b/large-seed3").mkdir(parents=True)
-        write_config(large / "config.json", preset("large", {"task": "a_b"}), "gpu", {}, None)
-        table = json.loads((large / "config.json").read_text())
-        (large / "config.json").write_text(json.dumps(table | {"first_format_version": 1}))
     config, folder = parse("--task=a_b", "--seed=3")
     assert config == preset(name, {"task": "a_b", "seed": 3})
     assert folder.path == tmp_path / "runs" / "a_b" / f"{name}-seed3"
@@ -49,11 +48,6 @@ def test_other_suites_and_named_runs_stay_small_on_an_accelerator(tmp_path, monk
     assert plan_runs(flags, "gym")[0].preset == "small"
     write_config(tmp_path / "config.json", preset("small", {"task": "a_b"}), "cpu", {}, None)
     assert parse(f"--logdir={tmp_path}")[0].preset == "small"
-
-
-def test_an_accelerator_takes_flags_that_large_would_refuse(monkeypatch):
-    monkeypatch.setattr(machine, "on_cpu", lambda: False)
-    assert parse("--task=a_b", "--env.image_size=32")[0].env.image_size == 32
 
 
 @pytest.mark.parametrize(("on_cpu", "name"), [(False, "small"), (True, "medium")])
@@ -77,80 +71,66 @@ def test_flags_beat_the_file_which_beats_the_preset(encoding, newline, tmp_path)
     assert config == preset("paper", {"task": "a_b"} | changes)
 
 
+@pytest.mark.parametrize("flag", ["--net.norm=false", "--model.embedding"])
+def test_a_constant_has_no_flag_and_the_error_says_where_it_goes(flag, tmp_path):
+    with pytest.raises(InputError, match=r"is a constant of the recipe.*--config=FILE"):
+        parse("--task=a_b", flag)
+    (tmp_path / "my.toml").write_text("net.norm = false\n[model]\nembedding = 7")
+    config, _ = parse("--task=a_b", "--config=my.toml")
+    assert (config.net.norm, config.model.embedding) == (False, 7)
+
+
 def test_a_trial_in_the_default_folder_does_not_change_the_plain_command():
-    trial, folder = parse("--task=a_b", "--preset=small", "--steps=5000")
-    folder.path.mkdir(parents=True)
-    write_config(folder.config, trial, "cpu", {})
-    config, same_folder = parse("--task=a_b", "--preset=small")
-    assert (config.steps, same_folder.path) == (100_000, folder.path)
-
-
-@pytest.mark.parametrize(("version", "gated"), [(1, False), (2, True)])
-def test_a_run_in_the_default_folder_keeps_the_defaults_that_it_began_with(version, gated):
-    flags = ("--task=cheetah_run", "--preset=small", "--distractor=video")
-    old = ("--model.foreground", "--model.pixel_gate=false", "--mi.estimator=joint")
-    stored, folder = parse(*flags, *old)
-    (folder.checkpoints / "1").mkdir(parents=True)
-    folder.config.write_text(json.dumps({"format_version": version} | dataclasses.asdict(stored)))
-    for _ in range(2):  # a resume stores it in today's format
-        config, _ = parse(*flags)
-        assert (config.model.pixel_gate, config == stored) == (gated, not gated)
-        write_config(folder.config, stored, "cpu", {}, image_spec(64, 6))
+    _, folder = begin("--task=a_b", "--steps=5000", "--model.betas=9,9,9,9")
+    config, same_folder = parse("--task=a_b")
+    assert (config, same_folder.path) == (preset("small", {"task": "a_b"}), folder.path)
+    with pytest.raises(InputError, match=r"model\.betas: stored 9,9,9,9"):
+        folder.check_resumable(config)
 
 
 @pytest.mark.parametrize("way", ["--task=a_b", "--logdir={}", "--config={}/config.json"])
-def test_a_released_run_keeps_its_sharp_frames_and_its_actor(way):
-    _, folder = parse("--task=a_b")
-    released = Config(task="a_b")
-    table = dataclasses.asdict(released)
-    del table["model"]["blur"], table["model"]["image_nats"]
-    del table["policy"]["burn_in"], table["train"]["recency"]
-    (folder.checkpoints / "1").mkdir(parents=True)
-    folder.config.write_text(json.dumps({"format_version": 1} | table))
-    assert parse(way.format(folder.path))[0] == released != preset("small", {"task": "a_b"})
+def test_a_run_keeps_its_settings_when_the_defaults_change(way, monkeypatch):
+    stored, folder = begin("--task=a_b")
+    changes = {"model.embedding": 8, "model.separator": (), "policy.entropy": 1.0}
+    monkeypatch.setitem(SECTIONS, "preset=small", changes)
+    assert parse("--task=a_b", "--seed=1")[0].model.embedding == 8
+    for _ in range(2):  # a resume stores it again
+        assert parse(way.format(folder.path))[0] == stored
+        write_config(folder.config, stored, "cpu", {}, chosen=folder.chosen(stored))
 
 
-def test_a_warm_start_takes_its_sources_blur_but_not_its_learning_rate(tmp_path):
-    (tmp_path / "old").mkdir()
-    source = preset("small", {"task": "a_b", "model.blur": 0, "model.learning_rate": 1})
-    write_config(tmp_path / "old/config.json", source, "cpu", {})
-    model = parse("--task=a_b", "--init-from=old")[0].model
-    assert (model.blur, model.learning_rate) == (0, preset("small").model.learning_rate)
+@pytest.mark.parametrize("release", ["0_1/foreground", "0_2/closed_gate"])
+def test_a_released_run_in_the_default_folder_resumes_by_the_plain_command(release, capsys):
+    stored = RunFolder(Path(__file__).parents[1] / "data" / f"release_{release}")
+    theirs = stored.required_config()
+    shutil.copytree(stored.path, theirs.default_folder)
+    flags = parse_training(Parser("test", ""), [f"--task={theirs.task}", "--preset=debug"], "gym")
+    config, folders = plan_runs(flags, "gym")
+    folders[0].check_resumable(config)
+    assert (config.model, config.steps) == (theirs.model, preset("debug").steps)
+    assert "keeps its own env.image_size=8" in capsys.readouterr().err
 
 
-def test_a_warm_start_resumes_after_its_source_is_deleted(tmp_path):
-    (tmp_path / "old").mkdir()
-    ungated = preset("small", {"task": "a_b", "model.pixel_gate": False})
-    write_config(tmp_path / "old/config.json", ungated, "cpu", {})
-    flags = ("--task=a_b", "--preset=small", "--init-from=old")
-    started, folder = parse(*flags)
-    folder.path.mkdir(parents=True)
-    write_config(folder.config, started, "cpu", {})
-    (tmp_path / "old/config.json").unlink()
-    assert parse(*flags)[0] == started
-    assert not started.model.pixel_gate
+def test_a_warm_start_takes_what_its_weights_need_and_nothing_else():
+    flags = ("--model.blur=0", "--model.h_sizes=4,3,2,1", "--model.learning_rate=1")
+    begin("--task=a_b", "--logdir=old", *flags)
+    model = parse("--task=a_b", "--init-from=old", "--distractor=video")[0].model
+    assert (model.blur, model.h_sizes) == (0, (4, 3, 2, 1))
+    assert model.learning_rate == preset("small").model.learning_rate
 
 
-@pytest.mark.parametrize(
-    ("settings", "gates"),
-    [
-        ({"suite": "cartpole"}, (False, True)),
-        ({"suite": "cartpole", "model.decoder": "joint"}, (True, True)),
-        ({"suite": "gym", "model.two_encoders": True}, (False, False)),
-        ({"suite": "gym", "agent": "dreamer"}, (False, False)),
-    ],
-)
-def test_a_gate_gives_way_to_another_split(settings, gates):
-    model = preset("small", settings).model
-    assert (model.pixel_gate, model.sensor_gate) == gates
+def test_a_warm_start_resumes_after_its_source_is_deleted():
+    begin("--task=a_b", "--logdir=old", "--model.separator=none")
+    started, _ = begin("--task=a_b", "--init-from=old")
+    shutil.rmtree("old")
+    assert parse("--task=a_b", "--init-from=old")[0] == started
+    assert started.model.separator == ()
 
 
 def test_a_forgotten_keep_deletes_no_checkpoints():
-    stored, folder = parse("--task=a_b", "--preset=small", "--keep=0")
-    folder.path.mkdir(parents=True)
-    write_config(folder.config, stored, "cpu", {})
-    assert parse("--task=a_b", "--preset=small")[0].output.keep == 0
-    assert parse("--task=a_b", "--preset=small", "--keep=2")[0].output.keep == 2
+    begin("--task=a_b", "--keep=0")
+    assert parse("--task=a_b")[0].output.keep == 0
+    assert parse("--task=a_b", "--keep=2")[0].output.keep == 2
 
 
 def test_flags_for_a_robot_override_what_they_imply_in_another_runs_config(tmp_path):

@@ -56,7 +56,7 @@ def test_a_run_says_what_it_is_and_writes_its_folder(trained):
     result, config = read(folder / "result.json"), read(folder / "config.json")
     assert (result["env_steps"], result["updates"]) == (1200, 20)
     assert result["eval_return"] == np.mean(result["eval_returns"])
-    assert (config["format_version"], config["task"]) == (2, "cheetah_run")
+    assert (config["format_version"], config["task"]) == (3, "cheetah_run")
     assert config["versions"]["mujoco"][0].isdigit()
 
 
@@ -111,8 +111,8 @@ def refusal(monkeypatch, capsys):
 def test_another_model_is_refused_and_the_run_is_untouched(trained, refusal):
     folder, _ = trained
     before = (folder / "config.json").read_text()
-    output = refusal("dmc", *DEBUG[1:], f"--logdir={folder}", "--model.embedding=8")
-    assert "model.embedding: stored 32, now 8" in output
+    output = refusal("dmc", *DEBUG[1:], f"--logdir={folder}", "--model.z_sizes=1,1,1,1")
+    assert "model.z_sizes: stored 4,2,2,2, now 1,1,1,1" in output
     assert (folder / "config.json").read_text() == before
 
 
@@ -152,5 +152,5 @@ def test_evaluate_needs_a_run(refusal, tmp_path):
 
 
 def test_the_installed_command_lists_the_settings(refusal):
-    assert "--model.free_nats" in run("ifactor_jax", "dmc", "--help")
+    assert "--model.separator" in run("ifactor_jax", "dmc", "--help")
     assert "Did you mean evaluate?" in refusal("evalute")

@@ -1,6 +1,8 @@
 """Stores what a release promises. Run it once, on that release, and never for the same folder.
 
-Add its runs to `stored_runs.RUNS`, and then: PYTHONPATH=tests ./run python -m release.record X_Y
+It trains each run that it is given anew, with that run's settings. Then list them in `RUNS`.
+
+    PYTHONPATH=tests ./run python -m release.record X_Y RUN...
 """
 
 import json
@@ -44,15 +46,15 @@ def record_data(folder):
     np.savez(folder / "transitions.npz", action=np.arange(12) % 2, **arrays)
 
 
-def record_runs(release, scratch):
+def record_runs(release, runs, scratch):
     import ifactor_jax
 
     folder, resumed = stored_runs.recorded(release), {}
-    for name in stored_runs.RUNS[release]:
-        stored_runs.train(release, name, scratch / name)
-        keep(scratch / name, folder / name)
-        stored_runs.train(release, name, scratch / name, resume=True)
-        resumed[name] = stored_runs.logged(scratch / name)
+    for run in runs:
+        stored_runs.train(run, scratch / run.name)
+        keep(scratch / run.name, folder / run.name)
+        stored_runs.resume(run, scratch / run.name)
+        resumed[run.name] = stored_runs.logged(scratch / run.name)
     write(folder / "resumed.json", resumed)
     flags = (f"--data={folder}/transitions.npz", f"--logdir={scratch}/groups", "--restarts=1")
     stored_runs.command("groups", *flags, "--steps=500")
@@ -63,19 +65,17 @@ def record_runs(release, scratch):
     write(folder / "groups.json", outputs)
 
 
-def main(release):
+def main(release, *runs):
     from . import pins  # workers import this file too, and have no use for JAX
 
     folder = stored_runs.recorded(release)
     folder.mkdir()
     write(folder / "states.json", {name: pins.state_layout(name) for name in pins.STATES})
-    write(folder / "presets.json", pins.presets())
-    write(folder / "flags.json", pins.flags())
     write(folder / "public_names.json", pins.public_names())
     record_data(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        record_runs(release, Path(scratch))
+        record_runs(release, [Path(run).resolve() for run in runs], Path(scratch))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

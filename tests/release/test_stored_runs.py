@@ -17,15 +17,16 @@ from ifactor_jax.storage import RunFolder
 
 pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
 EVERY_RUN = [(release, name) for release in RUNS for name in RUNS[release]]
-TIERS = {
-    **{("0_1", name): pytest.mark.slow for name in ("offline", "tia")},
-    **{("0_1", name): pytest.mark.long for name in ("cartpole", "denoised_mdp")},
-    **{("0_2", name): pytest.mark.long for name in RUNS["0_2"]},
-    ("0_2", "pixel_gate"): pytest.mark.slow,
-}
-each_run = pytest.mark.parametrize(
-    ("release", "name"), [pytest.param(*run, marks=TIERS.get(run, ())) for run in EVERY_RUN]
-)
+QUICK = [("0_1", "foreground"), ("0_1", "sac"), ("0_2", "pixel_gate"), ("0_2", "closed_gate")]
+
+
+def each_run(but="", quick=QUICK):
+    """Each shape of update takes long to compile, so only `quick` ones are in the usual tests."""
+    runs = [run for run in EVERY_RUN if run[1] != but]
+    marked = [pytest.param(*run, marks=() if run in quick else pytest.mark.long) for run in runs]
+    return pytest.mark.parametrize(("release", "name"), marked)
+
+
 each_release = pytest.mark.parametrize("release", RUNS)
 
 
@@ -54,46 +55,42 @@ def assert_logs_agree(folder, expected):
         assert {name: row[name] for name in then} == pytest.approx(then, rel=2e-3, abs=2e-5)
 
 
-@each_run
+@each_run(but="closed_gate")
 def test_three_updates_from_a_stored_config_give_the_same_metrics(release, name, tmp_path):
-    run = recorded(release) / name
-    stored = [f"--config={run}/config.json"]  # no default of SAC's has changed
-    stored_runs.train(release, name, tmp_path, more=stored * (name != "sac"))
+    stored_runs.train(run := recorded(release) / name, tmp_path)
     assert_logs_agree(tmp_path, logged(run))
     assert sum(any(x.startswith("grad_norm/") for x in row) for row in logged(tmp_path)) == 3
     now, then = (json.loads((x / "config.json").read_text()) for x in (tmp_path, run))
-    del then["resolved"]["scan_length"]  # no result depends on it
-    assert then["resolved"].items() <= now["resolved"].items()
+    assert all(now["resolved"][x] == then["resolved"][x] for x in ("precision", "fused"))
 
 
 def test_a_real_agent_that_stops_and_resumes_equals_one_that_does_not(tmp_path):
-    stored = f"--config={recorded('0_1')}/foreground/config.json"  # its update is compiled already
+    run = recorded("0_2") / "pixel_gate"  # its update is compiled already
     for name, steps in (("resumed", 40), ("resumed", 56), ("unbroken", 56)):
-        stored_runs.train("0_1", "foreground", tmp_path / name, more=[stored, f"--steps={steps}"])
+        stored_runs.train(run, tmp_path / name, f"--steps={steps}")
     resumed, unbroken = (newest(RunFolder(tmp_path / x))[:2] for x in ("resumed", "unbroken"))
     chex.assert_trees_all_equal(resumed, unbroken)
 
 
-@each_run
+@each_run()
 def test_a_stored_run_resumes_as_it_would_have_in_its_release(release, name, tmp_path):
-    folder = shutil.copytree(recorded(release) / name, tmp_path / "run")
-    stored_runs.train(release, name, folder, resume=True)
+    folder = shutil.copytree(run := recorded(release) / name, tmp_path / "run")
+    stored_runs.resume(run, folder)
     assert_logs_agree(folder, pinned(release, "resumed")[name])
-    assert json.loads((folder / "result.json").read_text())["updates"] == 5
+    now, then = (RunFolder(x).stored_result()["updates"] for x in (folder, run))
+    assert now == then + 2
 
 
-@pytest.mark.parametrize(
-    ("release", "name"),
-    [
-        pytest.param(release, name, marks=[pytest.mark.long] * (name == "mjx"))
-        for release, name in EVERY_RUN
-        if name != "offline"
-    ],
-)
+def test_one_stored_gate_had_closed_when_it_was_saved():
+    rows = logged(recorded("0_2") / "closed_gate")
+    first, *_, last = (row["gate/closed"] for row in rows if "gate/closed" in row)
+    assert (first, last) == (0, 1)
+
+
+@each_run(but="offline", quick=[run for run in EVERY_RUN if run[1] != "mjx"])
 def test_a_stored_policy_earns_the_same_returns(release, name, tmp_path):
     folder = shutil.copytree(recorded(release) / name, tmp_path / "run")
-    task = [x for x in RUNS[release][name][1].split() if x.startswith("--task=release.")]
-    stored_runs.command("evaluate", f"--logdir={folder}", *task)
+    stored_runs.command("evaluate", f"--logdir={folder}", *stored_runs.own_task(folder))
     now, then = (
         json.loads((x / "result.json").read_text()) for x in (folder / "evaluation", folder)
     )

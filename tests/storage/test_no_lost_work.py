@@ -4,7 +4,9 @@ import errno
 import fcntl
 import io
 import os
+import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -70,20 +72,18 @@ def test_a_replay_file_counts_only_once_it_has_been_read_back(tmp_path, monkeypa
         replay_files.write_chunk(tmp_path, [0, 3], SPEC.zeros(2, 3))
 
 
-@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
-def test_without_flock_a_living_run_keeps_its_folder_and_a_dead_one_does_not(
-    number, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(fcntl, "flock", failing(number))
-    monkeypatch.setattr(lock, "_BEAT_SECONDS", 0.01)
-    monkeypatch.setattr(lock, "_MISSED_BEATS", 10_000)
-    with lock.claim(tmp_path), pytest.raises(InputError, match="Another process"):
-        lock.claim(tmp_path).__enter__()
-    monkeypatch.setattr(lock, "_MISSED_BEATS", 2)
-    (tmp_path / ".alive").write_text("the last beat of a job on another node")
+def test_without_flock_a_living_run_keeps_its_folder_and_a_dead_one_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", failing(errno.ENOLCK))
+    monkeypatch.setattr(lock, "_LEASE_SECONDS", 1.0)
+    alive = tmp_path / ".alive"
+    with lock.claim(tmp_path), ThreadPoolExecutor() as another:
+        with pytest.raises(InputError, match="Another process"):
+            another.submit(lock.claim(tmp_path).__enter__).result()
+        last = alive.read_text().replace(socket.gethostname(), "another-node")
+    alive.write_text(last)
     with lock.claim(tmp_path):
-        assert "node" not in (tmp_path / ".alive").read_text()
-    assert not (tmp_path / ".alive").exists()
+        assert "another-node" not in alive.read_text()
+    assert not alive.exists()
 
 
 def test_a_cached_program_that_was_cut_short_is_removed_and_a_whole_one_is_not(tmp_path):
