@@ -1,24 +1,16 @@
 """What the training loop needs of an agent."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import jax
-import jax.numpy as jnp
 
 from .. import registry
 from ..config import Config
+from ..nets.compute import Compute
 from ..records import Array, Batch, EnvSpec, Metrics, Params, Transition
 
 State = Any  # an agent's own `flax.struct.PyTreeNode`, with everything that learning changes
 Carry = Any  # a pytree of arrays [B, ...]: what a policy remembers within an episode
-
-
-class Compute(NamedTuple):
-    """How an agent's networks are computed. No choice changes their parameters."""
-
-    dtype: Any = jnp.float32  # of the matmuls
-    merged: bool = False  # `BlockRSSM.merged`
-    native_convolutions: bool = False  # `ConvEncoder.native`
 
 
 class Agent(Protocol):

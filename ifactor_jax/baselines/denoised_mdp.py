@@ -30,7 +30,7 @@ class AdditiveReward(Heads):
 
 def make(config: Config, env: EnvSpec, compute: Compute) -> WorldModelAgent:
     """Acting carries every block, since the posterior of x reads them all."""
-    graph, compute = DENOISED_GRAPH[: config.blocks], compute._replace(merged=False)
+    graph = DENOISED_GRAPH[: config.blocks]
     spec = ModelSpec(config.model, config.net, env, graph, compute)
     world = WorldModel.of(spec, rssm=DenoisedRSSM, heads=AdditiveReward)
     return WorldModelAgent.of(config, Objective.of(config, world), carried=len(graph))

@@ -16,6 +16,7 @@ from ..common.files import cache_folder, read_mapping, write_json
 from ..config import Config
 from ..envs.host import usable_cores
 from ..errors import InputError, RunError
+from ..nets.compute import Compute
 from . import machine
 
 _REPEATS = 5  # of each timing; the shortest counts, since other work only adds to it
@@ -84,7 +85,7 @@ def _faster(images: str) -> str:
 
 def _timer(images: str, precision: str) -> Callable[[], float]:
     """The sizes are those of `small`, or a fortieth of the batch of `paper`."""
-    options: dict[str, Any] = {"dtype": getattr(jnp, precision)}
+    options = Compute.fastest(getattr(jnp, precision), on_cpu=True).options
     encoder: Any = nets.PatchEncoder(width=_FEATURES, **options)
     decoder: Any = nets.PatchDecoder(width=_FEATURES, **options)
     dense, frames, imagined = nets.MLP((128,) * 8, 1, **options), 256, 960

@@ -50,7 +50,7 @@ class Placement:
 
     def agent(self, config: Config, spec: EnvSpec) -> Agent:
         """The agent in the form that learns fastest on these devices."""
-        compute = Compute(getattr(jnp, self.precision), not self.on_cpu, not self.on_cpu)
+        compute = Compute.fastest(getattr(jnp, self.precision), self.on_cpu)
         return make_agent(config, spec, compute)
 
     def compiler_options(self) -> dict[str, Any]:

@@ -1,14 +1,12 @@
 """Step 6, imagine: following the policy inside the world model, from states of the batch."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 
 from ..nets import Latent
-from ..nets._fast.layouts import Apart, Merged
-from ..nets._fast.open_loop_gradient import rollout_with_gradient
 from ..nets.actor import Distribution
 from ..nets.rssm import Blocks
 from ..records import Params
@@ -59,20 +57,6 @@ def imagine(
     noise: tuple[jax.Array, Blocks],
 ) -> Dream:
     """H steps under the prior from states [N, ...], with `noise` [H, N, ...] for actions and z."""
-    fixed_actor, fixed_model, start = jax.lax.stop_gradient((actor, model, start))
-
-    def step(latent: Latent, inputs: Any) -> tuple[Latent, jax.Array]:
-        # An action is credited for what follows it, not for how later actions react.
-        (action_noise, state_noise), nudge = inputs
-        seen = jax.lax.stop_gradient(world.policy_features(latent))
-        action = policy(fixed_actor, seen).sample(action_noise) + nudge
-        latent = world.imagine_step(fixed_model, latent, action, state_noise)
-        return latent, world.policy_features(latent)
-
-    scan = (Merged if world.rssm.merged else Apart).scan
-    features, after_actions = rollout_with_gradient(
-        lambda nudges: scan(step, start, (noise, nudges))[1], noise[0].shape
-    )
-    policies = policy(actor, jnp.concatenate([world.policy_features(start)[None], features[:-1]]))
-    features = after_actions(policies.sample(noise[0]))
+    act, step = functools.partial(policy, actor), functools.partial(world.imagine_step, model)
+    features, policies = world.rssm.ops.rollout(act, step, start, *noise)
     return Dream(features, policies, *world.heads.predict(model, features))

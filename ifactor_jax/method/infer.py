@@ -83,20 +83,19 @@ class WorldModel:
         cls,
         spec: ModelSpec,
         image: type[WholeImage] = WholeImage,
-        rssm: type[BlockRSSM] = BlockRSSM,
+        rssm: type[BlockRSSM] | None = None,
         heads: type[Heads] = Heads,
     ) -> Self:
         """The model that the settings describe. A baseline may bring its own kind of a part."""
         config, separators = spec.config, choose_separators(spec, image)
         views, is_lone = max(x.views for x in separators), len(spec.graph) == 1
-        recurrence = rssm(
+        recurrence = (rssm or spec.compute.rssm)(
             config.h_sizes,
             config.z_sizes,
             spec.env.action_size,
             config.embedding * (views if is_lone else 1),  # a lone block reads every view
             spec.graph,
             std_bias=config.std_bias,
-            merged=spec.compute.merged,
             two_embeddings=views == 2 and not is_lone,
             own_embeddings=views > 2,
             **spec.options,

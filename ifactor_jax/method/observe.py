@@ -108,7 +108,7 @@ def image_encoder(spec: ModelSpec) -> nn.Module:
         encoder = nets.PatchEncoder(config.channels, _patches(config), **options)
         return BlurredEncoder(encoder, config.blur) if config.blur else encoder
     layers = _ENCODER_96 if len(config.channels) == 5 else {}
-    options |= {"centred": config.centre_images, "native": spec.compute.native_convolutions}
+    options |= {"centred": config.centre_images}
     return nets.ConvEncoder(config.channels, **layers, **options)
 
 
@@ -127,7 +127,7 @@ def image_decoder(
         shape = (height // stride, width // stride, depth + more_channels)
         return nets.PatchDecoder(shape, config.channels, _patches(config), splits=splits, **options)
     channels = (*reversed(config.channels[:3]), depth + more_channels)
-    options |= {"centred": config.centre_images, "native": spec.compute.native_convolutions}
+    options |= {"centred": config.centre_images}
     if len(config.channels) == 5:
         return nets.ConvDecoder((channels[0], *channels), **options, **_DECODER_96)
     return nets.ConvDecoder(channels, **options)

@@ -18,8 +18,7 @@ import jax.numpy as jnp
 from .. import registry
 from ..errors import InputError
 from ..nets import VectorDecoder, VectorEncoder
-from ..nets._fast.matmuls import mean_frame
-from ..nets.base import to_pixels, to_unit
+from ..nets.base import mean_frame, to_pixels, to_unit
 from ..nets.layered_images import LayerDecoder, Layers, MaskedDecoder, TwoEncoders
 from ..records import Array, Params
 from .observe import (

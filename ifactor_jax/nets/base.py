@@ -1,5 +1,6 @@
 """The options that every network shares."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+
+from .ops import Ops
 
 
 class Net(nn.Module, kw_only=True):
@@ -17,12 +20,14 @@ class Net(nn.Module, kw_only=True):
         norm: RMS-normalise hidden dense layers before their activation.
         init_scale: weights start uniform, with variance `init_scale / fan_in`.
         dtype: of the matmuls.
+        ops: how its costly operations are computed.
     """
 
     activation: Callable[[jax.Array], jax.Array] = nn.silu
     norm: bool = True
     init_scale: float = 1.0
     dtype: Any = jnp.float32
+    ops: Ops = Ops()
 
     @nn.nowrap
     def initializer(self, gain: float = 1.0) -> nn.initializers.Initializer:
@@ -58,6 +63,22 @@ class Net(nn.Module, kw_only=True):
 def rms_scale(mean_square: jax.Array) -> jax.Array:
     """The factor of the RMS norm."""
     return jax.lax.rsqrt(mean_square + 1e-4)
+
+
+def cut(x: jax.Array, sizes: Sequence[int], axis: int = -1) -> tuple[jax.Array, ...]:
+    """Splits an axis of `x` into parts of those sizes."""
+    return tuple(jnp.split(x, list(itertools.accumulate(sizes))[:-1], axis))
+
+
+def cpu_barrier(x: jax.Array) -> jax.Array:
+    """`x`, which a CPU must compute apart: fused with what follows, it goes a number at a time."""
+    return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
+
+
+def mean_frame(frames: jax.Array) -> jax.Array:
+    """`frames.mean(0)`, which as a reduction takes a CPU ten times as long."""
+    shares = jnp.full(len(frames), 1 / len(frames))
+    return jnp.tensordot(shares, frames, 1, precision="highest")
 
 
 def to_unit(image: jax.Array) -> jax.Array:

@@ -13,8 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._fast.barrier import cpu_barrier
-from .base import levels_to_unit
+from .base import cpu_barrier, levels_to_unit
 
 STRIDE = 2  # pixels between two samples of a blurred frame
 _REACH = 4.0  # stds, beyond which a row is left out

@@ -6,14 +6,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ._fast.hoisted_scan import Linear
-from ._fast.layouts import Apart
 from .graph import DENOISED_GRAPH, Block
-from .rssm import BlockRSSM, Blocks, Latent, Named
+from .ops import Dense
+from .rssm import BlockRSSM, Blocks, Latent
 
 
 class DenoisedRSSM(BlockRSSM):
-    """The blocks are x and y, or x, y and z. It cannot be `merged`.
+    """The blocks are x and y, or x, y and z.
 
         priors        p(x | x before, a)    p(y | y before)    p(z | z before, a, x, y)
         posteriors    q(x, y | both h, z before, embedding)    q(z | its h, x, y, embedding)
@@ -39,36 +38,28 @@ class DenoisedRSSM(BlockRSSM):
     @nn.nowrap
     def _step(
         self,
-        layout: Apart,
-        linear: Linear,
-        kind: str,
+        dense: Dense,
         before: Latent,
         action: jax.Array,
         noise: Blocks,
+        seen: Blocks | None = None,
     ) -> tuple[Latent, Blocks]:
-        def layer(name: str, *inputs: jax.Array) -> jax.Array:
-            return self.activate(linear(name, jnp.concatenate(inputs, -1)))
+        def layer(name: str, *inputs: jax.Array, plus: jax.Array | float = 0.0) -> jax.Array:
+            return self.activate(dense(name, jnp.concatenate(inputs, -1)) + plus)
 
-        inputs, first = layout.inputs(*before, action), range(min(2, len(before.h)))
-        h = tuple(self._gru(linear, i, layer(f"input_{i}", inputs[i]), before.h[i]) for i in first)
-        if kind == "prior":
-            outputs = self._heads(layout, linear, kind, h)
+        first = range(min(2, len(before.h)))
+        inputs = [layer(f"input_{i}", self._parents(i, before, action)) for i in first]
+        h = tuple(self._gru(dense, i, inputs[i], before.h[i]) for i in first)
+        if seen is None:
+            gaussians = tuple(self._head(dense, i, h[i]) for i in first)
         else:
-            seen = (*h, *before.h[2:], *before.z[2:])
-            hidden = jnp.concatenate([layer(f"posterior_hidden_{i}", *seen) for i in first], -1)
-            outputs = tuple(linear(f"posterior_output_{i}", hidden) for i in first)
+            known = (*h, *before.h[2:], *before.z[2:])
+            hidden = [layer(f"posterior_hidden_{i}", *known, plus=seen[i]) for i in first]
+            gaussians = tuple(dense(f"posterior_output_{i}", jnp.hstack(hidden)) for i in first)
         if len(before.h) == 3:
-            present = (*h, *self._sample(outputs, noise[:2]))
-            x = layer("deeper_2", layer("input_2", inputs[2], *present))
-            h += (self._gru(linear, 2, x, before.h[2]),)
-            hidden = layer(f"{kind}_hidden_2", h[2], *(() if kind == "prior" else present))
-            outputs += (linear(f"{kind}_output_2", hidden),)
-        return Latent(h, self._sample(outputs, noise)), outputs
-
-    @nn.nowrap
-    def _weights(self, layout: Apart, *layers: str) -> tuple[Named, Named]:
-        kernels, biases = super()._weights(layout, *layers)
-        if "input_2" in kernels:
-            kernels["deeper_2"] = self.kernels["deeper_2"]
-            biases["deeper_2"] = self.biases["deeper_2"]
-        return kernels, biases
+            present = (*h, *map(self._sample, gaussians, noise))
+            x = layer("deeper_2", layer("input_2", self._parents(2, before, action), *present))
+            h += (self._gru(dense, 2, x, before.h[2]),)
+            read = h[2] if seen is None else jnp.hstack([h[2], *present])
+            gaussians += (self._head(dense, 2, read, seen),)
+        return Latent(h, tuple(map(self._sample, gaussians, noise))), gaussians

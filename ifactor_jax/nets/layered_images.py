@@ -7,8 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ._fast.barrier import cpu_barrier
-from .base import frame_weights, to_unit
+from .base import cpu_barrier, frame_weights, to_unit
 from .patch_images import PatchDecoder, sort_pixels, unsort_pixels
 
 _MASK_GAIN = 10.0  # a decoder decodes in the units of pixels, which are small for a logit

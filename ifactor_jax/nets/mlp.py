@@ -56,6 +56,8 @@ class TwinHeads(ScalarHead):
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
-        options = {x: getattr(self, x) for x in ("activation", "norm", "init_scale", "dtype")}
+        options = {
+            x: getattr(self, x) for x in ("activation", "norm", "init_scale", "dtype", "ops")
+        }
         heads = [ScalarHead(self.hidden, self.output_gain, self.unit, **options) for _ in range(2)]
         return jnp.stack([head(features) for head in heads])

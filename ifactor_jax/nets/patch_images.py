@@ -13,10 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._fast.barrier import cpu_barrier
-from ._fast.linear_error import linear_error
-from ._fast.matmuls import matmul
-from .base import Net, frame_weights, to_unit
+from .base import Net, cpu_barrier, frame_weights, to_unit
 
 _HIDDEN_GAIN = 2.0
 _PIXEL_UNIT = 0.25  # pixels vary less than hidden units, and so need finer steps from Adam
@@ -43,7 +40,7 @@ class PatchEncoder(Net):
         for index, (channels, patch) in enumerate(zip(self.channels, self.patches, strict=True)):
             x = x.reshape(-1, patch * patch * depth)
             kernel, bias = _weights(self.dense(channels, f"patch_{index}", _HIDDEN_GAIN), x)
-            x = self.activation(matmul(x, kernel.astype(self.dtype)) + bias)
+            x = self.activation(self.ops.matmul(x, kernel.astype(self.dtype)) + bias)
             depth = channels
         x = self.dense(self.width, "output")(x.reshape(math.prod(leading), -1))
         return self.activate(x).reshape(*leading, self.width)
@@ -86,7 +83,10 @@ class PatchDecoder(Net):
             (_sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
         )
         cells, kernel, bias = self._last_layer(features)
-        return linear_error(cells, kernel, bias, target, weights, self.dtype)
+        errors = self.ops.linear_error(
+            cells, kernel, bias, target.reshape(-1, len(bias)), self.dtype
+        )
+        return weights @ errors.reshape(len(weights), -1).sum(-1)
 
     def planes(self, features: jax.Array) -> jax.Array:
         """[patches of all frames, C, pixels of a patch]: the outputs, read a channel at a time."""
@@ -95,7 +95,7 @@ class PatchDecoder(Net):
     @nn.nowrap
     def _sorted(self, features: jax.Array) -> jax.Array:
         cells, kernel, bias = self._last_layer(features)
-        return matmul(cells, kernel.astype(self.dtype)) + bias
+        return self.ops.matmul(cells, kernel.astype(self.dtype)) + bias
 
     @nn.compact
     def _last_layer(self, features: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:

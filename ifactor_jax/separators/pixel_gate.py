@@ -12,8 +12,7 @@ import numpy as np
 from ..common.optimisation import STATISTICS
 from ..method import Evidence, Forward, LayeredImage, Layers, Losses
 from ..method.infer import Heads
-from ..nets._fast.matmuls import mean_frame
-from ..nets.base import to_unit
+from ..nets.base import mean_frame, to_unit
 from ..records import Array, Metrics, Params
 from . import colour_groups, scenes
 from .colour_groups import STEPS, Correlations, Outcomes

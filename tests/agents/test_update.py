@@ -35,7 +35,7 @@ def test_agents_are_equal_unless_a_setting_that_they_read_differs():
     assert (same, hash(same)) == (AGENT, hash(AGENT))
     for name in ("train.clip", "mi.ramp", "mi.learning_rate", "policy.entropy", "net.init_scale"):
         assert agent(**{name: 7}) != AGENT
-    assert make_agent(CONFIG, SPEC, Compute(merged=True)) != AGENT
+    assert make_agent(CONFIG, SPEC, Compute.fastest(jnp.float32, on_cpu=False)) != AGENT
 
 
 @pytest.mark.long
@@ -138,7 +138,7 @@ def test_the_model_raises_i1_and_i3_and_lowers_i2_and_i4(critics_trained):
 
 @pytest.mark.slow
 def test_an_accelerators_bfloat16_keeps_float32_state_and_nearly_the_same_losses(state):
-    agent = make_agent(CONFIG, SPEC, Compute(jnp.bfloat16, merged=True))
+    agent = make_agent(CONFIG, SPEC, Compute.fastest(jnp.bfloat16, on_cpu=False))
     after, metrics = jax.jit(functools.partial(update, agent))(state, reference_batch())
     expected_state, expected = single_update(state, reference_batch())
     chex.assert_trees_all_equal_dtypes((after, metrics), (expected_state, expected))
@@ -163,7 +163,7 @@ def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
 @pytest.mark.parametrize("name", ["paper", "large"])
 def test_the_full_size_step_lowers_for_accelerators(name):
     spec, config = image_spec(64, 6), preset(name)
-    agent = make_agent(config, spec, Compute(jnp.bfloat16, merged=True))
+    agent = make_agent(config, spec, Compute.fastest(jnp.bfloat16, on_cpu=False))
     inputs = [state_shapes(agent)], [jax.eval_shape(lambda: replay_buffer.empty(spec, 4, 1000))]
     traced = make_train_step(agent, Sampler.of(config), 100).trace(*inputs)
     for platform in ("cuda", "tpu"):

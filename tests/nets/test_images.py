@@ -66,49 +66,12 @@ def test_squared_error_is_that_of_the_decoded_image(decoder):
     np.testing.assert_allclose(got, np.sum(weight * expected), rtol=1e-5)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-3), (jnp.bfloat16, 0.05)])
-def test_the_gradient_of_a_nearly_exact_patch_decoder_is_that_of_its_image(dtype, tolerance):
-    exact, features = PatchDecoder((16, 16, 3), (6,), (4,), 7), jax.random.normal(KEY, (20, 5))
-    variables = jax.jit(exact.init)(KEY, features)
-    variables["params"]["patch_0"]["kernel"] *= 10
-    decoded = exact.apply(variables, features)
-    image = 1.3 * decoded + 0.3 * decoded.std() * jax.random.normal(KEY, decoded.shape)
-
-    def plain(variables):
-        return jnp.square(exact.apply(variables, features) - image).sum() / len(image)
-
-    def fast(variables):
-        return exact.clone(dtype=dtype).apply(variables, features, image, method="squared_error")
-
-    gradients = (jax.tree.leaves(jax.jit(jax.grad(loss))(variables)) for loss in (fast, plain))
-    for got, expected in zip(*gradients, strict=True):
-        assert np.linalg.norm(got - expected) < tolerance * np.linalg.norm(expected)
-
-
 @pytest.mark.parametrize("encoder", [PatchEncoder((3,), (4,), 5), ConvEncoder((3,), (4,), (2,), 5)])
 def test_an_encoder_subtracts_the_centre(encoder):
     image = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), np.uint8)
     centre = image[0] / np.float32(999)
     got, variables = jax.jit(encoder.init_with_output)(KEY, image, centre)
     np.testing.assert_allclose(got, encoder.apply(variables, to_unit(image) - centre), atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    "decoder", [PatchDecoder((64, 64, 3), (4,), width=8), ConvDecoder((4, 4, 4, 3), width=8)]
-)
-def test_bfloat16_gradients_summed_over_many_pixels_stay_accurate(decoder):
-    features, image = jax.random.normal(KEY, (100, 5)), jnp.zeros((100, 64, 64, 3), jnp.uint8)
-    variables = jax.jit(decoder.init)(KEY, features)
-
-    def gradients(module):
-        def loss(variables):
-            return module.apply(variables, features, image, method="squared_error")
-
-        return jax.tree.leaves(jax.jit(jax.grad(loss))(variables))
-
-    rounded = gradients(decoder.clone(dtype=jnp.bfloat16))
-    for got, expected in zip(rounded, gradients(decoder), strict=True):
-        assert np.linalg.norm(got - expected) < 0.1 * np.linalg.norm(expected)
 
 
 def test_an_image_that_patches_do_not_tile_is_refused():

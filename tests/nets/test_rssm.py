@@ -137,33 +137,6 @@ def test_imagining_samples_the_prior(variables, inputs):
         np.testing.assert_allclose(z, mean + std * draw, atol=1e-5)
 
 
-@pytest.mark.parametrize("count", [2, 4])
-def test_merged_blocks_compute_the_same_with_the_same_exact_zeros(variables, inputs, count):
-    inputs = inputs | {"start": inputs["start"].first(count)}
-
-    def run(merged):
-        rssm = RSSM.clone(norm=True, merged=merged)
-
-        def loss(variables, inputs):
-            latent, posteriors = rssm.apply(variables, **inputs)
-            last, noise = jax.tree.map(lambda x: x[-1], (latent, inputs["noise"]))
-            imagined = rssm.apply(variables, last, inputs["action"][0], noise, method="imagine")
-            normals = (*posteriors, *rssm.apply(variables, latent, method="prior"))
-            outputs = (latent, imagined, [(x.loc, x.scale) for x in normals])
-            return sum(jnp.sin(x).sum() for x in jax.tree.leaves(outputs)), outputs
-
-        def first_block(start):
-            return loss(variables, inputs | {"start": start})[1][0].h[0].sum()
-
-        leak = jax.grad(first_block)(inputs["start"])
-        return jax.grad(loss, has_aux=True)(variables, inputs), leak
-
-    merged, apart = (jax.jit(run, static_argnums=0)(x) for x in (True, False))
-    chex.assert_trees_all_close(merged, apart, rtol=1e-3, atol=1e-4)
-    for part in merged[1]:
-        assert [bool(x.any()) for x in part] == [True, True, False, False][:count]
-
-
 def test_one_block_is_dreamers_rssm():
     rssm = BlockRSSM((200,), (30,), 6, 1024, graph=(Block((0,), True, True),))
     shapes = jax.eval_shape(lambda: rssm.init(jax.random.key(0), rssm.initial(1), method="prior"))

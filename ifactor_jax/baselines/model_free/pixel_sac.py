@@ -166,7 +166,6 @@ def around(
     own = config.model_free
     _check_layers(own, min(env.observation["image"].shape[:2]))
     options = net_options(config.net, compute)
-    options["native"] = compute.native_convolutions
     convolutions = ConvEncoder(own.channels, own.kernels, own.strides, own.features, **options)
     learner = sac.on_features(config, env, compute, own.features)
     learner = dataclasses.replace(

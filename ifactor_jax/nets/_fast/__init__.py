@@ -1,1 +1,1 @@
-"""Flax code that exists only for speed: CPU convolutions, fused block layouts, the RSSM's scan."""
+"""Code that exists only for speed. Each piece gives the results of its plain counterpart."""

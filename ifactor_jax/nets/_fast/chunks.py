@@ -13,13 +13,13 @@ import jax.numpy as jnp
 _MAX_FRAMES = 8
 
 
-def map_chunks(function: Callable[[jax.Array], jax.Array], frames: jax.Array) -> jax.Array:
+def map_frames(function: Callable[[jax.Array], jax.Array], frames: jax.Array) -> jax.Array:
     """`function(frames)`, for one that treats each frame apart."""
     outputs = jnp.concatenate([jax.lax.map(function, _split(lane)) for lane in _lanes(frames)])
     return outputs.reshape(-1, *outputs.shape[2:])
 
 
-def sum_chunks(
+def sum_frames(
     loss: Callable[..., jax.Array], params: Any, inputs: jax.Array, targets: Any
 ) -> jax.Array:
     """`loss(params, inputs, targets)`, for a sum over frames. The targets get no gradient.

@@ -1,6 +1,6 @@
-"""Unpadded 2-D convolutions, as XLA's own and as matmuls, on the same parameters.
+"""Unpadded 2-D convolutions, as matmuls.
 
-On a CPU, XLA's are several times slower than the matmuls, and slower again inside a scan. The
+On a CPU, XLA's own are several times slower than the matmuls, and slower again inside a scan. The
 matmuls work on patches, which are K² / stride² times the size of their map, so give them a few
 frames at a time. Patches are never kept for the backward pass. Their maps are float32, and only
 their factors take the kernel's dtype, since multiplying is all that a CPU does fast in bfloat16.
@@ -25,27 +25,14 @@ from jax import lax
 from .matmuls import contract
 
 
-def native_convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """[N, H, W, C] and [K, K, C, D] -> [N, h, w, D]."""
-    return lax.conv_general_dilated(
-        fine, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
-
-
-def native_convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """[N, h, w, D] and [K, K, C, D] -> [N, H, W, C]."""
-    padding = [(len(kernel) - 1, len(kernel) - 1)] * 2
-    return lax.conv_transpose(coarse, kernel, (stride, stride), padding, transpose_kernel=True)
-
-
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def matmul_convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+def convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """[N, H, W, C] and [K, K, C, D] -> [N, h, w, D]."""
     return _filtered(_patches(fine, kernel, stride), kernel)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def matmul_convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+def convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """[N, h, w, D] and [K, K, C, D] -> [N, H, W, C], with H = (h - 1) stride + K."""
     patches = contract(_rows(coarse).astype(kernel.dtype), 1, _rows(kernel), 1)
     return _overlap_add(patches.reshape(*coarse.shape[:-1], *kernel.shape[:-1]), stride)
@@ -65,7 +52,7 @@ def _convolve_backward(
     stride: int, inputs: tuple[jax.Array, jax.Array], coarse: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     fine, kernel = inputs
-    reached = matmul_convolve_transposed(coarse, kernel, stride)
+    reached = convolve_transposed(coarse, kernel, stride)
     unread = [(0, full - part) for full, part in zip(fine.shape, reached.shape, strict=True)]
     patches = _patches(fine, kernel, stride)
     return jnp.pad(reached, unread), _kernel_gradient(patches, coarse, kernel)
@@ -79,9 +66,9 @@ def _transposed_backward(
     return _filtered(patches, kernel), _kernel_gradient(patches, coarse, kernel)
 
 
-matmul_convolve.defvjp(lambda x, w, s: (matmul_convolve(x, w, s), (x, w)), _convolve_backward)
-matmul_convolve_transposed.defvjp(
-    lambda y, w, s: (matmul_convolve_transposed(y, w, s), (y, w)), _transposed_backward
+convolve.defvjp(lambda x, w, s: (convolve(x, w, s), (x, w)), _convolve_backward)
+convolve_transposed.defvjp(
+    lambda y, w, s: (convolve_transposed(y, w, s), (y, w)), _transposed_backward
 )
 
 

@@ -17,31 +17,16 @@ from .matmuls import matmul
 
 
 def linear_error(
-    cells: jax.Array,
-    kernel: jax.Array,
-    bias: jax.Array,
-    target: jax.Array,
-    weights: jax.Array,
-    dtype: Any,
+    cells: jax.Array, kernel: jax.Array, bias: jax.Array, target: jax.Array, dtype: Any
 ) -> jax.Array:
-    """[]: the sum over N frames of `weights` times |cells @ kernel + bias - target|².
-
-    Args:
-        cells: [N M, C], for M patches a frame.
-        kernel, bias: [C, P] and [P].
-        target: [N, M P]. It gets no gradient.
-        weights: [N].
-        dtype: of the matmuls with the target.
-    """
+    """`Ops.linear_error`."""
     inputs = jnp.pad(cells, ((0, 0), (0, 1)), constant_values=1)
     # The terms nearly cancel, so all are computed from the same rounded numbers.
     matrix, target = jnp.vstack([kernel, bias]).astype(dtype), target.astype(dtype)
-    patches = target.reshape(-1, len(bias))
-    cross = matmul(patches, -2 * matrix.T)
+    cross = matmul(target, -2 * matrix.T)
     gram = _exact_matmul(matrix, matrix.T)
     varying = inputs * (_exact_matmul(inputs, gram) + cross)
-    errors = varying.sum(-1) + jnp.square(patches.astype(jnp.float32)).sum(-1)
-    return weights @ errors.reshape(len(weights), -1).sum(-1)
+    return varying.sum(-1) + jnp.square(target.astype(jnp.float32)).sum(-1)
 
 
 def _exact_matmul(x: jax.Array, y: jax.Array) -> jax.Array:

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from .barrier import cpu_barrier
+from ..base import cpu_barrier
 
 
 def contract(left: jax.Array, left_axis: int, right: jax.Array, right_axis: int) -> jax.Array:
@@ -19,12 +19,6 @@ def matmul(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """[..., F] @ [F, G] in the kernel's dtype, summed in float32."""
     rows = x.reshape(-1, x.shape[-1]).astype(kernel.dtype)
     return _matmul(rows, kernel).reshape(*x.shape[:-1], -1)
-
-
-def mean_frame(frames: jax.Array) -> jax.Array:
-    """`frames.mean(0)`, which as a reduction takes a CPU ten times as long."""
-    shares = jnp.full(len(frames), 1 / len(frames))
-    return jnp.tensordot(shares, frames, 1, precision="highest")
 
 
 @jax.custom_vjp

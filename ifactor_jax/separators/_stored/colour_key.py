@@ -11,8 +11,7 @@ from ...errors import InputError
 from ...method import Forward, Layers, Losses, Term, Transition, WholeImage
 from ...method.observe import image_decoder, image_encoder, image_error, running_mean
 from ...method.parts import apply
-from ...nets._fast.barrier import cpu_barrier
-from ...nets.base import Net, to_pixels
+from ...nets.base import Net, cpu_barrier, to_pixels
 from ...nets.layered_images import LayerDecoder, TwoEncoders
 from ...records import Array, Params
 from ..scenes import colour_index

@@ -1,0 +1,47 @@
+"""The `Ops` of a train step, for each kind of device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from ..ops import Ops, Weights
+from . import chunks, convolution, linear_error, matmuls, scans
+
+_MAX_UNROLLED = 16  # steps
+
+
+class _TrainingOps(Ops):
+    """What helps on every device."""
+
+    matmul = staticmethod(matmuls.matmul)
+    linear_error = staticmethod(linear_error.linear_error)
+
+    def scan_layers(self, step: Callable[..., Any], weights: Weights, carry: Any, xs: Any) -> Any:
+        return scans.scan_layers(self, step, weights, carry, xs)
+
+    rollout = scans.rollout
+
+
+class CpuOps(_TrainingOps):
+    """Convolutions are matmuls, on a few frames at a time."""
+
+    convolve = staticmethod(convolution.convolve)
+    convolve_transposed = staticmethod(convolution.convolve_transposed)
+    map_frames = staticmethod(chunks.map_frames)
+    sum_frames = staticmethod(chunks.sum_frames)
+
+
+class AcceleratorOps(_TrainingOps):
+    """Scans launch few kernels."""
+
+    def scan(self, step: Callable[..., Any], carry: Any, xs: Any) -> tuple[Any, Any]:
+        """A loop takes a kernel to store each array that its gradient needs, at every step.
+
+        So a short one is unrolled. A long one, which would then compile for minutes, stores only
+        its matmuls' outputs.
+        """
+        if len(jax.tree.leaves(xs)[0]) <= _MAX_UNROLLED:
+            return jax.lax.scan(step, carry, xs, unroll=True)
+        policy = jax.checkpoint_policies.dots_saveable
+        return jax.lax.scan(jax.checkpoint(step, policy=policy, prevent_cse=False), carry, xs)
