@@ -84,13 +84,9 @@ class EnvSpec:
         details = f" ({'; '.join(self.parts)})" if self.parts else ""
         return f"{seen}, {actions}" + ", endings" * self.can_terminate + details
 
-    def with_observation(self, observation: Mapping[str, ArraySpec]) -> "EnvSpec":
-        """The same actions, with other observations."""
-        return dataclasses.replace(self, observation=observation)
-
     def without_truth(self) -> "EnvSpec":
         """What an agent may see of an environment that also shows its ground truth."""
-        return self.with_observation(split_truth(self.observation)[0])
+        return dataclasses.replace(self, observation=split_truth(self.observation)[0])
 
     def zeros(self, *leading: int) -> Transition:
         """An all-zero transition with the given leading axes."""

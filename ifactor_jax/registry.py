@@ -119,10 +119,10 @@ _BUILT_IN = {
         "colour_key": "separators._stored.colour_key:Foreground",
     },
     "env": {
-        "dmc": "envs.control_suite:make",
+        "dmc": "envs.sources:control_suite",
         "cartpole": "envs.device.cartpole:make",
-        "robodesk": "envs.host.robodesk:make",
-        "gym": "envs.users:make",
+        "robodesk": "envs.sources:robodesk",
+        "gym": "envs.sources:users_own",
         "offline": "envs.sources:no_environment",
         "sac": "launch.frozen_features:make",
     },

@@ -16,7 +16,7 @@ import ifactor_jax
 from ifactor_jax import InputError, RunError
 from ifactor_jax.agents import make_agent, state_shapes
 from ifactor_jax.config import EnvConfig, preset
-from ifactor_jax.envs.distractors.clips import Clip, decode
+from ifactor_jax.envs.distractors.clips import decode
 from ifactor_jax.envs.host import Outcome, Reset, VectorEnv, from_gym, rendering
 from ifactor_jax.envs.host.dmc import DMC
 from ifactor_jax.envs.host.from_gym import FromGym
@@ -239,7 +239,7 @@ def test_a_clip_is_turned_and_mirrored_as_a_player_shows_it(entries, tmp_path):
     place = stored.index(b"tkhd") + 44
     stored[place : place + 36] = struct.pack(">9i", a, b, 0, c, d, 0, 0, 0, 1 << 30)
     path.write_bytes(stored)
-    shown = decode(Clip(path, (path,)), 4, "L", 3)[0]
+    shown = next(decode([path], 4, "L", 3))[0]
     x, y = (np.array([-8, -24]) @ matrix + 32) // 16  # ISO 14496-12 multiplies a row of (x, y)
     assert np.unravel_index(shown.argmax(), shown.shape) == (y, x)
 

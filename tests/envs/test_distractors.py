@@ -4,7 +4,7 @@ import scipy.ndimage
 
 from ifactor_jax.config import EnvConfig, preset
 from ifactor_jax.envs.distractors.background import shifted
-from ifactor_jax.envs.distractors.footage import load_frames, prepare_footage
+from ifactor_jax.envs.distractors.footage import Video, prepare_footage
 from ifactor_jax.envs.distractors.walk import Walk
 from ifactor_jax.envs.host.dmc import DMC
 from ifactor_jax.envs.sources import environment
@@ -58,7 +58,7 @@ def test_a_dark_patch_shortens_the_walker_and_hides_the_reachers_target(make):
 
 def test_jitter_shifts_the_whole_image_and_leaves_a_black_border(make):
     plain, shaken = (make("cheetah_run", kind, [200]) for kind in ("video", "video_jitter"))
-    shaken._background._walk.position = np.array([3, 5]) / 120
+    shaken._distractor._walk.position = np.array([3, 5]) / 120
     image = shaken.observe()["image"].astype(int)
     assert np.abs(image[5:, 3:] - plain.observe()["image"][:-5, :-3]).max() <= 1
     assert not image[:5].any() and not image[:, :3].any()
@@ -81,7 +81,7 @@ def test_evaluation_plays_real_footage_that_training_never_sees():
     config = preset("small", {"task": "cheetah_run", "env.distractor": "video"})
     source, tapes = environment(config), prepare_footage("", 64, "L", config.env.tape_frames)
     assert (source.training.args[-1], source.for_evaluation().args[-1]) == tapes
-    training, held_out = ({frame.tobytes() for frame in load_frames(video)} for video in tapes)
+    training, held_out = ({frame.tobytes() for frame in Video(video).frames} for video in tapes)
     assert len(training) > 300 > len(held_out) > 140
     assert not training & held_out
     assert environment(config, scoring=True)().observe()["truth.background"].shape == (4,)

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from ifactor_jax.envs.distractors import footage
-from ifactor_jax.envs.distractors.footage import load_frames, prepare_footage
+from ifactor_jax.envs.distractors.footage import Video, prepare_footage
 from ifactor_jax.errors import InputError
 
 
@@ -27,7 +27,7 @@ def write_frames(folder, levels):
 def levels(folder, frames=1000):
     """Of each frame on the two tapes, to the nearest 10."""
     tapes = prepare_footage(str(folder), 8, "L", frames)
-    return [load_frames(tape).mean((1, 2)).round(-1).tolist() for tape in tapes]
+    return [Video(tape).frames.mean((1, 2)).round(-1).tolist() for tape in tapes]
 
 
 def test_clips_of_any_kind_are_held_out_whole_and_a_bad_one_is_named(tmp_path, capsys):

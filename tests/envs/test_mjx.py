@@ -75,7 +75,7 @@ def test_a_distractor_draws_what_the_hosts_does_from_the_same_state(name):
     host = DMC(config.task, config.env, video)
     device = mjx_env.ControlSuite(config.task, config.env, (video,))
     host.reset(3)
-    theirs = host._background
+    theirs = host._distractor
     if name == "video_jitter":
         own = Playing(theirs._index, theirs._walk.position, np.zeros(2))
     else:

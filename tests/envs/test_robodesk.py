@@ -56,9 +56,8 @@ def test_an_episode_depends_on_its_seed_alone_and_the_scene_never_stands_still(d
 
 
 def test_the_camera_at_rest_has_the_protocols_pose():
-    camera = noise.ShakyCamera(np.random.default_rng(0))
-    camera.eye.position = camera.target.position = np.zeros(3)
-    np.testing.assert_allclose(np.hstack(camera.pose()), [0.875, 0.935, 1.975, 2.95, 90, -47])
+    pose = noise.camera_pose(np.zeros(3), np.zeros(3))
+    np.testing.assert_allclose(np.hstack(pose), [0.875, 0.935, 1.975, 2.95, 90, -47])
 
 
 def test_the_tv_rolls_right_and_a_full_reading_tints_it_by_three_quarters():

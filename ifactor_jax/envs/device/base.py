@@ -19,9 +19,7 @@ class StepResult(NamedTuple):
     reward: Array
     is_last: Array  # the episode ended, for any reason
     is_terminal: Array  # it ended in a state with no future, not at a time limit
-    diverged: Array = (
-        False  # the simulation became unstable, so the episode is cut before this step
-    )
+    diverged: Array = False  # the simulation became unstable: the episode is cut before this step
 
 
 @runtime_checkable
@@ -32,11 +30,8 @@ class DeviceEnv(Protocol):
     whose episode has ended, so `step` need not.
     """
 
+    spec: EnvSpec  # the observations and actions of one environment
     repeat: int = 1  # env steps per agent step
-
-    @property
-    def spec(self) -> EnvSpec:
-        """The observations and actions of one environment."""
 
     def reset(self, keys: jax.Array) -> State:
         """The first states of new episodes, from keys [B]."""

@@ -1,6 +1,7 @@
 """The paper's modified cartpole: a task cart, a distractor cart, and a light."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -69,8 +70,8 @@ class Cartpole(DeviceEnv):
     episode_steps: int = 200
     truth: bool = False
 
-    @property
-    def spec(self) -> EnvSpec:
+    @functools.cached_property
+    def spec(self) -> EnvSpec:  # type: ignore[override]  # here it is frozen
         shapes = jax.eval_shape(lambda: self.observe(self.reset(jax.random.key(0)[None])))
         observation = {key: ArraySpec(x.shape[1:], x.dtype.name) for key, x in shapes.items()}
         return EnvSpec(observation, 2 * len(_FORCES), can_terminate=True, discrete=True)

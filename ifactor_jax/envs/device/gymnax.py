@@ -37,11 +37,7 @@ class FromGymnax(DeviceEnv):
         first = jax.eval_shape(env.reset, jax.random.key(0), self._params)[0]
         seen = ArraySpec((sum(x.size for x in jax.tree.leaves(first)),), "float32")
         size = int(space.n) if discrete else math.prod(space.shape)
-        self._spec = EnvSpec({"vector": seen}, size, can_terminate=True, discrete=discrete)
-
-    @property
-    def spec(self) -> EnvSpec:
-        return self._spec
+        self.spec = EnvSpec({"vector": seen}, size, can_terminate=True, discrete=discrete)
 
     @batched
     def reset(self, key: jax.Array) -> State:
@@ -62,7 +58,7 @@ class FromGymnax(DeviceEnv):
         return {"vector": jnp.concatenate(parts, dtype=jnp.float32)}
 
     def _native(self, action: jax.Array) -> jax.Array:
-        if self._spec.discrete:
+        if self.spec.discrete:
             return action.argmax()
         space = self._actions
         return space.low + (action.reshape(space.shape) + 1) / 2 * (space.high - space.low)

@@ -34,11 +34,8 @@ class UsersEnv(DeviceEnv):
         self._keys = jax.ShapeDtypeStruct((_TRIAL_ENVS,), jax.random.key(0).dtype)
         self._states = self._traced("reset", self._keys)
         self._check()
-
-    @property
-    def spec(self) -> EnvSpec:
         # As with Gymnasium, any step may terminate, whether or not the user has said so.
-        return dataclasses.replace(self._env.spec, can_terminate=True)
+        self.spec = dataclasses.replace(env.spec, can_terminate=True)
 
     def reset(self, keys: jax.Array) -> State:
         return State(self._env.reset(keys), jnp.zeros(len(keys), jnp.int32))
@@ -61,12 +58,17 @@ class UsersEnv(DeviceEnv):
         return self._env.observe(state.own)
 
     def snapshot(self, state: State) -> State:
+        """A checkpoint cannot hold a random key as it is."""
         stored = self._env.snapshot(state.own)
-        return state._replace(own=jax.tree.map(_as_numbers, stored))
+        stored = jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, stored)
+        return state._replace(own=stored)
 
     def restore(self, snapshot: State) -> State:
+        def as_before(x: Any, before: Any) -> Any:
+            return jax.random.wrap_key_data(x) if _is_key(before) else x
+
         shapes = jax.eval_shape(self._env.snapshot, self._states)
-        stored = jax.tree.map(_as_before, snapshot.own, shapes)
+        stored = jax.tree.map(as_before, snapshot.own, shapes)
         return snapshot._replace(own=self._env.restore(stored))
 
     def for_evaluation(self) -> "UsersEnv":
@@ -86,7 +88,8 @@ class UsersEnv(DeviceEnv):
 
     def _check(self) -> None:
         """Traces each method once, so that a wrong shape is named before anything compiles."""
-        spec, name = self._env.spec, type(self._env).__name__
+        spec: Any = getattr(self._env, "spec", None)
+        name = type(self._env).__name__
         _check_spec(spec, name)
         _check_rows(self._states, f"{name}.reset")
         actions = jax.ShapeDtypeStruct((_TRIAL_ENVS, spec.action_size), jnp.float32)
@@ -123,7 +126,12 @@ def make(config: Config, task: Any) -> UsersEnv:
     """`task` is a `DeviceEnv`, or a function that gives one, or the `module:name` of either."""
     env = _named(task) if isinstance(task, str) else task
     if isinstance(env, type) or (callable(env) and not isinstance(env, DeviceEnv)):
-        env = _made(env, json.loads(config.gym.kwargs or "{}"))
+        kwargs = config.gym.kwargs or "{}"
+        try:
+            env = env(**json.loads(kwargs))
+        except TypeError as error:
+            error.add_note(f"The task was called with gym.kwargs, which is {kwargs}.")
+            raise
     elif config.gym.kwargs:
         warn("gym.kwargs has no effect, since the task is neither a class nor a function.")
     if not isinstance(env, DeviceEnv):
@@ -152,14 +160,6 @@ def try_out(env: DeviceEnv) -> None:
     if result.diverged.all():
         numbers("The first reward", result.reward)
         raise InputError("The first step diverges, or the vector after it is not finite.")
-
-
-def _made(make_env: Any, kwargs: dict[str, Any]) -> Any:
-    try:
-        return make_env(**kwargs)
-    except TypeError as error:
-        error.add_note(f"The task was called with gym.kwargs, which is {json.dumps(kwargs)}.")
-        raise
 
 
 def _named(task: str) -> Any:
@@ -208,12 +208,3 @@ def _generality(x: Any) -> int:
 
 def _is_key(x: Any) -> bool:
     return jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
-
-
-def _as_numbers(x: Any) -> Any:
-    """A checkpoint cannot hold a random key as it is."""
-    return jax.random.key_data(x) if _is_key(x) else x
-
-
-def _as_before(x: Any, before: Any) -> Any:
-    return jax.random.wrap_key_data(x) if _is_key(before) else x

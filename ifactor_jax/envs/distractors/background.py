@@ -1,11 +1,12 @@
 """The Control Suite's distractors: a video behind the scene, a noisy sensor, a shaking image."""
 
-import functools
 import math
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from .footage import Video
 from .walk import Walk
 
 SENSED_DOMAINS = ("cheetah", "walker", "reacher")
@@ -13,11 +14,10 @@ SENSED_DOMAINS = ("cheetah", "walker", "reacher")
 _GREY_FLOORS = ("cheetah", "walker")
 _STOCK_DARK = 38  # the stock checker's dark squares have less red than this
 JITTER = 120 / 64  # image sides for each unit of the walk
-_COMPONENTS, _COMPONENT_FRAMES = 4, 500
 
 
-class Distractor(Protocol):
-    """What changes the images of a Control Suite task, and nothing else of it."""
+class Distractor:
+    """What changes the images of a Control Suite task. This base changes nothing."""
 
     def reset(self, seed: int) -> None:
         """Starts an episode."""
@@ -27,25 +27,22 @@ class Distractor(Protocol):
 
     def render(self, camera: Any) -> np.ndarray:
         """A new image [H, W, 3] uint8, from a camera of dm_control."""
+        return camera.render().copy()
 
     def factors(self) -> dict[str, np.ndarray]:
         """Its true state by name, for scoring."""
+        return {}
 
 
-class FrameComponents:
-    """A frame's number -> its leading principal components within a video [N, ...]."""
+def paint(physics: Any, texture: str, pixels: np.ndarray, start: int = 0) -> None:
+    """Writes uint8 pixels into a texture, from its byte `start`, and hands it to the renderer."""
+    import mujoco
 
-    def __init__(self, video: np.ndarray) -> None:
-        self._video = video
-
-    @functools.cached_property
-    def _axes(self) -> np.ndarray:
-        some = self._video[:: 1 + len(self._video) // _COMPONENT_FRAMES]
-        some = some.reshape(len(some), -1) / 255
-        return np.linalg.svd(some - some.mean(0), False)[2][:_COMPONENTS]
-
-    def __call__(self, index: int) -> np.ndarray:
-        return self._axes @ (self._video[index].ravel() / 255)
+    model, contexts = physics.model, physics.contexts
+    number = model.name2id(texture, "texture")
+    model.tex_data[model.tex_adr[number] + start :][: pixels.size] = pixels.ravel()
+    with contexts.gl.make_current() as gl:
+        gl.call(mujoco.mjr_uploadTexture, model.ptr, contexts.mujoco.ptr, number)
 
 
 def recolour(model: Any, domain: str) -> None:
@@ -82,55 +79,42 @@ def sensed_patch(frame: Any) -> Any:
 
 
 def shifted(image: np.ndarray, down: float, across: float) -> np.ndarray:
-    """A uint8 image [H, W, C] moved by fractions of a pixel, bilinearly, with black behind it."""
-    height, width, depth = image.shape
+    """A uint8 image [H, W, 3] moved by fractions of a pixel, bilinearly, with black behind it."""
+    height, width, _ = image.shape
     rows, columns = math.floor(down), math.floor(across)
-    whole = np.zeros((height + 1, width + 1, depth), np.float32)
-    (to_y, from_y), (to_x, from_x) = _overlap(rows + 1, height), _overlap(columns + 1, width)
-    whole[to_y, to_x] = image[from_y, from_x]
+    box = (-columns - 1, -rows - 1, width - columns, height - rows)  # a pixel wider and higher
+    whole = np.asarray(Image.fromarray(image).crop(box), np.float32)
     between = whole[1:] + (down - rows) * (whole[:-1] - whole[1:])
     between = between[:, 1:] + (across - columns) * (between[:, :-1] - between[:, 1:])
     return (between + 0.5).astype(np.uint8)
 
 
-def _overlap(offset: int, size: int) -> tuple[slice, slice]:
-    """Where a line of `size` lands in one of `size + 1`, and which part of it does."""
-    start = max(offset, 0)
-    stop = max(start, min(offset + size, size + 1))
-    return slice(start, stop), slice(start - offset, stop - offset)
+class VideoBackground(Distractor):
+    """A video [N, H, W] or [N, H, W, 3] in place of the blue pixels, from a random start."""
 
-
-class VideoBackground:
-    """A `Distractor` that plays a video [N, H, W] or [N, H, W, 3], from a random start."""
-
-    def __init__(self, video: np.ndarray, domain: str, jitter: bool) -> None:
+    def __init__(self, video: Video, domain: str, jitter: bool) -> None:
         self._video, self._domain, self._jitter = video, domain, jitter
-        self._components = FrameComponents(video)
         self.reset(0)
 
     def reset(self, seed: int) -> None:
         generator = np.random.default_rng(seed)
-        self._index = int(generator.integers(len(self._video)))
+        self._index = int(generator.integers(len(self._video.frames)))
         self._walk = Walk(2, generator) if self._jitter else None
 
     def advance(self) -> None:
-        self._index = (self._index + 1) % len(self._video)
+        self._index = (self._index + 1) % len(self._video.frames)
         if self._walk:
             self._walk.advance()
 
     def sensor_noise(self) -> float:
         """In [-0.5, 0.5]: the brightness of a patch of the frame."""
-        patch = sensed_patch(self._video[self._index])
+        patch = sensed_patch(self._video.frames[self._index])
         return int(patch.sum()) / (255 * patch.size) - 0.5
 
     def render(self, camera: Any) -> np.ndarray:
-        return self.draw(camera.render())
-
-    def draw(self, scene: np.ndarray) -> np.ndarray:
-        """The rendered scene [H, W, 3] uint8, with the video in place of its blue pixels."""
-        image = scene.copy()
+        image = super().render(camera)
         mask = is_background(image, self._domain)
-        frame = np.broadcast_to(np.atleast_3d(self._video[self._index]), image.shape)
+        frame = np.broadcast_to(np.atleast_3d(self._video.frames[self._index]), image.shape)
         for channel in range(3):  # NumPy is slow to broadcast a mask over three bytes
             np.copyto(image[..., channel], frame[..., channel], where=mask)
         if not self._walk:
@@ -140,7 +124,7 @@ class VideoBackground:
 
     def factors(self) -> dict[str, np.ndarray]:
         """The frame's leading principal components, and the image's shift."""
-        background = self._components(self._index)
+        background = self._video.components(self._index)
         return {"background": background} | ({"camera": self._walk.position} if self._walk else {})
 
 

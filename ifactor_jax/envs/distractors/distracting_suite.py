@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .background import FrameComponents
+from .background import Distractor, paint
 from .footage import Video
 
 
@@ -34,9 +34,9 @@ class Sky:
     def __init__(self, physics: Any, video: Video) -> None:
         self._physics, self._video = physics, video
         model = physics.model
-        self._texture = model.name2id("skybox", "texture")
+        texture = model.name2id("skybox", "texture")
         # A square texture covers each of the six faces.
-        model.tex_width[self._texture] = model.tex_height[self._texture] = SKY_SIDE
+        model.tex_width[texture] = model.tex_height[texture] = SKY_SIDE
         self._uploaded = self.index = -1
 
     def reset(self, generator: np.random.Generator) -> None:
@@ -53,16 +53,9 @@ class Sky:
 
     def upload(self) -> None:
         """Hands the frame to the renderer."""
-        import mujoco
-
-        if self._uploaded == self.index:
-            return
-        model, contexts = self._physics.model, self._physics.contexts
-        pixels = self._video.frames[self.index].ravel()
-        model.tex_data[model.tex_adr[self._texture] :][: len(pixels)] = pixels
-        with contexts.gl.make_current() as gl:
-            gl.call(mujoco.mjr_uploadTexture, model.ptr, contexts.mujoco.ptr, self._texture)
-        self._uploaded = self.index
+        if self._uploaded != self.index:
+            paint(self._physics, "skybox", self._video.frames[self.index])
+            self._uploaded = self.index
 
 
 class Colours:
@@ -97,10 +90,8 @@ class Viewpoint:
         self.high = np.array([angle, angle, angle, 1.5 * scale])
         if not from_above:  # it stays between the horizon and the zenith
             elevation = max(math.asin(np.clip(backward[2], -1, 1)), 0)
-            self.low[1], self.high[1] = (
-                max(-angle, -elevation),
-                min(angle, math.pi / 2 - elevation),
-            )
+            self.low[1] = max(-angle, -elevation)
+            self.high[1] = min(angle, math.pi / 2 - elevation)
 
     def reset(self, generator: np.random.Generator) -> None:
         self._generator = generator
@@ -136,8 +127,8 @@ class Viewpoint:
             position[:], axes[:] = usual
 
 
-class DistractingSuite:
-    """A `Distractor` with all three changes. Make it before the first frame is rendered."""
+class DistractingSuite(Distractor):
+    """All three changes. Make it before the first frame is rendered."""
 
     def __init__(
         self, physics: Any, domain: str, camera: int, video: Video, scale: float, dynamic: bool
@@ -146,7 +137,7 @@ class DistractingSuite:
         model.mat_rgba[model.name2id("grid", "material"), 3] = FLOOR_OPACITY.get(domain, 1.0)
         self._sky, self._colours = Sky(physics, video), Colours(model, scale)
         self._viewpoint = Viewpoint(physics, camera, scale, domain in SEEN_FROM_ABOVE)
-        self._components, self._dynamic = FrameComponents(video.frames), dynamic
+        self._video, self._dynamic = video, dynamic
         self.reset(0)
 
     def reset(self, seed: int) -> None:
@@ -161,7 +152,8 @@ class DistractingSuite:
     def render(self, camera: Any) -> np.ndarray:
         self._sky.upload()
         with self._viewpoint.applied():
-            return camera.render().copy()
+            return super().render(camera)
 
     def factors(self) -> dict[str, np.ndarray]:
-        return {"background": self._components(self._sky.index), "camera": self._viewpoint.offset}
+        background = self._video.components(self._sky.index)
+        return {"background": background, "camera": self._viewpoint.offset}

@@ -1,6 +1,5 @@
 """Distractors for any Gymnasium environment."""
 
-import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,8 +10,7 @@ from gymnasium import spaces
 
 from ...common.console import warn
 from ...errors import InputError
-from .background import FrameComponents
-from .footage import load_frames, prepare_footage
+from .footage import Video, prepare_footage
 
 _SIDE, _FRAMES = 64, 20_000  # of the decoded footage
 _KEY = "noise"  # of the sensors, in a Dict
@@ -48,7 +46,7 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         )
         gymnasium.Wrapper.__init__(self, env)
         _check_arguments(video, background, held_out, sensors)
-        self._background, self._frames = background, None
+        self._background, self._video = background, None
         self._has_drawn = False
         if video:
             if not _has_image(env.observation_space) and env.render_mode != "rgb_array":
@@ -56,11 +54,9 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
                     f"There is no image to play a video behind in {env.observation_space}. Observe "
                     'uint8 RGB images, or make the environment with render_mode="rgb_array".'
                 )
-            footage = prepare_footage(
-                "" if video is True else os.fspath(video), _SIDE, "RGB", _FRAMES
-            )
-            self._frames = load_frames(footage.held_out if held_out else footage.training)
-            self._components = FrameComponents(self._frames)
+            folder = "" if video is True else os.fspath(video)
+            footage = prepare_footage(folder, _SIDE, "RGB", _FRAMES)
+            self._video = Video(footage.held_out if held_out else footage.training)
         self._persistence = np.linspace(0.99, 0, sensors)
         if sensors:
             self.observation_space = _with_sensors(env.observation_space, sensors)
@@ -82,13 +78,8 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         self._index += 1
         fresh = np.sqrt(1 - np.square(self._persistence))
         self._noise = self._generator.normal(self._persistence * self._noise, fresh)
-        return (
-            self._distracted(observation),
-            reward,
-            terminated,
-            truncated,
-            self._with_factors(info),
-        )
+        observation, info = self._distracted(observation), self._with_factors(info)
+        return observation, reward, terminated, truncated, info
 
     def render(self) -> Any:
         image: Any = self.env.render()
@@ -105,10 +96,10 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         return {**named, _KEY: self._noise.astype(np.float32)}
 
     def _draw(self, image: np.ndarray) -> np.ndarray:
-        if self._frames is None:
+        if self._video is None:
             return image
         rows, columns = (np.arange(side) * _SIDE // side for side in image.shape[:2])
-        frame = self._frames[self._index % len(self._frames)][np.ix_(rows, columns)]
+        frame = self._video.frames[self._index % len(self._video.frames)][np.ix_(rows, columns)]
         mask = self._mask(image)
         if mask.shape != image.shape[:2]:
             raise InputError(f"background must give a mask of {image.shape[:2]}, not {mask.shape}.")
@@ -131,8 +122,8 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         own = info.get("factors", {})
         factors = dict(own) if isinstance(own, dict) else {"factors": own}
         added = {_KEY: self._noise.copy()} if len(self._noise) else {}
-        if self._frames is not None:
-            added["background"] = self._components(self._index % len(self._frames))
+        if self._video is not None:
+            added["background"] = self._video.components(self._index % len(self._video.frames))
         for name, value in added.items():
             factors[f"added_{name}_{self.distractor_layers}" if name in factors else name] = value
         return {**info, "factors": factors}
@@ -167,9 +158,8 @@ def _is_flat(space: Any) -> bool:
 
 
 def _has_image(space: Any) -> bool:
-    return (
-        any(map(_has_image, space.values())) if isinstance(space, spaces.Dict) else _is_image(space)
-    )
+    is_dict = isinstance(space, spaces.Dict)
+    return any(map(_has_image, space.values())) if is_dict else _is_image(space)
 
 
 def _map_images(function: Callable[[np.ndarray], np.ndarray], space: Any, value: Any) -> Any:
@@ -180,12 +170,8 @@ def _map_images(function: Callable[[np.ndarray], np.ndarray], space: Any, value:
 
 def _with_sensors(space: Any, count: int) -> spaces.Space:
     if _is_flat(space):
-        extend = functools.partial(np.pad, pad_width=(0, count))
-        low, high = (
-            extend(space.low, constant_values=-np.inf),
-            extend(space.high, constant_values=np.inf),
-        )
-        return spaces.Box(low, high, dtype=space.dtype)
+        noise = spaces.Box(-np.inf, np.inf, (count,), space.dtype)
+        return spaces.flatten_space(spaces.Tuple([space, noise]))
     named = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
     if _KEY in named:
         raise InputError(f"The observation already has an entry {_KEY!r}.")

@@ -1,5 +1,6 @@
 """What the workers need of one environment."""
 
+import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -66,15 +67,23 @@ class Split:
         return self.evaluation
 
 
-def repeated(step: Callable[[], Outcome], config: EnvConfig, taken: int) -> Outcome:
-    """One agent step, from single env steps, in an episode that has `taken` of those so far."""
-    reward, count = 0.0, 0
-    while True:
-        outcome = step()
-        reward, count = reward + outcome.reward, count + 1
-        is_last = outcome.is_last or taken + count == config.episode_steps
-        if is_last or count == config.repeat:
-            return outcome._replace(reward=reward, env_steps=count, is_last=is_last)
+class Repeating(abc.ABC):
+    """The `step` of an `Env`, with a run's action repeat and time limit, from single env steps."""
+
+    config: EnvConfig
+    steps: int  # env steps of the episode so far, which a reset sets to 0
+
+    @abc.abstractmethod
+    def env_step(self, action: np.ndarray) -> Outcome: ...
+
+    def step(self, action: np.ndarray) -> Outcome:
+        reward, count = 0.0, 0
+        while True:
+            outcome = self.env_step(action)
+            reward, count, self.steps = reward + outcome.reward, count + 1, self.steps + 1
+            is_last = outcome.is_last or self.steps == self.config.episode_steps
+            if is_last or count == self.config.repeat:
+                return outcome._replace(reward=reward, env_steps=count, is_last=is_last)
 
 
 def close_all(envs: Sequence[Env]) -> None:

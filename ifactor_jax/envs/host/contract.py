@@ -1,9 +1,9 @@
 """What a Gymnasium environment must give, checked as it arrives."""
 
-import inspect
+import re
 import traceback
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -11,22 +11,13 @@ import numpy as np
 from ...errors import ContractError
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_OLD_RESET = "reset must take the keywords `seed` and `options`"
 _OLD_STEP = (
     "step must give (observation, reward, terminated, truncated, info), not {}. The old Gym's "
     "`done` is terminated, unless a time limit ended the episode."
 )
 _ON_DEVICE = " A DeviceEnv needs --on_device. In Python, give train() the instance itself."
 _ONE_ENVIRONMENT = " Give one environment, not a batch or several agents: --envs makes the copies."
-
-
-class Step(NamedTuple):
-    """What `step` gave. The observation is checked as it is packed."""
-
-    observation: Any
-    reward: float
-    terminated: bool
-    truncated: bool
-    info: Mapping[str, Any]
 
 
 def check_type(env: Any, task: object) -> None:
@@ -41,37 +32,21 @@ def check_type(env: Any, task: object) -> None:
 
 def reset(env: gymnasium.Env, **arguments: Any) -> tuple[Any, Mapping[str, Any]]:
     """The first observation, and the info."""
-    try:
-        result: Any = env.reset(**arguments)
-    except TypeError as error:
-        if not _takes_seed(env.unwrapped.reset):
-            raise ContractError("reset must take the keywords `seed` and `options`.") from error
-        raise
-    except (AssertionError, gymnasium.error.Error) as error:
-        _blame_checker(error)
-        raise
+    result = _call(env.reset, **arguments)
     if not isinstance(result, tuple | list) or len(result) != 2 or not _is_info(result[1]):
         raise ContractError(f"reset must give (observation, info), not {_describe(result)}.")
     return result[0], result[1] or {}
 
 
-def step(env: gymnasium.Env, action: Any) -> Step:
-    """One env step."""
-    try:
-        result: Any = env.step(action)
-    except ValueError as error:
-        if "expected 5, got 4" in str(error):  # in one of Gymnasium's wrappers
-            raise ContractError(_OLD_STEP.format("4 values")) from error
-        raise
-    except (AssertionError, gymnasium.error.Error) as error:
-        _blame_checker(error)
-        raise
+def step(env: gymnasium.Env, action: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
+    """Gymnasium's five values. The observation is checked later, as it is packed."""
+    result = _call(env.step, action)
     if not isinstance(result, tuple | list) or len(result) != 5:
         raise ContractError(_OLD_STEP.format(_describe(result)))
     observation, reward, terminated, truncated, info = result
     info = info if isinstance(info, Mapping) else {}  # training needs nothing in it
     endings = (flag("terminated", terminated), flag("truncated", truncated))
-    return Step(observation, _number("The reward", reward), *endings, info)
+    return observation, _number("The reward", reward), *endings, info
 
 
 def flag(name: str, value: Any) -> bool:
@@ -107,21 +82,25 @@ def _number(name: str, value: Any) -> float:
     return float(array.item())
 
 
-def _blame_checker(error: Exception) -> None:
-    """Gymnasium's own checker names a fault well, but among the frames of its wrappers."""
-    if traceback.extract_tb(error.__traceback__)[-1].filename.endswith("passive_env_checker.py"):
-        raise ContractError(str(error)) from error
+def _call(method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Names the faults that would surface among the frames of Gymnasium's wrappers."""
+    try:
+        return method(*arguments, **keywords)
+    except Exception as error:
+        if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+            raise ContractError(f"{_OLD_RESET}: {error}") from error
+        if "expected 5, got 4" in str(error):
+            raise ContractError(_OLD_STEP.format("4 values")) from error
+        in_checker = "passive_env_checker" in traceback.extract_tb(error.__traceback__)[-1].filename
+        if in_checker and isinstance(error, AssertionError | gymnasium.error.Error):
+            raise ContractError(str(error)) from error
+        raise
 
 
 def _is_info(value: Any) -> bool:
     """Sloppy environments give None, or an empty list or text."""
     is_empty = value is None or (isinstance(value, list | tuple | str) and not value)
     return is_empty or isinstance(value, Mapping)
-
-
-def _takes_seed(method: Any) -> bool:
-    parameters = inspect.signature(method).parameters.values()
-    return any(x.name == "seed" or x.kind is x.VAR_KEYWORD for x in parameters)
 
 
 def _describe(value: Any) -> str:

@@ -21,23 +21,16 @@ from ..distractors.background import (
     recolour,
 )
 from ..distractors.distracting_suite import LEVELS, SKY_SIDE, DistractingSuite
-from ..distractors.footage import Footage, load_frames, load_video, prepare_footage, with_footage
-from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
-from .rendering import (
-    check_camera,
-    draw_with,
-    import_suite,
-    never_render,
-    open_camera,
-    renderer_name,
-)
+from ..distractors.footage import Footage, Video, prepare_footage
+from .base import Outcome, Repeating, shapes_of, truth_of
+from .rendering import check_camera, draw_with, import_suite, open_camera, renderer_name
 
 _CAMERAS = {"quadruped": 2}  # camera 0 shows its whole arena
 _HINGE = 3  # in MuJoCo's joint types
 _UNBOUNDED = 1e9  # dm_control gives limits of ±1e10 to an actuator that has none
 
 
-class DMC:
+class DMC(Repeating):
     """An `Env` for the task named `domain_task`.
 
     A distractor plays `video`. With `truth` it also shows the true factors. Without `pixels`
@@ -58,17 +51,15 @@ class DMC:
         domain, name, camera = locate(task, config, suite)
         # The seed matters to lqr, which draws its body on loading.
         self._env = suite.load(domain, name, task_kwargs={"random": 0, "time_limit": float("inf")})
-        self._config, self._truth, self._steps = config, truth, 0
+        self.config, self._truth, self.steps = config, truth, 0
         self._centre, self._reach = control_range(self._env)
-        physics = self._env.physics
+        self.physics = physics = self._env.physics
         check_camera(physics, camera)
-        if not pixels:
-            never_render(physics)
-        elif contexts:
+        if contexts or not pixels:  # quadruped_escape would start OpenGL at each reset
             draw_with(physics, contexts)
         if config.recolour:
             recolour(physics.model, domain)
-        self._background = self._distractor(domain, camera, video) if video else None
+        self._distractor = self._play(Video(video), domain, camera) if video else Distractor()
         size, fast = config.image_size, config.fast_render
         self._camera = open_camera(physics, camera, size, fast) if pixels else None
         self.renderer = renderer_name(physics) if pixels else ""
@@ -76,87 +67,61 @@ class DMC:
             shapes_of(self.observe()), len(self._centre), can_terminate=domain == "lqr"
         )
 
-    @property
-    def physics(self) -> Any:
-        """dm_control's simulation."""
-        return self._env.physics
-
     def sibling(self) -> "DMC":
         """Another of these, for the same thread, which this one must outlive.
 
         They share one OpenGL context, which is most of an environment's memory and starting time,
         unless each uploads a terrain or a sky of its own.
         """
-        uploads = self.physics.model.nhfield or self._config.distractor in LEVELS
+        uploads = self.physics.model.nhfield or self.config.distractor in LEVELS
         return self._make(None if uploads else self.physics.contexts)
 
     def reset(self, seed: int) -> None:
         self._env.task.random.seed(seed)
         self._env.reset()
-        if self._background:
-            self._background.reset(seed)
-        self._steps = 0
+        self._distractor.reset(seed)
+        self.steps = 0
 
-    def step(self, action: np.ndarray) -> Outcome:
-        control = self._centre + self._reach * action
-        outcome = repeated(lambda: self._step_once(control), self._config, self._steps)
-        self._steps += outcome.env_steps
-        return outcome
+    def env_step(self, action: np.ndarray) -> Outcome:
+        from dm_control.rl.control import PhysicsError
+
+        try:
+            result = self._env.step(self._centre + self._reach * action)
+        except PhysicsError:
+            return Outcome(is_last=True, diverged=True)
+        self._distractor.advance()
+        return Outcome(float(result.reward), 1, result.last(), result.discount == 0)
 
     def observe(self) -> Mapping[str, np.ndarray]:
         if self._camera is None:
             return {"vector": np.concatenate(list(self._state().values()), dtype=np.float32)}
-        if self._background:
-            return {"image": self._background.render(self._camera)} | self._factors()
-        return {"image": self._camera.render().copy()} | self._factors()
+        seen = {"image": self._distractor.render(self._camera)}
+        if not self._truth:
+            return seen
+        return seen | truth_of(**self._state(), **self._pose(), **self._distractor.factors())
 
-    def _distractor(self, domain: str, camera: int, video: Path) -> Distractor:
-        physics, name = self._env.physics, self._config.distractor
-        if name in LEVELS:
-            scale, dynamic = LEVELS[name].scale, self._config.dynamic
-            return DistractingSuite(physics, domain, camera, load_video(video), scale, dynamic)
-        background = VideoBackground(load_frames(video), domain, name == "video_jitter")
+    def _play(self, video: Video, domain: str, camera: int) -> Distractor:
+        name, dynamic = self.config.distractor, self.config.dynamic
+        if level := LEVELS.get(name):
+            return DistractingSuite(self.physics, domain, camera, video, level.scale, dynamic)
+        background = VideoBackground(video, domain, name == "video_jitter")
         if name == "video_sensor":
-            reward, sensor = self._env.task.get_reward, NoisySensor(physics, background)
+            reward, sensor = self._env.task.get_reward, NoisySensor(self.physics, background)
             self._env.task.get_reward = lambda _: reward(sensor)
         return background
 
-    def _step_once(self, control: np.ndarray) -> Outcome:
-        from dm_control.rl.control import PhysicsError
-
-        try:
-            result = self._env.step(control)
-        except PhysicsError:
-            return Outcome(is_last=True, diverged=True)
-        if self._background:
-            self._background.advance()
-        return Outcome(float(result.reward), 1, result.last(), result.discount == 0)
-
-    def _factors(self) -> dict[str, np.ndarray]:
-        if not self._truth:
-            return {}
-        distractors = self._background.factors() if self._background else {}
-        return truth_of(**self._state(), **self._pose(), **distractors)
-
     def _pose(self) -> dict[str, np.ndarray]:
         """Each hinge's cosine and sine. The state may count whole turns, which no image shows."""
-        physics = self._env.physics
-        angles = physics.data.qpos[physics.model.jnt_qposadr[physics.model.jnt_type == _HINGE]]
+        model = self.physics.model
+        angles = self.physics.data.qpos[model.jnt_qposadr[model.jnt_type == _HINGE]]
         return {"pose": np.concatenate([np.cos(angles), np.sin(angles)])} if len(angles) else {}
 
     def _state(self) -> dict[str, np.ndarray]:
         """What the task shows an agent that learns from states, with velocities apart."""
         parts: dict[str, list[np.ndarray]] = {}
-        for name, x in self._env.task.get_observation(self._env.physics).items():
+        for name, x in self._env.task.get_observation(self.physics).items():
             parts.setdefault("speeds" if "vel" in name else "agent", []).append(np.ravel(x))
         return {name: np.concatenate(x) for name, x in parts.items()}
-
-
-def make(config: Config, scoring: bool) -> MakeEnv:
-    """The environment of `experiments.dmc`."""
-    make_env = functools.partial(DMC, config.task, config.env, truth=scoring)
-    footage = footage_of(config)
-    return with_footage(make_env, footage, config, scoring) if footage else make_env
 
 
 def footage_of(config: Config) -> Footage | None:

@@ -1,7 +1,7 @@
 """A Gymnasium environment as an `Env`, and the one that a task names."""
 
 import contextlib
-import functools
+import dataclasses
 import json
 import os
 import pickle
@@ -17,7 +17,7 @@ from ...common.imports import module_of
 from ...config import Config, EnvConfig, GymConfig
 from ...errors import ContractError, InputError, suggest
 from . import contract
-from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
+from .base import MakeEnv, Outcome, Repeating, shapes_of, truth_of
 from .rendering import render_without_screen
 from .spaces import Packing
 
@@ -25,11 +25,11 @@ MakeGym = Callable[..., gymnasium.Env]
 Task = str | MakeGym | None  # an ID, module:ID, module:function, or the function itself
 
 
-class FromGym:
+class FromGym(Repeating):
     """With `truth` it also shows `info["factors"]`, and takes a step to learn their sizes."""
 
     def __init__(self, env: gymnasium.Env, config: EnvConfig, truth: bool = False) -> None:
-        self._env, self._config, self._steps = env, config, 0
+        self._env, self.config, self.steps = env, config, 0
         self.packing = Packing.of(env.observation_space, env.action_space, config.image_size)
         self.spec, self._judges = self.packing.spec, True
         self.info: Mapping[str, Any] = {}
@@ -38,7 +38,7 @@ class FromGym:
             self._factors = {}
             self.reset(0)
             self.step(np.zeros(self.spec.action_size, np.float32))
-            self.spec = self.spec.with_observation(shapes_of(self.observe()))
+            self.spec = dataclasses.replace(self.spec, observation=shapes_of(self.observe()))
 
     def reset(self, seed: int) -> None:
         self.begin(int(seed) % 2**31)  # a simulator in C may take it as an int
@@ -46,21 +46,15 @@ class FromGym:
     def begin(self, seed: int | None, options: Any = None) -> None:
         """Gymnasium's reset, with the seed as it is."""
         self._success: bool | None = None
-        self._steps, more = 0, {"options": options} if options else {}
+        self.steps, more = 0, {"options": options} if options else {}
         self._remember(*contract.reset(self._env, seed=seed, **more))
 
-    def step(self, action: np.ndarray) -> Outcome:
-        def once() -> Outcome:
-            native = self.packing.actions.unpack(action)  # anew, as some change it in place
-            observation, reward, terminated, truncated, info = contract.step(self._env, native)
-            self._remember(observation, info)
-            if self._judges:
-                self._judge(info)
-            return Outcome(reward, 1, terminated or truncated, terminated, success=self._success)
-
-        outcome = repeated(once, self._config, self._steps)
-        self._steps += outcome.env_steps
-        return outcome
+    def env_step(self, action: np.ndarray) -> Outcome:
+        native = self.packing.actions.unpack(action)  # anew, as some change it in place
+        observation, reward, terminated, truncated, info = contract.step(self._env, native)
+        self._remember(observation, info)
+        self._judge(info)
+        return Outcome(reward, 1, terminated or truncated, terminated, success=self._success)
 
     def observe(self) -> Mapping[str, np.ndarray]:
         return self.packing.observations.pack(self._observation) | (self._factors or {})
@@ -71,7 +65,7 @@ class FromGym:
     def _judge(self, info: Mapping[str, Any]) -> None:
         """Goal environments mean the last step, and Meta-World and its kin any step."""
         key = "is_success" if "is_success" in info else "success"
-        if key not in info:
+        if key not in info or not self._judges:
             return
         try:
             earlier = key == "success" and bool(self._success)
@@ -90,9 +84,19 @@ class FromGym:
 
 
 def make(config: Config, scoring: bool, task: str | MakeGym) -> MakeEnv:
-    """What a worker calls to make the Gymnasium environment `task`."""
-    arguments = (task, config.gym, config.env, scoring)
-    return functools.partial(_open_registered, _registered_here(), os.getpid(), *arguments)
+    """What a worker calls to make the Gymnasium environment `task`.
+
+    It takes this process's registered IDs along, since a worker never runs a notebook's cells, or
+    what is under a script's main guard.
+    """
+    registered, origin = _converted(cloudpickle.dumps, gymnasium.registry), os.getpid()
+
+    def make_env() -> FromGym:
+        if os.getpid() != origin:
+            gymnasium.registry.update(_converted(pickle.loads, registered))
+        return open_gym(task, config.gym, config.env, scoring)
+
+    return make_env
 
 
 def open_gym(task: str | MakeGym, gym: GymConfig, config: EnvConfig, truth: bool) -> FromGym:
@@ -143,20 +147,9 @@ def _make(task: str, kwargs: dict[str, Any]) -> Any:
         raise InputError(f"Cannot make {task}: {error}") from error
 
 
-def _registered_here() -> list[bytes]:
-    """A worker never runs a notebook's cells, or what is under a script's main guard."""
-    pickled = []
-    for entry in list(gymnasium.registry.values()):
+def _converted(convert: Callable[[Any], Any], entries: Mapping[str, Any]) -> dict[str, Any]:
+    converted = {}
+    for name, entry in list(entries.items()):
         with contextlib.suppress(Exception):  # another task's entry must not stop this one
-            pickled.append(cloudpickle.dumps(entry))
-    return pickled
-
-
-def _open_registered(registered: list[bytes], origin: int, *arguments: Any) -> FromGym:
-    if os.getpid() != origin:
-        entries = []
-        for pickled in registered:
-            with contextlib.suppress(Exception):
-                entries.append(pickle.loads(pickled))
-        gymnasium.registry.update({entry.id: entry for entry in entries})
-    return open_gym(*arguments)
+            converted[name] = convert(entry)
+    return converted

@@ -28,8 +28,7 @@ def import_suite() -> ModuleType:
         ) from error
     except Exception as error:  # a missing library surfaces as any of several types
         raise _gl_error(error) from error
-    # The suite's own models draw deprecation notices, on which users cannot act.
-    logging.getLogger("absl").addFilter(lambda record: "deprecated" not in record.getMessage())
+    logging.getLogger("absl").addFilter(_is_of_use)
     return suite
 
 
@@ -39,11 +38,6 @@ def render_without_screen() -> None:
     has_screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if sys.platform == "linux" and not has_screen and ctypes.util.find_library("EGL"):
         os.environ.setdefault("MUJOCO_GL", "egl")
-
-
-def never_render(physics: Any) -> None:
-    """quadruped_escape would start OpenGL at each reset, to show it the new terrain."""
-    draw_with(physics, None)
 
 
 def draw_with(physics: Any, contexts: Any) -> None:
@@ -90,6 +84,11 @@ def renderer_name(physics: Any) -> str:
 
     with physics.contexts.gl.make_current() as context:
         return context.call(GL.glGetString, GL.GL_RENDERER).decode()
+
+
+def _is_of_use(record: logging.LogRecord) -> bool:
+    """Users can act neither on the suite's own models nor on RoboDesk's hand reaching too far."""
+    return not any(x in record.getMessage() for x in ("deprecated", "Failed to converge"))
 
 
 def _gl_error(error: Exception) -> InputError:

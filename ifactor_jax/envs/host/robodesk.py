@@ -1,21 +1,20 @@
 """RoboDesk's task tv_green_hue: hold the green button down, which turns the TV green."""
 
-import functools
-import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ...config import Config, EnvConfig
+from ...config import EnvConfig
 from ...records import EnvSpec
-from ..distractors.footage import load_frames, prepare_footage, with_footage
+from ..distractors.background import paint
+from ..distractors.footage import Video
+from ..distractors.walk import Walk
 from . import robodesk_noise as noise
-from .base import MakeEnv, Outcome, repeated, shapes_of, truth_of
+from .base import Outcome, Repeating, shapes_of, truth_of
 from .rendering import import_suite, open_camera, renderer_name
-from .robodesk_scene import COLOURS, TV_SIDE, build_model, desk_file
+from .robodesk_scene import COLOURS, TV_SIDE, build_model
 
 _ROBOT, _ARM, _WRIST = 9, 6, 6  # joints in all, those that place the hand, and the next one
 _REST = np.array([-0.30, -0.4, 0.28, -2.5, 0.13, 1.87, 0.91, 0.01, 0.01])
@@ -23,13 +22,10 @@ _WRIST_RANGE = 2.9671
 _SUBSTEPS = 10
 _PRESSED = -0.00453
 _RENDERED, _CROPPED = 180, 39
-_SCREEN = slice(3 * TV_SIDE, 4 * TV_SIDE)  # the rows of the cube's front face
-
-# An action may aim the hand out of reach, and dm_control's inverse kinematics warns at each.
-logging.getLogger("absl").addFilter(lambda record: "Failed to converge" not in str(record.msg))
+_SCREEN = 3 * (3 * TV_SIDE**2)  # bytes before the front face, which is the cube's fourth
 
 
-class RoboDesk:
+class RoboDesk(Repeating):
     """An `Env`. Its five actions move the hand in x, y and z, turn the wrist, and open the grip."""
 
     def __init__(self, config: EnvConfig, video: Path, truth: bool = False) -> None:
@@ -38,7 +34,7 @@ class RoboDesk:
 
         self.physics = mujoco.Physics.from_model(mujoco.wrapper.MjModel(build_model()))
         self._planner = self.physics.copy(share_model=True)
-        self._config, self._video, self._truth = config, load_frames(video), truth
+        self.config, self._video, self._truth = config, Video(video).frames, truth
         self._arm = [self.physics.model.id2name(joint, "joint") for joint in range(_ARM)]
         self._homes = self.physics.model.light_pos.copy()
         self._camera = open_camera(self.physics, -1, _RENDERED, config.fast_render)
@@ -56,21 +52,14 @@ class RoboDesk:
             joints["flat_block"][:2] += generator.random(2) * (0.3, 0.07)
             joints["ball"][:2] += generator.random(2) * (0.48, 0.08)
             joints["upright_block"][:2] += generator.random(2) * (0.3, 0.05) + (0.05, 0)
-        self._shaky, self._lights = (
-            noise.ShakyCamera(generator),
-            noise.Lights(self._homes, generator),
-        )
+        self._eye, self._target = Walk(3, generator), Walk(3, generator)  # of the camera
+        self._lights = noise.Lights(self._homes, generator)
         self._sensors, self._tv = noise.ButtonSensors(generator), noise.TV(self._video, generator)
-        self._picture, self._steps = self._tv.picture(self._sensors.readings[1]), 0
-
-    def step(self, action: np.ndarray) -> Outcome:
-        outcome = repeated(lambda: self._step_once(action), self._config, self._steps)
-        self._steps += outcome.env_steps
-        return outcome
+        self._picture, self.steps = self._tv.picture(self._sensors.readings[1]), 0
 
     def observe(self) -> Mapping[str, np.ndarray]:
         self._dress()
-        picture, side = Image.fromarray(self._camera.render()[_CROPPED:]), self._config.image_size
+        picture, side = Image.fromarray(self._camera.render()[_CROPPED:]), self.config.image_size
         image = np.asarray(picture.resize((side, side), Image.Resampling.LANCZOS))
         return {"image": image} | self._factors()
 
@@ -79,14 +68,14 @@ class RoboDesk:
         data = self.physics.named.data
         return data.xpos["green_button"] - data.site_xpos["end_effector"]
 
-    def _step_once(self, action: np.ndarray) -> Outcome:
+    def env_step(self, action: np.ndarray) -> Outcome:
         from dm_control.rl.control import PhysicsError
 
         try:
             self._move(action)
         except PhysicsError:
             return Outcome(is_last=True, diverged=True)
-        for distractor in (self._shaky, self._lights, self._tv):
+        for distractor in (self._eye, self._target, self._lights, self._tv):
             distractor.advance()
         self._sensors.advance(self._buttons())
         self._picture = self._tv.picture(self._sensors.readings[1])
@@ -119,8 +108,6 @@ class RoboDesk:
 
     def _dress(self) -> None:
         """Puts the distractors into the scene. None of them touches the physics."""
-        import mujoco
-
         physics, model, positions = self.physics, self.physics.model, self._lights.positions
         physics.data.light_xpos[:] = positions
         physics.data.light_xdir[:] = -positions / np.linalg.norm(positions, axis=-1, keepdims=True)
@@ -128,12 +115,8 @@ class RoboDesk:
         for colour, level in zip(COLOURS, self._sensors.lamps(), strict=True):
             model.geom(f"{colour}_on").rgba[3] = max(level, 0)
             model.geom(f"{colour}_off").rgba[3] = max(-level, 0)
-        self._camera.set_pose(*self._shaky.pose())
-        tv: Any = model.texture("tv")
-        faces = model.tex_data[tv.adr.item() :][: 18 * TV_SIDE**2].reshape(-1, TV_SIDE, 3)
-        faces[_SCREEN] = self._picture
-        with physics.contexts.gl.make_current() as context:
-            context.call(mujoco.mjr_uploadTexture, model.ptr, physics.contexts.mujoco.ptr, tv.id)
+        self._camera.set_pose(*noise.camera_pose(self._eye.position, self._target.position))
+        paint(physics, "tv", self._picture, _SCREEN)
 
     def _factors(self) -> dict[str, np.ndarray]:
         if not self._truth:
@@ -143,13 +126,5 @@ class RoboDesk:
             buttons=self._sensors.readings,
             tv=self._picture.mean((0, 1)) / 255,
             lights=self._lights.diffuse,
-            camera=np.hstack([self._shaky.eye.position, self._shaky.target.position]),
+            camera=np.hstack([self._eye.position, self._target.position]),
         )
-
-
-def make(config: Config, scoring: bool) -> MakeEnv:
-    """The environment of `experiments.robodesk`."""
-    desk_file()  # a missing package is named before any video is decoded
-    make_env = functools.partial(RoboDesk, config.env, truth=scoring)
-    footage = prepare_footage(config.env.videos, noise.VIDEO_SIDE, "RGB", config.env.tape_frames)
-    return with_footage(make_env, footage, config, scoring)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ..distractors.walk import Walk
 from .robodesk_scene import TV_SIDE
 
 VIDEO_SIDE = TV_SIDE // 2
@@ -18,23 +17,16 @@ _MEMORY = math.sqrt(0.96)
 _TRAVEL = 0.005  # metres that a button goes down
 
 
-class ShakyCamera:
-    """A camera whose eye and target each follow a random walk."""
+def camera_pose(eye: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, float, float]:
+    """What it looks at, its distance, azimuth and elevation: the stock pose, drawn back.
 
-    def __init__(self, generator: np.random.Generator) -> None:
-        self.eye, self.target = Walk(3, generator), Walk(3, generator)
-
-    def advance(self) -> None:
-        self.eye.advance()
-        self.target.advance()
-
-    def pose(self) -> tuple[np.ndarray, float, float, float]:
-        """What it looks at, its distance, azimuth and elevation: the stock pose, drawn back."""
-        moved = 0.65 * self.target.position
-        x, y, z = _STOCK_SIGHT + moved - 0.3 * self.eye.position
-        azimuth, elevation = np.degrees([math.atan2(y, x), math.atan2(z, math.hypot(x, y))])
-        lookat = _STOCK_LOOKAT + moved + (0.875, 0.4, 0.875)
-        return lookat, math.hypot(x, y, z) + 1.15, azimuth, elevation + 13
+    `eye` and `target` [3] are the positions of two random walks.
+    """
+    moved = 0.65 * target
+    x, y, z = _STOCK_SIGHT + moved - 0.3 * eye
+    azimuth, elevation = np.degrees([math.atan2(y, x), math.atan2(z, math.hypot(x, y))])
+    lookat = _STOCK_LOOKAT + moved + (0.875, 0.4, 0.875)
+    return lookat, math.hypot(x, y, z) + 1.15, azimuth, elevation + 13
 
 
 class Lights:

@@ -75,22 +75,20 @@ class Observations:
                 (self._watch_pixels if self._panes[path] else self._watch_numbers)(part, value)
             if self._panes[path]:
                 pieces["image"] += map(self._square, _panes(_pixels(space, value)))
-            else:  # Gymnasium would cast a Box's numbers to its dtype, and so drop fractions
-                flat = (
-                    value.ravel() if isinstance(space, spaces.Box) else spaces.flatten(space, value)
-                )
-                pieces["vector"].append(np.asarray(flat, np.float32))
+            elif isinstance(space, spaces.Box):  # Gymnasium would cast it, and so drop fractions
+                pieces["vector"].append(value.ravel().astype(np.float32))
+            else:
+                pieces["vector"].append(np.asarray(spaces.flatten(space, value), np.float32))
         return {key: np.concatenate(arrays, -1) for key, arrays in pieces.items()}
 
     def forms(self) -> list[str]:
         """How each part is read. Run folders store these words, and compare them."""
-
-        def form(part: Part) -> str:
-            panes = self._panes[part.path]
-            count, unit = (panes, "picture") if panes else (spaces.flatdim(part.space), "number")
-            return f"{part.name} as {count} {unit}" + "s" * (count != 1)
-
-        return list(map(form, self.parts))
+        forms = []
+        for name, path, space in self.parts:
+            panes = self._panes[path]
+            count, unit = (panes, "picture") if panes else (spaces.flatdim(space), "number")
+            forms.append(f"{name} as {count} {unit}" + "s" * (count != 1))
+        return forms
 
     def _watch_numbers(self, part: Part, value: np.ndarray) -> None:
         """Looks at a part's first few steps."""
@@ -126,14 +124,12 @@ class Actions:
             self._counts = np.broadcast_to(counts, space.shape).ravel().tolist()
             self._start, self.size = getattr(space, "start", 0), math.prod(self._counts)
             self.keys: tuple[str, ...] = ()
-            _check_size(
-                "The action space", self.size if len(self._counts) == 1 else 1, _MAX_CHOICES
-            )
             if len(self._counts) > 1 and self.size > _MAX_COMBINATIONS:
                 raise InputError(
                     f"The action space has {Decimal(self.size):.3g} combinations, and the limit is "
                     f"{_MAX_COMBINATIONS}."
                 )
+            _check_size("The action space", self.size, _MAX_CHOICES)
             return
         for name, _, box in _parts(space, "action"):
             if not isinstance(box, spaces.Box) or box.dtype.kind != "f":
@@ -254,10 +250,7 @@ def _check_size(name: str, size: int, limit: int) -> None:
 
 def _checked(name: str, space: Any, value: Any) -> np.ndarray:
     array = numbers(name, value)
-    if (
-        array.shape != space.shape
-        and np.squeeze(array).shape != np.empty(space.shape).squeeze().shape
-    ):
+    if array.squeeze().shape != tuple(n for n in space.shape if n != 1):
         raise ContractError(f"{name} has shape {array.shape}, but its space is {space}.")
     array = array.reshape(space.shape)
     if isinstance(space, spaces.Box):

@@ -12,10 +12,10 @@ import numpy as np
 from ....common.seeds import Purpose, derive
 from ....config import Config, EnvConfig
 from ....errors import InputError
-from ....records import EnvSpec, image_spec
+from ....records import image_spec
 from ...distractors.background import recolour
 from ...distractors.distracting_suite import LEVELS
-from ...distractors.footage import load_frames, load_video
+from ...distractors.footage import Video
 from ...host import dmc
 from ...host.rendering import check_camera, import_suite
 from ..base import DeviceEnv, StepResult, batched
@@ -67,10 +67,7 @@ class ControlSuite(DeviceEnv):
         self._stage = Stage(model, physics.data.ptr, camera)
         self._draw = RayCaster(self._stage, config.image_size)
         self._distractor = self._make_distractor(physics, domain)
-
-    @property
-    def spec(self) -> EnvSpec:
-        return image_spec(self._config.image_size, len(self._centre))
+        self.spec = image_spec(config.image_size, len(self._centre))
 
     def for_evaluation(self) -> "ControlSuite":
         return ControlSuite(self._task, self._config, self._videos[-1:], Purpose.EVAL_EPISODE)
@@ -103,8 +100,8 @@ class ControlSuite(DeviceEnv):
         if name == "none":
             return Distractor()
         if name not in LEVELS:
-            return VideoBackground(load_frames(self._videos[0]), domain, name)
-        settings = (load_video(self._videos[0]), LEVELS[name].scale, self._config.dynamic)
+            return VideoBackground(Video(self._videos[0]).frames, domain, name)
+        settings = (Video(self._videos[0]), LEVELS[name].scale, self._config.dynamic)
         return DistractingSuite(physics, self._stage, domain, *settings)
 
 
