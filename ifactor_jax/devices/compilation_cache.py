@@ -1,10 +1,10 @@
 """Keeping compiled programs between commands."""
 
 import contextlib
+import zlib
 from pathlib import Path
 
 import jax
-from jax.experimental.compilation_cache import compilation_cache
 
 from ..common.files import cache_folder
 from ..errors import InputError
@@ -19,21 +19,25 @@ def enable_compilation_cache() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None and hosts.count() == 1:
         with contextlib.suppress(InputError):
             remove_broken_entries(cache_folder())
-            compilation_cache.set_cache_dir(str(cache_folder()))
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
 
 
 def remove_broken_entries(folder: Path) -> None:
     """JAX writes an entry in place, and never replaces one that a kill has cut short."""
-    with contextlib.suppress(OSError, ImportError):  # a run needs no cache
-        from jax._src.compilation_cache import decompress_executable
-
+    with contextlib.suppress(OSError):  # a run needs no cache
         mark, next_mark = folder / _CHECKED, folder / f"{_CHECKED}.next"
         since = mark.stat().st_mtime_ns if mark.exists() else 0
         next_mark.touch()
         for entry in folder.glob("*-cache"):
-            if entry.stat().st_mtime_ns >= since:
-                try:
-                    decompress_executable(entry.read_bytes())
-                except Exception:  # each compressor has its own type
-                    entry.unlink()
+            if entry.stat().st_mtime_ns >= since and _is_cut_short(entry.read_bytes()):
+                entry.unlink()
         next_mark.replace(mark)
+
+
+def _is_cut_short(entry: bytes) -> bool:
+    stream = zlib.decompressobj()
+    try:
+        stream.decompress(entry)
+    except zlib.error:  # JAX prefers zstd if it has it. A broken entry then costs a compilation.
+        return False
+    return not stream.eof
