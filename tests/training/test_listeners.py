@@ -41,7 +41,6 @@ def log_twice(name, folder):
             listener({"env_steps": steps, "eval/return": steps / 16})
 
 
-@pytest.mark.slow
 def test_mlflow_has_one_run_with_the_settings_and_the_curve(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
@@ -56,7 +55,6 @@ def test_mlflow_has_one_run_with_the_settings_and_the_curve(tmp_path, monkeypatc
     assert (run.data.params["task"], run.info.status) == ("a_b", "FINISHED")
 
 
-@pytest.mark.slow
 def test_wandb_has_both_rows_under_one_id(tmp_path, monkeypatch):
     for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "SILENT": "true"}.items():
         monkeypatch.setenv(f"WANDB_{name}", value)
