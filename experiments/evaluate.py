@@ -8,6 +8,7 @@ import argparse
 import statistics
 from typing import Any
 
+from ifactor_jax import registry
 from ifactor_jax.cli import (
     Argv,
     Parser,
@@ -54,6 +55,8 @@ def main(argv: Argv = None) -> None:
     if distractor := given.get("env.distractor"):
         given = _under(distractor, stored) | given
     config = override(stored, given)
+    for part in config.parts:  # before an environment starts
+        registry.require(*part)
     if distractor or "env.dynamic" in given:
         out = out.with_name(f"{out.name}-{config.env.distractor}{'-dynamic' * config.env.dynamic}")
     if backend := given.get("env.backend"):

@@ -9,6 +9,7 @@ from .registry import register
 if TYPE_CHECKING:
     from .analysis.saved_run import encode_recordings, load_run
     from .data.episodes import Episode, load_dataset
+    from .data.formats.base import StoredEpisodes
     from .envs.device.base import DeviceEnv, StepResult, batched
     from .envs.device.gymnax import FromGymnax
     from .groups.run import load_group_model
@@ -16,29 +17,6 @@ if TYPE_CHECKING:
     from .policy import Policy, PolicyState, load_policy
     from .predictor import WorldModel, load_world_model
     from .records import ArraySpec, EnvSpec
-
-__all__ = [
-    "ArraySpec",
-    "DeviceEnv",
-    "EnvSpec",
-    "Episode",
-    "FromGymnax",
-    "InputError",
-    "Policy",
-    "PolicyState",
-    "RunError",
-    "StepResult",
-    "WorldModel",
-    "batched",
-    "encode_recordings",
-    "load_dataset",
-    "load_group_model",
-    "load_policy",
-    "load_run",
-    "load_world_model",
-    "register",
-    "train",
-]
 
 # Each is imported on first use, since workers and `--help` must start without JAX.
 _MODULES = {
@@ -50,6 +28,7 @@ _MODULES = {
     "Policy": ".policy",
     "PolicyState": ".policy",
     "StepResult": ".envs.device.base",
+    "StoredEpisodes": ".data.formats.base",
     "WorldModel": ".predictor",
     "batched": ".envs.device.base",
     "encode_recordings": ".analysis.saved_run",
@@ -60,6 +39,7 @@ _MODULES = {
     "load_world_model": ".predictor",
     "train": ".launch.api",
 }
+__all__ = ["InputError", "RunError", "register", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import flax.struct
 import gymnasium
@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from .agents import make_agent
 from .config import EnvConfig
 from .envs.host.as_gym import AsGym, Packed
 from .envs.host.from_gym import observed
@@ -18,17 +19,15 @@ from .envs.host.spaces import spaces_of
 from .errors import InputError
 from .launch.forms import Forms, Observation
 from .launch.offline_data import DataRecord
-from .method import WorldModelAgent, agent_with_model
-from .method.actor_critic import PolicyParams
-from .nets import Latent
-from .records import Array, EnvSpec, Transition
+from .method import WorldModelAgent
+from .records import Array, EnvSpec, Params, Transition
 from .storage import RunFolder, checkpoints
 
 
 class PolicyState(NamedTuple):
     """What a policy remembers of one episode."""
 
-    latent: Latent  # of every block, [size] each
+    latent: Any  # a `Latent` of every block, [size] each, or what another agent carries
     action: jax.Array  # [A]: the last one chosen, one-hot if it is discrete
 
 
@@ -41,14 +40,15 @@ class Policy(flax.struct.PyTreeNode):
     With a `key`, states and actions are sampled. Without one they are the same every time.
     """
 
-    _weights: PolicyParams
-    _agent: WorldModelAgent = flax.struct.field(pytree_node=False)
+    _weights: Params
+    _agent: Any = flax.struct.field(pytree_node=False)
+    _spec: EnvSpec = flax.struct.field(pytree_node=False)
     _wrapping: Any = flax.struct.field(pytree_node=False, default=None)  # for `wrap`
     _forms: Forms | None = flax.struct.field(pytree_node=False, default=None)  # of a dataset
 
     def initial(self) -> PolicyState:
         """The state before an episode's first observation."""
-        latent = jax.tree.map(lambda x: x[0], self._agent.world.rssm.initial(1))
+        latent = _only(self._agent.world.rssm.initial(1))
         return PolicyState(latent, jnp.zeros(self._spec.action_size))
 
     def act(
@@ -64,9 +64,7 @@ class Policy(flax.struct.PyTreeNode):
             action = distribution.best(jax.random.key(0))
         else:
             action = distribution.sample(jax.random.normal(keys[1], state.action.shape))
-        if self._forms:
-            return PolicyState(latent, action), self._forms.unpack_action(action)
-        return PolicyState(latent, action), action.argmax() if self._spec.discrete else action
+        return PolicyState(latent, action), self._outward(action)
 
     def encode(
         self,
@@ -86,11 +84,9 @@ class Policy(flax.struct.PyTreeNode):
         action = jnp.asarray(action, jnp.float32)
         if action.shape != state.action.shape:
             raise InputError(f"This policy has {spec.describe()}. Use vmap for a batch of actions.")
-        no = jnp.zeros((), bool)
-        step = Transition(self._checked(observation), action, jnp.zeros(()), no, no, no)
-        latent, step = jax.tree.map(lambda x: x[None], (state.latent, step))
+        latent, step = _batched((state.latent, self._step(observation, action)))
         latent = self._agent.world.observe_step(self._weights.world, latent, step, key)
-        return PolicyState(jax.tree.map(lambda x: x[0], latent), action)
+        return PolicyState(_only(latent), action)
 
     def features(self, state: PolicyState, blocks: Sequence[int] | None = None) -> jax.Array:
         """[..., F]: (h, z) of `blocks`, counted from 1; by default the reward-relevant ones."""
@@ -122,9 +118,14 @@ class Policy(flax.struct.PyTreeNode):
             raise InputError(f"This environment has {seen}, and the run {learned.describe()}.")
         return packed
 
-    @property
-    def _spec(self) -> EnvSpec:
-        return self._agent.world.spec.env
+    def _outward(self, action: jax.Array) -> jax.Array:
+        if self._forms:
+            return self._forms.unpack_action(action)
+        return action.argmax() if self._spec.discrete else action
+
+    def _step(self, observation: Observation, action: jax.Array) -> Transition:
+        no = jnp.zeros((), bool)
+        return Transition(self._checked(observation), action, jnp.zeros(()), no, no, no)
 
     def _checked(self, observation: Observation) -> dict[str, jax.Array]:
         if self._forms:
@@ -144,6 +145,33 @@ class Policy(flax.struct.PyTreeNode):
         return {key: x.astype(wanted[key].dtype) for key, x in arrays.items()}
 
 
+class _OwnPolicy(Policy):
+    """That of an agent with an `act` of its own, which sees no reward here.
+
+    Its state is the agent's carry, and whether the episode has begun.
+    """
+
+    def initial(self) -> PolicyState:
+        carry = _only(self._agent.init_carry(1))
+        return PolicyState((carry, jnp.zeros((), bool)), jnp.zeros(self._spec.action_size))
+
+    def act(
+        self, state: PolicyState, observation: Observation, key: jax.Array | None = None
+    ) -> tuple[PolicyState, jax.Array]:
+        (carry, begun), explore = state.latent, key is not None
+        step = self._step(observation, state.action)._replace(is_first=jnp.logical_not(begun))
+        key = jax.random.key(0) if key is None else key
+        carry, action = _only(
+            self._agent.act(self._weights, *_batched((carry, step)), key, explore)
+        )
+        return PolicyState((carry, jnp.ones((), bool)), action), self._outward(action)
+
+    def encode(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError("This agent acts in its own way, so its policy has no blocks to show.")
+
+    features = encode
+
+
 def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
     """A run's newest checkpoint, or that one. It starts no environment."""
     folder = RunFolder(logdir)
@@ -153,7 +181,7 @@ def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
             f"{folder.path} is an offline run with no policy. That needs --learn-policy."
         )
     forms = None if config.is_online else Forms.of_dataset(DataRecord.read(folder), config)
-    agent = agent_with_model(config, forms.spec if forms else folder.stored_spec())
+    agent = make_agent(config, spec := forms.spec if forms else folder.stored_spec())
     params = agent.policy_params(checkpoints.require(folder, agent, checkpoint).state.agent)
     # Only these settings, so that the policies of several seeds have one pytree structure.
     env = config.env
@@ -161,7 +189,8 @@ def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
         repeat=env.repeat, episode_steps=env.episode_steps, image_size=env.image_size
     )
     wrapping = (dataclasses.replace(config.gym, kwargs=""), settings) if config.is_online else None
-    return Policy(jax.tree.map(jnp.asarray, params), agent, wrapping, forms)
+    kind = Policy if type(agent).act is WorldModelAgent.act else _OwnPolicy
+    return kind(jax.tree.map(jnp.asarray, params), agent, spec, wrapping, forms)
 
 
 def export_policy(policy: Policy) -> jax.export.Exported:
@@ -180,3 +209,11 @@ def export_policy(policy: Policy) -> jax.export.Exported:
         }
     observation = shapes if len(shapes) > 1 else next(iter(shapes.values()))
     return jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))(start, observation)
+
+
+def _batched(tree: Any) -> Any:
+    return jax.tree.map(lambda x: jnp.asarray(x)[None], tree)
+
+
+def _only(batch: Any) -> Any:
+    return jax.tree.map(lambda x: x[0], batch)

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from ...common.console import warn
-from ...common.imports import module_of
 from ...config import Config, EnvConfig
 from ...errors import InputError, suggest
 from ...records import ArraySpec, EnvSpec
+from ...registry import import_named
 from ..host.contract import numbers
 from .base import DeviceEnv, StepResult
 
@@ -166,7 +166,7 @@ def _named(task: str) -> Any:
     module, _, name = task.rpartition(":")
     if not module:
         raise InputError(f"With gym.on_device the task is MODULE:NAME, not {task}.")
-    names = vars(module_of(task))
+    names = vars(import_named(task.rpartition(":")[0]))
     if name not in names:
         raise InputError(f"{module} does not define {name}.{suggest(name, names)}")
     return names[name]

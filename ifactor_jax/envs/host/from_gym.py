@@ -13,9 +13,9 @@ import gymnasium
 import numpy as np
 
 from ...common.console import warn
-from ...common.imports import module_of
 from ...config import Config, EnvConfig, GymConfig
 from ...errors import ContractError, InputError, suggest
+from ...registry import import_named
 from . import contract
 from .base import MakeEnv, Outcome, Repeating, shapes_of, truth_of
 from .rendering import render_without_screen
@@ -134,7 +134,7 @@ def _make(task: str, kwargs: dict[str, Any]) -> Any:
     module, _, name = task.rpartition(":")
     try:
         if module:
-            names = vars(module_of(task))
+            names = vars(import_named(task.rpartition(":")[0]))
             if callable(factory := names.get(name)) and name not in gymnasium.registry:
                 return factory(**kwargs)
             if not any(known.startswith(name) for known in gymnasium.registry):
