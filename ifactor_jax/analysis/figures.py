@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..common.figures import panels
+
 MI_LABELS = (
     "I1: return; blocks 1, 2",
     "I2: return; blocks 3, 4",
@@ -15,12 +17,6 @@ MI_LABELS = (
 )
 
 Curve = tuple[Sequence[float], Sequence[float]]
-
-
-def panels(count: int, width: float, height: float) -> tuple[Figure, Sequence[Axes]]:
-    """Side by side, each of that size in inches."""
-    figure = Figure(figsize=(count * width, height), dpi=110, layout="constrained")
-    return figure, figure.subplots(1, count, squeeze=False)[0]
 
 
 def heat_map(
@@ -42,7 +38,6 @@ def curves(axis: Axes, lines: Mapping[str, Curve], **labels: str) -> None:
     """Plots each (x, y) of `lines` under its name."""
     for name, (x, y) in lines.items():
         axis.plot(x, y, ".-" if len(x) < 30 else "-", label=name)
-    axis.spines[["top", "right"]].set_visible(False)
     axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axis.legend(frameon=False, fontsize=9, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
     axis.set(**labels)
@@ -52,14 +47,9 @@ def observation_rows(rows: Mapping[str, np.ndarray], xlabel: str = "") -> Figure
     """A labelled strip for each row of uint8 images [n, H, W, 3] or standardised vectors [n, D]."""
     count = max(map(len, rows.values()))
     images = next(iter(rows.values())).ndim == 4
-    size = (
-        1.5 + 0.9 * max(count, 4) if images else 8.0,
-        0.4 + (0.95 if images else 1.2) * len(rows),
-    )
-    figure = Figure(figsize=size, dpi=110, layout="constrained")
-    axes = figure.subplots(len(rows), squeeze=False, gridspec_kw={"hspace": 0 if images else 0.12})[
-        :, 0
-    ]
+    width, height, gap = (1.5 + 0.9 * max(count, 4), 0.95, 0) if images else (8.0, 1.2, 0.12)
+    height += 0.4 / len(rows)  # for the label below
+    figure, axes = panels(len(rows), width, height, columns=1, gridspec_kw={"hspace": gap})
     for axis, (label, row) in zip(axes, rows.items(), strict=True):
         if images:
             framed = np.pad(row, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=190)

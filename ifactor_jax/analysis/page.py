@@ -11,8 +11,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from ..common.animations import encode_gif, side_by_side
+from ..common.figures import panels
 from . import figures
 from .findings import UNUSED_KL, Findings
+from .interventions import Forecast
 
 Logged = Sequence[Mapping[str, float]]  # the lines of metrics.jsonl
 
@@ -55,7 +57,7 @@ def _r2(findings: Findings) -> Figure | None:
     tables = {title: table for title, table in tables.items() if table}
     if not tables:
         return None
-    figure, axes = figures.panels(len(tables), 4.8, 1.1 + 0.42 * len(findings.r2))
+    figure, axes = panels(len(tables), 4.8, 1.1 + 0.42 * len(findings.r2))
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         values = np.array([list(scores.values()) for scores in table.values()])
         sets = list(next(iter(table.values())))
@@ -83,18 +85,22 @@ def _probes(findings: Findings) -> Figure:
 
 
 def _open_loop(findings: Findings) -> Figure:
-    true, predicted, context = findings.forecast
-    stride = 2 if true.ndim == 5 and len(true) > 10 else 1
-    rows = {}
-    for clip in range(true.shape[1]):
-        rows[f"true {clip + 1}"] = true[::stride, clip]
-        rows[f"predicted {clip + 1}"] = predicted[::stride, clip]
-    steps = "every second step" if stride == 2 else "every step"
-    return figures.observation_rows(rows, f"{steps}; the model sees the first {context} steps")
+    true, _, context = findings.forecast
+    stride, steps = (2, "every second") if true.ndim == 5 and len(true) > 10 else (1, "every")
+    rows = {name: clip[::stride] for name, clip in _clips(findings.forecast).items()}
+    return figures.observation_rows(rows, f"{steps} step; the model sees the first {context} steps")
+
+
+def _clips(forecast: Forecast) -> dict[str, np.ndarray]:
+    return {
+        f"{name} {clip + 1}": observations[:, clip]
+        for clip in range(forecast.true.shape[1])
+        for name, observations in (("true", forecast.true), ("predicted", forecast.predicted))
+    }
 
 
 def _action_effect(findings: Findings) -> Figure:
-    figure, (axis,) = figures.panels(1, 4.8, 2.6)
+    figure, (axis,) = panels(1, 4.8, 2.6)
     blocks, lags = findings.action_effect.shape
     names = [_name(str(block + 1)) for block in range(blocks)]
     later = [str(lag + 1) for lag in range(lags)]
@@ -114,7 +120,7 @@ def _training(logged: Logged) -> Figure | None:
         return {name: (updates, values) for name, values in zip(names, series, strict=False)}
 
     estimates = lines("mi/", figures.MI_LABELS)
-    figure, (kl, *mi) = figures.panels(2 if estimates else 1, 4.8, 3.2)
+    figure, (kl, *mi) = panels(2 if estimates else 1, 4.8, 3.2)
     blocks = [_name(block) for block in "1234"]
     figures.curves(kl, lines("kl/", blocks), xlabel="updates", ylabel="KL, nats", yscale="log")
     kl.yaxis.set_major_formatter("{x:g}")
@@ -130,15 +136,9 @@ def _gifs(findings: Findings) -> dict[str, bytes]:
         _name(blocks): np.concatenate([observations, observations[-2:0:-1]])
         for blocks, (observations, _) in findings.traversals.items()
     }
-    true, predicted, _ = findings.forecast
-    pairs = {
-        f"{name} {clip + 1}": video[:, clip]
-        for clip in range(true.shape[1])
-        for name, video in (("true", true), ("predicted", predicted))
-    }
     return {
         "traversals.gif": encode_gif(side_by_side(there_and_back), 120),
-        "open_loop.gif": encode_gif(side_by_side(pairs), 160),
+        "open_loop.gif": encode_gif(side_by_side(_clips(findings.forecast)), 160),
     }
 
 

@@ -36,7 +36,6 @@ def probe_decoders(
     decoder: Any = VectorDecoder(shape[0], _WIDTH)
     if images:
         decoder = PatchDecoder(shape, (16,), (math.gcd(8, *shape[:2]),), _WIDTH)
-    inputs, test_inputs = _padded_features(fit, test)
     centre = to_unit(jnp.asarray(fit.observation)).mean(0)
     adam, rates = optax.scale_by_adam(), optax.cosine_decay_schedule(_RATE, steps)(np.arange(steps))
 
@@ -56,22 +55,17 @@ def probe_decoders(
     scored = np.random.default_rng(seed).permutation(len(test.observation))[:_MAX_SCORED]
     true, probes = to_unit(jnp.asarray(test.observation[scored])), {}
     variance = max(float(true.var(0).sum()), 1e-12)
-    for blocks in inputs:
-        decoded = train(inputs[blocks], fit.observation, test_inputs[blocks][scored])
+    width = max(fit.features(blocks).shape[1] for blocks in fit.block_sets(PROBED))
+    for blocks in fit.block_sets(PROBED):
+        known, asked = fit.features(blocks), test.features(blocks)[scored]
+        decoded = train(_padded(known, known, width), fit.observation, _padded(asked, known, width))
         explained = 1 - float(jnp.square(decoded - true).mean(0).sum()) / variance
         examples = to_pixels(decoded[:shown]) if images else decoded[:shown]
         probes[blocks] = Probe(np.asarray(examples), explained)
     return test.observation[scored[:shown]], probes
 
 
-def _padded_features(fit: Frames, test: Frames) -> list[dict[str, np.ndarray]]:
+def _padded(features: np.ndarray, reference: np.ndarray, width: int) -> np.ndarray:
     """Standardised, and padded with zeros to one width, so that the probes share a program."""
-    probed = fit.block_sets(PROBED)
-    width = max(fit.features(blocks).shape[1] for blocks in probed)
-
-    def padded(frames: Frames, blocks: str) -> np.ndarray:
-        reference = fit.features(blocks)
-        x = (frames.features(blocks) - reference.mean(0)) / (reference.std(0) + 1e-6)
-        return np.pad(x, [(0, 0), (0, width - x.shape[1])])
-
-    return [{blocks: padded(frames, blocks) for blocks in probed} for frames in (fit, test)]
+    standard = (features - reference.mean(0)) / (reference.std(0) + 1e-6)
+    return np.pad(standard, [(0, 0), (0, width - features.shape[1])])

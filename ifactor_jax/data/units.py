@@ -1,12 +1,10 @@
 """Normalising a dataset to the units that the networks expect."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 
 from ..errors import InputError
-from ..records import Array
 from .dataset import Dataset
 
 _ROWS_AT_ONCE = 10_000
@@ -33,8 +31,8 @@ class Units:
             from sklearn.preprocessing import StandardScaler  # it would slow every run's start
 
             scaler = StandardScaler()
-            for rows in _pieces(training):  # its sums are in float64
-                scaler.partial_fit(steps.observation["vector"][rows])
+            for start in range(0, len(training), _ROWS_AT_ONCE):  # its sums are in float64
+                scaler.partial_fit(steps.observation["vector"][start : start + _ROWS_AT_ONCE])
             mean, std = scaler.mean_.tolist(), scaler.scale_.tolist()
         action, reward = (
             np.maximum(x.max(0, initial=1), -x.min(0)).tolist()
@@ -42,10 +40,6 @@ class Units:
         )
         reward = reward if reward > reward_limit else 1.0
         return cls(mean, std, list(training.action_values), action, reward)
-
-    def standard_vector(self, vector: Array) -> Array:
-        """[..., D] in the data's units -> the model's."""
-        return (vector - np.array(self.vector_mean, "f4")) / np.array(self.vector_std, "f4")
 
     def apply(self, dataset: Dataset, source: str = "The dataset") -> Dataset:
         """`dataset` in these units. `source` names it if it does not fit them.
@@ -59,28 +53,18 @@ class Units:
             raise InputError(f"{source} holds {has}, but the model learned from {needs}.")
         if new := sorted(set(dataset.action_values) - set(self.action_values)):
             raise InputError(f"{source} has actions that the model never saw: {new}.")
-
-        def changed(array: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-            result = array if dataset.streams else np.empty_like(array)
-            for rows in _pieces(dataset):
-                result[rows] = change(array[rows])
-            return result
-
-        action, seen = steps.action, dict(steps.observation)
+        own = np.asanyarray if dataset.streams else np.copy
+        action, seen = own(steps.action), dict(steps.observation)
         if dataset.action_values != tuple(self.action_values):
             action = action @ np.equal.outer(dataset.action_values, self.action_values)
+        action /= np.array(self.action_scale, "f4")
         if vector is not None:
-            seen["vector"] = changed(vector, self.standard_vector)
-        steps = steps._replace(
-            observation=seen,
-            action=changed(action, lambda x: x / np.array(self.action_scale, "f4")),
-            reward=steps.reward / np.array(self.reward_scale, "f4"),
-        )
+            seen["vector"] = own(vector)
+            seen["vector"] -= np.array(self.vector_mean, "f4")
+            seen["vector"] /= np.array(self.vector_std, "f4")
+        reward = steps.reward / np.float32(self.reward_scale)
+        steps = steps._replace(observation=seen, action=action, reward=reward)
         return dataclasses.replace(dataset, steps=steps, action_values=tuple(self.action_values))
-
-
-def _pieces(dataset: Dataset) -> list[slice]:
-    return [slice(x, x + _ROWS_AT_ONCE) for x in range(0, len(dataset), _ROWS_AT_ONCE)]
 
 
 def _describe(vector_size: int, action: list[float] | np.ndarray, of: Units | Dataset) -> str:
