@@ -4,15 +4,14 @@ from pathlib import Path
 from unittest import mock
 
 import format_writers
-import pytest
+import numpy as np
 
 from experiments import offline
 
 TEXT = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
-TINY = ["--preset=debug", "--updates=2", "--agent=dreamer", "--model.sensor_gate=false"]
+TINY = ["--preset=debug", "--updates=2", "--agent=dreamer", "--model.separator=none"]
 
 
-@pytest.mark.slow
 def test_the_tutorial_runs_from_the_dataset_to_the_plot(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
@@ -20,6 +19,9 @@ def test_the_tutorial_runs_from_the_dataset_to_the_plot(tmp_path, monkeypatch):
     with mock.patch("ifactor_jax.analysis.run.write_analysis"):
         for command in re.findall(r"(?s)experiments\.offline (.*?)```", TEXT):
             offline.main([*shlex.split(command.replace("\\\n", "")), *TINY, "--held_out=0.2"])
+    latents = np.load("runs/my_robot/latents.npz")
+    assert np.bincount(latents["episode"]).tolist() == list(format_writers.LENGTHS)
+    assert latents["held_out"].tolist() == [False] * 19 + [True] * 9
     exec(re.search(r"(?s)```python\n(.*?)```", TEXT)[1], names := {})
     assert names["predicted"].shape == names["joints"][names["ahead"]].shape == (3, 2)
     assert (tmp_path / "prediction.png").stat().st_size > 5000

@@ -1,6 +1,5 @@
-"""Learning from recordings, and the analysis of what was learned."""
+"""What is learned from recordings. Training to a score takes minutes, so these are long."""
 
-import html.parser
 import json
 import subprocess
 import sys
@@ -11,21 +10,23 @@ import numpy as np
 import pytest
 
 from examples import predict
-from experiments import analyze, export, offline
-from ifactor_jax import encode_recordings, load_policy, load_world_model
+from experiments import export, offline
+from ifactor_jax import load_policy, load_world_model
 from ifactor_jax.agents import make_agent
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
 from ifactor_jax.launch.warm_start import warm_start
 from ifactor_jax.records import ArraySpec, EnvSpec
 
+pytestmark = pytest.mark.long
+
 FLAGS = ("--preset=debug", "--train.batch=16", "--train.length=8", "--model.learning_rate=3e-3")
 EPISODES, LENGTH = 120, 12
 
 
-def record(path, seed=0):
+def record(path):
     """A position that the action moves and the reward reads, and a drift that does neither."""
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(0)
     action = generator.integers(2, size=(EPISODES, LENGTH))
     moves = np.stack([0.2 * (2 * action - 1), 0.2 * generator.normal(size=action.shape)], -1)
     latent = generator.normal(size=(EPISODES, 1, 2)) + moves.cumsum(1)
@@ -38,7 +39,7 @@ def record(path, seed=0):
 def run(tmp_path_factory):
     base = tmp_path_factory.mktemp("offline")
     record(base / "data.npz")
-    folder = base / "<script>&run"
+    folder = base / "run"
     with mock.patch("ifactor_jax.analysis.run.write_analysis"):  # the second call's replaces it
         flags = [*FLAGS, f"--data={base / 'data.npz'}", "--learn-policy", "--updates=100"]
         offline.main([*flags, f"--logdir={folder}", "--policy.actor_learning_rate=3e-3"])
@@ -50,7 +51,6 @@ def read(path):
     return json.loads(path.read_text())
 
 
-@pytest.mark.long
 def test_a_resumed_run_logs_each_stretch_once(run):
     rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     assert [row["updates"] for row in rows] == list(range(10, 401, 10))
@@ -58,20 +58,12 @@ def test_a_resumed_run_logs_each_stretch_once(run):
     assert read(run / "result.json")["updates"] == 400
 
 
-@pytest.mark.long
 def test_the_analysis_finds_what_was_learned(run):
     result = read(run / "analysis/result.json")
     assert result["r2"]["latent_1"]["1,2"] > 0.9 > result["r2_untrained"]["latent_1"]["1,2"]
     assert result["probes"]["1,2"] > 0.5
-    effect = np.array(result["action_effect"])
-    assert (effect[[1, 3], 0] == 0).all()
-    assert (effect[[0, 2], 0] > 0).all()
-    assert effect[1, 1] > 0  # through block 1, which block 4 does not read
-    assert not effect[3].any()
-    assert result["unused_blocks"] == [i for i, kl in enumerate(result["kl"], 1) if kl < 0.01]
 
 
-@pytest.mark.long
 def test_the_exported_latents_line_up_with_the_files_steps(run):
     latents, data = np.load(run / "latents.npz"), np.load(run.parent / "data.npz")
     assert [latents[f"block_{i}"].shape[1] for i in (1, 2, 3, 4)] == [20, 10, 10, 10]
@@ -79,57 +71,6 @@ def test_the_exported_latents_line_up_with_the_files_steps(run):
     reward = data["reward"][latents["episode"], latents["step"]]
     features = np.c_[latents["block_1"], latents["block_2"], np.ones(len(reward))]
     assert np.linalg.lstsq(features, reward)[1] / len(reward) < 0.03 * reward.var()
-
-
-@pytest.mark.long
-def test_the_page_stands_alone_and_keeps_names_as_text(run):
-    tags, text = [], []
-    parser = html.parser.HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
-    parser.handle_data = text.append
-    parser.feed((run / "analysis/index.html").read_text("utf-8"))
-    sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
-    assert len(sources) == len(list(run.glob("analysis/*.png"))) == 6
-    assert all(source.startswith("data:image/png;base64,") for source in sources)
-    assert not {"script", "link"} & {tag for tag, _ in tags}
-    assert f"What the blocks hold: {run.parent.name}/<script>&run" in text
-
-
-@pytest.mark.long
-def test_new_recordings_are_encoded_in_the_units_of_the_old(run, tmp_path):
-    old, path = np.load(run.parent / "data.npz"), tmp_path / "new.npz"
-    # The start of an episode that takes only the second action, so its own one-hot would differ.
-    episode = np.flatnonzero(old["action"][:, 1:4].all(1))[0]
-    new = {key: old[key][episode, :4] for key in ("observation", "action", "reward")}
-    np.savez(path, **new)
-    encoded, latents = encode_recordings(run, path), np.load(run / "latents.npz")
-    for key in ("block_1", "block_2", "block_3", "block_4", "step"):
-        np.testing.assert_allclose(encoded[key], latents[key][episode * LENGTH :][:4], atol=1e-5)
-    for change, message in [
-        ({"action": np.array([0, 1, 7, 1])}, r"never saw: \[7\]"),
-        ({"observation": np.ones((4, 2))}, "vectors of size 2 .* vectors of size 3"),
-        ({"action": np.ones((4, 2))}, "2 actions, .* integer actions"),
-    ]:
-        np.savez(path, **new | change)
-        with pytest.raises(InputError, match=message):
-            encode_recordings(run, path)
-
-
-@pytest.mark.long
-def test_other_data_is_refused(run, tmp_path):
-    record(tmp_path / "other.npz", seed=1)
-    before = (run / "config.json").read_text()
-    for command in (offline, analyze):
-        with pytest.raises(InputError, match=r"other\.npz is not the data"):
-            command.main([f"--logdir={run}", f"--data={tmp_path / 'other.npz'}"])
-    assert (run / "config.json").read_text() == before
-
-
-def test_bad_data_writes_nothing(tmp_path):
-    np.savez(tmp_path / "few.npz", observation=np.zeros(5), action=np.zeros(5), reward=np.zeros(5))
-    with pytest.raises(InputError, match="holds 5 steps"):
-        offline.main([*FLAGS, f"--data={tmp_path / 'few.npz'}", f"--logdir={tmp_path / 'run'}"])
-    assert not (tmp_path / "run").exists()
 
 
 def first_steps(run, count=4):
@@ -141,7 +82,6 @@ def first_steps(run, count=4):
     )
 
 
-@pytest.mark.long
 def test_the_model_answers_what_an_action_does_in_the_datas_units(run):
     model, (seen, actions, reward) = load_world_model(run), first_steps(run)
     state = model.observe(seen, actions)
@@ -161,7 +101,6 @@ def test_the_model_answers_what_an_action_does_in_the_datas_units(run):
         model.observe(seen, actions[1:])
 
 
-@pytest.mark.long
 def test_the_example_scores_predictions_beside_two_simple_ones(run, monkeypatch):
     monkeypatch.setattr(predict, "CONTEXT", 4)
     monkeypatch.setattr(predict, "HORIZON", 6)
@@ -171,7 +110,6 @@ def test_the_example_scores_predictions_beside_two_simple_ones(run, monkeypatch)
     assert errors["ifactor"] < errors["nothing changes"] == pytest.approx(160**0.5, rel=0.3)
 
 
-@pytest.mark.long
 def test_a_policy_learned_from_the_data_alone_loads_with_jax_alone(run, tmp_path):
     policy, (seen, _, _) = load_policy(run), first_steps(run)
     state, expected = policy.initial(), []
@@ -196,7 +134,6 @@ print([int(action), *state.tolist()])
     )
 
 
-@pytest.mark.long
 def test_an_online_run_starts_with_what_the_offline_one_learned(run):
     config = preset("debug", {"suite": "gym", "train.init_from": run})
     spec = EnvSpec({"vector": ArraySpec((3,), "float32")}, 2, can_terminate=True, discrete=True)

@@ -4,6 +4,7 @@ import functools
 
 import chex
 import format_writers as writers
+import h5py
 import jax
 import numpy as np
 import pytest
@@ -67,6 +68,13 @@ def test_cameras_are_stacked_beside_the_vector_and_keys_choose(tmp_path):
     assert list(load_dataset(path, "wrist, state")[0].observation) == ["wrist", "state"]
     with pytest.raises(InputError, match=r"demo_1: it has no writs\. Did you mean wrist"):
         load_dataset(path, ["writs"])
+
+
+def test_a_nan_in_a_moved_array_is_named_by_its_row_in_the_file(tmp_path):
+    with h5py.File(path := writers.robomimic(tmp_path), "r+") as file:
+        file["data/demo_2/actions"][3, 1] = np.nan
+    with pytest.raises(InputError, match=r"demo_2: actions\[3, 1\] is NaN"):
+        load_dataset(path)
 
 
 def test_a_missing_or_short_video_is_named_with_the_way_around_it(tmp_path):

@@ -4,6 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from experiments import offline
 from ifactor_jax.data.loading import load_episodes
 from ifactor_jax.data.units import Units
 from ifactor_jax.errors import InputError
@@ -170,6 +171,30 @@ def test_the_size_limit_needs_only_the_headers(tmp_path):
             archive.writestr(f"{key}.npy", header.getvalue())
     with pytest.raises(InputError, match=r"11\.4 GiB of episodes, and the limit is 4"):
         load_episodes(tmp_path / "a.npz")
+
+
+def test_too_little_data_writes_nothing(tmp_path):
+    np.savez(tmp_path / "few.npz", **episodes(5))
+    with pytest.raises(InputError, match="holds 5 steps"):
+        offline.main([f"--data={tmp_path / 'few.npz'}", f"--logdir={tmp_path / 'run'}"])
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_nan_is_named_by_its_place_in_the_file_after_padding(tmp_path):
+    observation, terminal = np.ones((2, 5, 2)), np.arange(5) >= np.array([[1], [4]])
+    observation[0, 3] = observation[1, 2, 1] = np.nan  # the first is in the padding
+    with pytest.raises(InputError, match=r"observation\[1, 2, 1\] is NaN"):
+        load(tmp_path, observation=observation, is_terminal=terminal)
+
+
+def test_new_integer_actions_get_the_one_hot_entries_of_the_old(tmp_path):
+    units = Units.of(load(tmp_path, action=np.arange(10).reshape(2, 5) % 3))
+    only_twos = units.apply(load(tmp_path, action=np.full((2, 5), 2)))
+    assert only_twos.steps.action[:2].tolist() == [[0, 0, 0], [0, 0, 1]]
+    with pytest.raises(InputError, match=r"never saw: \[7\]"):
+        units.apply(load(tmp_path, action=np.full((2, 5), 7)))
+    with pytest.raises(InputError, match=r"3 actions, .* integer actions"):
+        units.apply(load(tmp_path))
 
 
 def test_splits_clips_and_units(tmp_path):
