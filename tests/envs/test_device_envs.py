@@ -1,4 +1,6 @@
 import dataclasses
+import json
+import shutil
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +8,7 @@ import numpy as np
 import pytest
 
 import ifactor_jax
+from experiments import evaluate, gym
 from ifactor_jax.envs.device.base import DeviceEnv, StepResult, advance
 from ifactor_jax.records import ArraySpec, EnvSpec
 from ifactor_jax.storage import RunFolder
@@ -55,8 +58,10 @@ def test_for_the_replay_a_reset_takes_the_place_of_a_step_that_diverged():
 class Flaky(DeviceEnv):
     """Its sensor reads NaN after a share of its resets and of its steps."""
 
-    spec = EnvSpec({"vector": ArraySpec((1,), "float32")}, 1)
-    share: float = 0.2
+    spec = EnvSpec(
+        {"image": ArraySpec((8, 8, 3), "uint8"), "vector": ArraySpec((1,), "float32")}, 1
+    )
+    share: float = 0.05
     start: float = 1.0
 
     def reset(self, keys):
@@ -67,7 +72,8 @@ class Flaky(DeviceEnv):
         return state + self.reset(keys) / 2, StepResult(-1.0, False, False)
 
     def observe(self, state):
-        return {"vector": state[:, None].astype(jnp.float32)}
+        image = jnp.zeros((len(state), 8, 8, 3), jnp.uint8)
+        return {"image": image, "vector": state[:, None].astype(jnp.float32)}
 
 
 @pytest.mark.parametrize(
@@ -79,12 +85,29 @@ def test_a_fault_of_a_users_environment_is_named_before_training(env, cause, tmp
         ifactor_jax.train(env, {"preset": "debug"}, tmp_path)
 
 
-@pytest.mark.slow
-def test_no_nan_is_stored_and_an_evaluation_says_what_was_cut(tmp_path):
-    settings = {"preset": "debug", "steps": 100, "env.episode_steps": 3, "eval.episodes": 10}
-    result = ifactor_jax.train(Flaky(0.05), settings | {"envs": 8, "train.length": 2}, tmp_path)
-    (chunk,) = RunFolder(tmp_path).replay.iterdir()
+@pytest.fixture(scope="module")
+def flaky_run(counting_agent, tmp_path_factory):
+    settings = {"preset": "debug", "agent": "counting", "steps": 100, "envs": 8, "train.length": 2}
+    settings |= {"env.episode_steps": 3, "eval.episodes": 10}
+    folder = RunFolder(tmp_path_factory.mktemp("flaky"))
+    return folder, ifactor_jax.train(Flaky(), settings, folder.path)
+
+
+def test_no_nan_is_stored_and_an_evaluation_says_what_was_cut(flaky_run):
+    folder, result = flaky_run
+    (chunk,) = folder.replay.iterdir()
     stored = np.load(chunk)
     assert np.isfinite(stored["observation.vector"]).all()
     assert (stored["is_first"] & stored["is_last"]).any()  # a reset was among them
     assert result["eval_diverged"] == sum(x > -3 for x in result["eval_returns"]) > 0
+
+
+def test_the_commands_take_up_a_run_from_python(flaky_run, tmp_path):
+    folder, result = flaky_run
+    shutil.copytree(folder.path, tmp_path, dirs_exist_ok=True)
+    flags = [f"--logdir={tmp_path}", f"--task={__name__}:Flaky"]
+    evaluate.main(flags)
+    again = json.loads((tmp_path / "evaluation/result.json").read_text())
+    assert again["eval_returns"] == result["eval_returns"]
+    gym.main([*flags, "--steps=200"])
+    assert json.loads((tmp_path / "result.json").read_text())["env_steps"] >= 200

@@ -2,27 +2,39 @@ import math
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from ifactor_jax.config import preset
 from ifactor_jax.envs.sources import environment
 from ifactor_jax.errors import InputError
 
 
-def make(distractor, dynamic=False):
-    settings = {"task": "cartpole_balance", "env.distractor": distractor, "env.dynamic": dynamic}
-    return environment(preset("small", settings), scoring=True)()
+@pytest.fixture(scope="module")
+def make(tmp_path_factory):
+    """Behind one clip of 60 greys, which decodes in a moment."""
+    videos = tmp_path_factory.mktemp("clip")
+    for number in range(60):
+        Image.new("L", (8, 8), 130 + 2 * number).save(videos / f"{number}.png")
+
+    def make(distractor, dynamic=False):
+        settings = {"task": "cartpole_balance", "env.distractor": distractor}
+        settings |= {"env.dynamic": dynamic, "env.videos": str(videos) * (distractor != "none")}
+        config = preset("small", settings | {"eval.footage": "training"})
+        return environment(config, scoring=True)()
+
+    return make
 
 
 def drawn(env):
     """The materials' colours, the camera's offset and the sky's components."""
     seen = env.observe()
-    colours = env._env.physics.model.mat_rgba[:, :3].copy()
+    colours = env.physics.model.mat_rgba[:, :3].copy()
     return colours, seen["truth.camera"], seen["truth.background"]
 
 
 @pytest.mark.parametrize(("level", "scale"), [("easy", 0.1), ("medium", 0.2), ("hard", 0.3)])
-def test_a_level_fills_its_ranges_and_changes_nothing_within_an_episode(level, scale):
-    env, own, episodes = make(f"dcs_{level}"), make("none")._env.physics.model.mat_rgba, []
+def test_a_level_fills_its_ranges_and_changes_nothing_within_an_episode(level, scale, make):
+    env, own, episodes = make(f"dcs_{level}"), make("none").physics.model.mat_rgba, []
     for seed in range(30):
         env.reset(seed)
         episodes.append(drawn(env))
@@ -36,7 +48,7 @@ def test_a_level_fills_its_ranges_and_changes_nothing_within_an_episode(level, s
         np.testing.assert_array_equal(now, before)
 
 
-def test_dynamic_distractions_move_follow_the_seed_and_leave_the_task_alone():
+def test_dynamic_distractions_move_follow_the_seed_and_leave_the_task_alone(make):
     def play(env):
         env.reset(3)
         return [(env.step(np.ones(1)).reward, env.observe()["image"]) for _ in range(3)]
@@ -53,6 +65,6 @@ def test_dynamic_distractions_move_follow_the_seed_and_leave_the_task_alone():
         assert (image != plain_image).any(-1).mean() > 0.9
 
 
-def test_only_a_level_can_be_dynamic():
+def test_only_a_level_can_be_dynamic(make):
     with pytest.raises(InputError, match=r"env\.dynamic"):
         make("video", dynamic=True)

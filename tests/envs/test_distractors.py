@@ -48,7 +48,7 @@ def test_a_dark_patch_shortens_the_walker_and_hides_the_reachers_target(make):
     for task, levels in (("walker_stand", (255, 0)), ("reacher_easy", (153, 102))):
         bright, dark = (make(task, "video_sensor", [level]) for level in levels)
         if task == "reacher_easy":  # on the target, a dark patch makes the distance negative
-            for physics in (bright._env.physics, dark._env.physics):
+            for physics in (bright.physics, dark.physics):
                 physics.named.model.geom_pos["target"] = physics.named.data.geom_xpos["finger"]
         still = np.zeros(dark.spec.action_size)
         assert bright.step(still).reward > 1.5 * dark.step(still).reward + 0.5

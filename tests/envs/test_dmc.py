@@ -44,14 +44,14 @@ def test_actions_span_the_actuators_own_range():
     env = dmc.DMC("quadruped_walk", CONFIG)
     env.reset(0)
     env.step(np.ones(12))
-    np.testing.assert_allclose(env._env.physics.control(), env._env.action_spec().maximum)
+    np.testing.assert_allclose(env.physics.control(), env._env.action_spec().maximum)
 
 
 def test_unstable_physics_cuts_the_episode_and_the_next_one_works(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo may write a log
     env = dmc.DMC("cheetah_run", CONFIG)
     env.reset(0)
-    env._env.physics.data.qvel[:] = 1e20
+    env.physics.data.qvel[:] = 1e20
     outcome = env.step(np.zeros(6))
     assert (outcome.is_last, outcome.is_terminal, outcome.diverged) == (True, False, True)
     env.reset(1)

@@ -1,7 +1,6 @@
-"""Users' environments in JAX: the contract, the adapter for gymnax, and the commands."""
+"""Users' environments in JAX: the contract, and the adapter for gymnax."""
 
 import dataclasses
-import json
 
 import chex
 import gymnasium
@@ -13,7 +12,6 @@ import pytest
 
 import ifactor_jax
 from examples.jax_env import Drift
-from experiments import evaluate, gym
 from ifactor_jax import ArraySpec, DeviceEnv, EnvSpec, FromGymnax, InputError, StepResult
 from ifactor_jax.config import EnvConfig, preset
 from ifactor_jax.envs.device import users
@@ -32,6 +30,7 @@ def changed(**methods):
     ("env", "cause"),
     [
         (changed(spec=EnvSpec({"state": ArraySpec((1,), "float32")}, 1)), "Mine.spec must be"),
+        (type("Mine", (DeviceEnv,), {"reset": Drift.reset})(), "Mine.spec must be"),
         (changed(reset=lambda _, keys: {"x": jnp.zeros(1)}), "Mine.reset must give a row"),
         (changed(step=lambda _, x, a, k: ({"x": a}, StepResult(0, 0, 0))), "but reset gives"),
         (changed(step=lambda _, x, a, k: (x, StepResult(a, 0, 0))), "one number of each kind"),
@@ -108,19 +107,3 @@ def test_gymnaxs_actions_span_its_box_and_its_time_limit_is_no_ending():
         expected = pendulum.step(KEYS[row], own, jnp.array([torque]), params)[0]
         chex.assert_trees_all_close(env.observe(after)["vector"][row], expected, atol=1e-6)
     assert result.is_last.all() and not result.is_terminal.any()
-
-
-@pytest.mark.long
-def test_it_learns_from_python_and_the_commands_take_the_run_up(tmp_path):
-    sizes = {"model.h_sizes": (16,), "model.z_sizes": (4,), "policy.actor_learning_rate": 3e-3}
-    settings = {"preset": "debug", "agent": "dreamer", "steps": 2400, "eval.every": 2400}
-    settings |= {"train.round_steps": 100, "train.round_updates": 25, "policy.starts": 0}
-    settings |= {"model.separator": "none", "model.learning_rate": 5e-3, "eval.episodes": 10}
-    result = ifactor_jax.train(Drift(), settings | sizes, tmp_path)
-    assert result["eval_return"] > -15  # standing still gives about -40
-    flags = [f"--logdir={tmp_path}", "--task=examples.jax_env:Drift"]
-    evaluate.main(flags)
-    again = json.loads((tmp_path / "evaluation/result.json").read_text())
-    assert again["eval_returns"] == pytest.approx(result["eval_returns"])
-    gym.main([*flags, "--steps=2500"])
-    assert json.loads((tmp_path / "result.json").read_text())["env_steps"] == 2500

@@ -52,6 +52,20 @@ def test_a_failed_worker_is_replaced_twice_and_then_named(fault, message):
     assert not multiprocessing.active_children()
 
 
+def test_an_environment_that_cannot_be_made_has_its_traceback_and_the_others_close(tmp_path):
+    def make_env():
+        if (tmp_path / "taken").exists():
+            raise EOFError("only one at a time")
+        (tmp_path / "taken").touch()
+        env = Counter()
+        env.close = (tmp_path / "closed").touch
+        return env
+
+    with pytest.raises(RunError, match=r"(?s)worker 0 failed.*in make_env.*only one at a time"):
+        VectorEnv(make_env, 2, EnvConfig(workers=1))
+    assert (tmp_path / "closed").exists()
+
+
 def test_a_simulators_own_process_ends_with_its_worker():
     def make_env():
         env = Counter()
