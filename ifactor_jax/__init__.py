@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .data.formats.base import StoredEpisodes
     from .envs.device.base import DeviceEnv, StepResult, batched
     from .envs.device.gymnax import FromGymnax
-    from .groups.run import load_group_model
+    from .groups.trained import load_group_model
     from .launch.api import train
     from .policy import Policy, PolicyState, load_policy
     from .predictor import WorldModel, load_world_model
@@ -33,7 +33,7 @@ _MODULES = {
     "batched": ".envs.device.base",
     "encode_recordings": ".analysis.saved_run",
     "load_dataset": ".data.episodes",
-    "load_group_model": ".groups.run",
+    "load_group_model": ".groups.trained",
     "load_policy": ".policy",
     "load_run": ".analysis.saved_run",
     "load_world_model": ".predictor",

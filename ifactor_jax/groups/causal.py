@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 
 from .data.transitions import Transitions
 
@@ -39,8 +40,5 @@ def edge_scores(codes: Transitions, blocks: np.ndarray) -> np.ndarray:
 
 
 def _held_out_error(x: np.ndarray, y: np.ndarray) -> float:
-    fold, errors = np.random.default_rng(0).permutation(len(x)) % _FOLDS, []
-    for held in (fold == i for i in range(_FOLDS)):
-        guess = Ridge(_RIDGE).fit(x[~held], y[~held]).predict(x[held])
-        errors.append(np.square(guess.reshape(y[held].shape) - y[held]).mean())
-    return float(np.mean(errors))
+    folds = PredefinedSplit(np.random.default_rng(0).permutation(len(x)) % _FOLDS)
+    return -cross_val_score(Ridge(_RIDGE), x, y, cv=folds, scoring="neg_mean_squared_error").mean()

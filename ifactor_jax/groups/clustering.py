@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
         first = count - int((tree[:, 2] < 0.5).sum())
         near = range(min(count, first + _NEIGHBOURS), max(0, first - _NEIGHBOURS - 1), -1)
         sizes = [first, *(size for size in near if size != first)]
-        return [_numbered(hierarchy.cut_tree(tree, size).ravel()) for size in sizes]
+        return [tuple(hierarchy.cut_tree(tree, size).ravel().tolist()) for size in sizes]
 
     def objection(self, partition: Partition) -> str:
         """Why that is not a direct product, or "" if it may be."""
@@ -88,8 +88,3 @@ def mixed_actions(codes: Transitions, matrices: np.ndarray) -> list[list[int]]:
         if found := [list(x) for x in sets if splits_without(x)]:
             return found
     return []
-
-
-def _numbered(labels: np.ndarray) -> Partition:
-    order = list(dict.fromkeys(labels.tolist()))
-    return tuple(map(order.index, labels.tolist()))

@@ -6,27 +6,26 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
 
-from ..analysis.figures import observation_rows, panels
+from ..analysis.figures import observation_rows
+from ..common.figures import Figures, panels
 from .clustering import Evidence
-from .fitting import Fit
+from .methods import Answer
 from .scoring import HORIZONS, roll_out
-from .study import Study
-
-NAMES = ("distances.png", "matrices.png", "orbits.png", "rollouts.png")
+from .trained import GroupModel
+from .training import Fit
 
 _COLUMNS, _ROLLOUTS, _POINTS = 6, 3, 500
 
 
-def draw(study: Study, observations: np.ndarray) -> dict[str, Figure]:
-    """The figures by file name. `observations` [S, ...] is the data's table."""
-    fit, evidence = study.fit, study.evidence
-    figures = (
-        evidence and len(fit.factors) > 1 and _distances(evidence, fit.codes.names),
-        _matrices(fit),
-        evidence and _orbits(fit),
-        fit.codes.closed and _rollouts(study, observations),
-    )
-    return {name: x for name, x in zip(NAMES, figures, strict=True) if isinstance(x, Figure)}
+def draw(answer: Answer, model: GroupModel, observations: np.ndarray) -> Figures:
+    """`observations` [S, ...] is the data's table."""
+    fit, evidence, names = answer.fit, answer.evidence, answer.fit.codes.names
+    return {
+        "distances.png": _distances(evidence, names) if evidence and len(names) > 1 else None,
+        "matrices.png": _matrices(fit),
+        "orbits.png": _orbits(fit) if evidence else None,
+        "rollouts.png": _rollouts(fit, model, observations) if fit.codes.closed else None,
+    }
 
 
 def _distances(evidence: Evidence, names: tuple[str, ...]) -> Figure:
@@ -41,23 +40,19 @@ def _distances(evidence: Evidence, names: tuple[str, ...]) -> Figure:
     )
     right.axhline(0.5, color="grey", linestyle="--")
     right.set(title="Complete linkage, and the first cut", ylabel="distance")
-    right.spines[["top", "right"]].set_visible(False)
     return figure
 
 
 def _matrices(fit: Fit) -> Figure:
-    order, count = np.argsort(fit.blocks, kind="stable"), len(fit.matrices)
-    columns, rows = min(count, _COLUMNS), -(-count // _COLUMNS)
-    figure = Figure((1.7 * columns + 1, 1.9 * rows), 110, layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False).ravel()
-    for axis, name, matrix in zip(axes, fit.codes.names, fit.matrices, strict=False):
+    order = np.argsort(fit.blocks, kind="stable")
+    figure, axes = panels(len(fit.matrices), 1.9, 1.9, _COLUMNS)
+    for axis, name, matrix in zip(axes, fit.codes.names, fit.matrices, strict=True):
         drawn = axis.imshow(matrix[np.ix_(order, order)], cmap="RdBu_r", vmin=-1, vmax=1)
         axis.set(title=name, xticks=[], yticks=[])
+        axis.spines[:].set_visible(True)
         for edge in np.flatnonzero(np.diff(fit.blocks[order])) + 0.5:
             axis.axhline(edge, color="grey", linewidth=0.5)
             axis.axvline(edge, color="grey", linewidth=0.5)
-    for axis in axes[count:]:
-        axis.set_visible(False)
     figure.colorbar(drawn, ax=axes)
     return figure
 
@@ -83,13 +78,12 @@ def _some(rows: np.ndarray) -> np.ndarray:
     return rows[:: 1 + len(rows) // _POINTS]
 
 
-def _rollouts(study: Study, observations: np.ndarray) -> Figure:
-    states, z = roll_out(study.fit.codes, study.fit.matrices, _ROLLOUTS)
-    rows = {"true": observations[states], "decoded": study.model.decode(z)}
+def _rollouts(fit: Fit, model: GroupModel, observations: np.ndarray) -> Figure:
+    states, z = roll_out(fit.codes, fit.matrices, _ROLLOUTS)
+    rows = {"true": observations[states], "decoded": model.decode(z)}
     if observations.ndim == 2:
-        compression = study.model.compression
         deviation = np.maximum(observations.std(0), 1e-12)
-        rows = {name: (x - compression.mean) / deviation for name, x in rows.items()}
+        rows = {name: (x - model.compression.mean) / deviation for name, x in rows.items()}
     figure = observation_rows(
         {f"{name} {i + 1}": x[:, i] for i in range(_ROLLOUTS) for name, x in rows.items()},
         f"after {', '.join(f'{x:,}' for x in HORIZONS)} actions in latent space",

@@ -1,4 +1,4 @@
-"""The study of groups, from its settings to its folder and back."""
+"""The study of groups: training without the ground truth, and then every score and file."""
 
 import contextlib
 import time
@@ -7,57 +7,57 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flax.traverse_util import unflatten_dict
 
 from ..common.console import progress_bar, say
-from ..common.files import write_json, writing
 from ..config import GroupsConfig
-from ..devices import machine
-from ..devices.arithmetic import true_float32
-from ..devices.compilation_cache import enable_compilation_cache
 from ..errors import InputError
-from ..storage import RunFolder, checkpoint_folder, read_table, study_of, write_config
+from ..launch.study import finishing, studying
+from ..storage import RunFolder, checkpoint_folder
 from ..storage.logs import Logs
-from . import figures
 from .data import worlds
 from .data.coil import WHERE, load_views
 from .data.compression import Compression
 from .data.screening import screen
 from .data.user_data import load_transitions
-from .study import Study, run_study
-from .trained import GroupModel
-from .trainer import SCAN
+from .figures import draw
+from .methods import discover, fit_baseline
+from .scoring import score
+from .trained import GroupModel, save_group_model
+from .training import SCAN, Fitter
 
 
-@true_float32()
 def run_groups(config: GroupsConfig, folder: RunFolder) -> dict[str, Any]:
     """Trains, scores, and writes the folder. Returns result.json."""
     started, world = time.monotonic(), make_world(config)
-    screened = screen(data := world.transitions)
-    with folder.claim():
+    table, names = world.transitions.table, world.transitions.names
+    data, problems, notes = screen(world.transitions)
+    say("method", config.method)
+    seen = f"{len(table):,} different observations of shape {table.shape[1:]}"
+    say("data", f"{len(world.transitions):,} transitions, between {seen}")
+    say("actions", ", ".join(names))
+    with studying(folder):
         checkpoint_folder.check_usable(folder)
-        enable_compilation_cache()
-        say("method", config.method)
-        seen = f"{len(data.table):,} different observations of shape {data.table.shape[1:]}"
-        say("data", f"{len(data):,} transitions, between {seen}")
-        say("actions", ", ".join(data.names))
-        say("run folder", str(folder.path))
-        curves: list[Mapping[str, float]] = []
+        compression = Compression.of(table)
+        data = data.showing(compression.compress(table))
         with progress_bar(0, 0, " updates") as bar:  # how many depends on the restarts
-
-            def on_scan(terms: Mapping[str, float]) -> None:
-                curves.append(terms)
-                bar.update(SCAN)
-
-            study = run_study(config, world, screened, on_scan)
-        study.result["updates"] = SCAN * len(curves)
-        with writing(folder.path):
-            _write(config, study, curves, folder)
-            for name, figure in figures.draw(study, data.table).items():
-                figure.savefig(folder.path / name)
-            write_json(folder.result, study.result | {"seconds": time.monotonic() - started})
-    _print_summary(study.result)
-    return study.result
+            fitter = Fitter(config.seed, bar.update)
+            if config.method == "gma_vae":
+                answer = discover(config, data, fitter)
+            else:
+                answer = fit_baseline(config, data, fitter, world.matrices)
+        fit, answer = answer.fit, answer._replace(problems=[*problems, *answer.problems])
+        networks = {name: fit.params["params"][name] for name in ("encoder", "decoder")}
+        actions = np.flatnonzero(np.isin(names, fit.codes.names))
+        model = GroupModel(config.method, compression, networks, actions, fit.matrices, fit.blocks)
+        result = score(answer, fitter.fits, model, world, notes)
+        result |= {"updates": SCAN * len(fitter.curves), "seconds": time.monotonic() - started}
+        with finishing(folder, config, result, draw(answer, model, table)):
+            save_group_model(model, folder)
+            with contextlib.closing(Logs(folder, 0, 0, "updates")) as logs:
+                for scans, terms in enumerate(fitter.curves, 1):
+                    logs.scalars(scans * SCAN, terms)
+    _print_summary(result)
+    return result
 
 
 def make_world(config: GroupsConfig) -> worlds.World:
@@ -76,35 +76,6 @@ def make_world(config: GroupsConfig) -> worlds.World:
         objects = config.objects if any(config.objects) else ()
         return worlds.coil(load_views(Path(config.coil).expanduser(), len(turns), objects), turns)
     return worlds.flatland(config.env == "flatland_permuted", config.env == "flatland_gated")
-
-
-def load_group_model(logdir: Path | str) -> GroupModel:
-    """What `experiments.groups` learned, with `encode`, `act` and `decode`."""
-    folder = RunFolder(logdir)
-    if study_of(stored := read_table(folder.config)) != GroupsConfig.suite:
-        raise InputError(f"{folder.path} is not a run of experiments.groups.")
-    flat = checkpoint_folder.read_newest(
-        folder, lambda x: checkpoint_folder.read_arrays(x, "arrays")
-    )
-    if flat is None:
-        raise folder.no_checkpoint()
-    arrays = unflatten_dict(flat, sep="/")
-    return GroupModel(stored["method"], Compression(**arrays.pop("compression")), **arrays)
-
-
-def _write(
-    config: GroupsConfig, study: Study, curves: list[Mapping[str, float]], folder: RunFolder
-) -> None:
-    """Only now are an earlier run's files replaced."""
-    for path in (folder.result, *(folder.path / name for name in figures.NAMES)):
-        path.unlink(missing_ok=True)
-    write_config(folder.config, config, machine.describe_device(), {})
-    arrays = study.model._asdict() | {"compression": study.model.compression._asdict()}
-    del arrays["method"]
-    checkpoint_folder.add(folder, {"arrays": arrays}, {}, keep=1)
-    with contextlib.closing(Logs(folder, 0, 0, "updates")) as logs:
-        for scans, terms in enumerate(curves, 1):
-            logs.scalars(scans * SCAN, {f"loss/{name}": x for name, x in terms.items()})
 
 
 def _print_summary(result: Mapping[str, Any]) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from ..analysis.figures import panels
-from .fitting import GOOD_ERROR
+from ..common.figures import panels
+from .methods import GOOD_ERROR
 
 Result = Mapping[str, Any]
 Results = Mapping[str, Mapping[str, Sequence[Result]]]  # by world and method, over seeds
@@ -42,8 +42,7 @@ def table(results: Results) -> str:
 
 def by_method(results: Results) -> Figure:
     """Each metric as bars, for each world and method."""
-    figure = Figure((11, 2.1 * len(results) + 0.5), 100, layout="constrained")
-    axes = figure.subplots(len(results), squeeze=False, sharex=True)[:, 0]
+    figure, axes = panels(len(results), 10, 2.2, columns=1, sharex=True)
     for axis, (world, methods) in zip(axes, results.items(), strict=True):
         for place, (method, runs) in enumerate(_with_step_1(methods).items()):
             values = np.array([[run["metrics"][name] for name in METRICS] for run in runs])
@@ -52,7 +51,6 @@ def by_method(results: Results) -> Figure:
             axis.plot(x, values.T, "k.", markersize=2)
         axis.set_xticks(range(len(METRICS)), list(METRICS.values()))
         axis.set(ylabel=world, ylim=(-0.2, 1.05))
-        axis.spines[["top", "right"]].set_visible(False)
     axes[0].legend(frameon=False, ncols=5, loc="lower left", bbox_to_anchor=(0, 1))
     axes[-1].set_xlabel("Bars are medians, and dots are seeds")
     return figure
@@ -69,7 +67,6 @@ def by_error(results: Results) -> Figure:
             axis.plot(*np.transpose(points), ".", label=stage)
         axis.axvline(GOOD_ERROR, color="grey", linestyle="--")
         axis.set(xscale="log", xlabel="label-free error", title=METRICS[name], ylim=(-0.25, 1.05))
-        axis.spines[["top", "right"]].set_visible(False)
     figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return figure
 

@@ -1,10 +1,15 @@
-"""A finished model, in the units of the data that it learned from."""
+"""A finished model, in the units of the data that it learned from, and in its run's folder."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from flax.traverse_util import unflatten_dict
 
+from ..config import GroupsConfig
 from ..data.images import as_pixels, is_image
+from ..errors import InputError
+from ..storage import RunFolder, checkpoint_folder, read_table, study_of
 from .autoencoders import ActionVAE, BetaVAE, RotationAutoencoder
 from .data.compression import SIZE, Compression
 from .matrices import FreeMatrices
@@ -48,3 +53,24 @@ class GroupModel(NamedTuple):
     def _apply(self, method: str, x: np.ndarray) -> np.ndarray:
         net = _KINDS.get(self.method, ActionVAE)(FreeMatrices(*self.matrices.shape[:2]), SIZE)
         return np.asarray(net.apply({"params": self.networks}, x, method=method))
+
+
+def save_group_model(model: GroupModel, folder: RunFolder) -> None:
+    """As the folder's only checkpoint. The method is in config.json."""
+    arrays = model._asdict() | {"compression": model.compression._asdict()}
+    del arrays["method"]
+    checkpoint_folder.add(folder, {"arrays": arrays}, {}, keep=1)
+
+
+def load_group_model(logdir: Path | str) -> GroupModel:
+    """What `experiments.groups` learned, with `encode`, `act` and `decode`."""
+    folder = RunFolder(logdir)
+    if study_of(stored := read_table(folder.config)) != GroupsConfig.suite:
+        raise InputError(f"{folder.path} is not a run of experiments.groups.")
+    flat = checkpoint_folder.read_newest(
+        folder, lambda x: checkpoint_folder.read_arrays(x, "arrays")
+    )
+    if flat is None:
+        raise folder.no_checkpoint()
+    arrays = unflatten_dict(flat, sep="/")
+    return GroupModel(stored["method"], Compression(**arrays.pop("compression")), **arrays)

@@ -8,21 +8,22 @@ leave alone.
 import jax
 import numpy as np
 
-from .autoencoders import ActionVAE
+from ..records import Params
 from .data.transitions import Transitions
 from .linear import whitening
-from .trainer import Params
+from .matrices import MaskedMatrices
+from .training import Fit
 
 _HARD = 20.0  # a logit
 _LARGEST_ENTRY = 0.97  # the tanh cannot reach 1
 _DEVIATION = 0.5  # of each new dimension, which makes a move about 1 long
 
 
-def warm_start(first: ActionVAE, params: Params, masked: ActionVAE, data: Transitions) -> Params:
+def warm_start(first: Fit, masked: MaskedMatrices, data: Transitions) -> Params:
     """Dimension i goes to factor i modulo their number, which must divide the size."""
-    factors, size = np.array(masked.matrices.factors), masked.matrices.size
-    count, old = factors.max() + 1, params["params"]
-    hidden = np.asarray(first.apply(params, data.table, method=lambda m, x: m.encoder.hidden(x)))
+    factors, size = np.array(masked.factors), masked.size
+    count, old = factors.max() + 1, first.params["params"]
+    hidden = np.asarray(first.model.bind(first.params).encoder.hidden(data.table))
     mean = hidden.mean(0)
     white, _ = whitening(hidden - mean, 1e-4)
     y = (hidden - mean) @ white.T
@@ -39,7 +40,7 @@ def warm_start(first: ActionVAE, params: Params, masked: ActionVAE, data: Transi
         before, after = (z[:, own] for z in codes.pairs(action))
         entries[action][np.ix_(own, own)] = np.linalg.lstsq(before, after)[0].T
     layer = old["decoder"]["first"]
-    drive = np.asarray(first.apply(params, data.table, method="encode")) @ layer["kernel"]
+    drive = first.codes.table.astype(np.float32) @ layer["kernel"]
     reading = np.linalg.lstsq(codes.table, drive - drive.mean(0))[0]
     new = {
         "encoder": old["encoder"] | {"output": {"kernel": kernel, "bias": -mean @ kernel}},

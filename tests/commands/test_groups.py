@@ -7,18 +7,15 @@ from experiments.groups import main
 from ifactor_jax import load_group_model
 from ifactor_jax.config import GroupsConfig
 from ifactor_jax.errors import InputError
-from ifactor_jax.groups import discovery, summary
-from ifactor_jax.groups.baselines import fit_baseline
+from ifactor_jax.groups import methods, summary
 from ifactor_jax.groups.data import worlds
 from ifactor_jax.groups.data.compression import Compression
-from ifactor_jax.groups.fitting import Fitter
+from ifactor_jax.groups.training import Fitter
 
 SCENES = np.random.default_rng(0).normal(size=(2, 5, 6))
-DATA, TRUTH, _ = worlds.World(
-    *worlds.product(
-        [worlds.cyclic("a", 5), worlds.cyclic("b", 3)],
-        lambda a, b: np.tanh(SCENES[0, a] + SCENES[1, b]),
-    )
+DATA, LABELS, MATRICES, _ = worlds.product(
+    [worlds.cyclic("a", 5), worlds.cyclic("b", 3)],
+    lambda a, b: np.tanh(SCENES[0, a] + SCENES[1, b]),
 )
 
 
@@ -33,7 +30,7 @@ def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, 
         observation=DATA.table[before],
         action=np.append(np.array([0, 1, 3, 4])[DATA.action], [5] * 15),
         next_observation=DATA.table[after],
-        factors=TRUTH.labels[before],
+        factors=LABELS[before],
     )
     flags = [f"--data={tmp_path / 'mine.npz'}", f"--logdir={tmp_path / 'run'}", "--restarts=1"]
     main([*flags, "--steps=2000"])
@@ -60,17 +57,17 @@ def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, 
 
 @pytest.mark.long
 def test_a_poor_warm_start_gives_way_to_a_fresh_one(monkeypatch):
-    def blank(first, params, masked, data):
-        start = discovery_warm_start(first, params, masked, data)
+    def blank(*arguments):
+        start = warm_start(*arguments)
         start["params"]["encoder"] = {
             name: {key: 0 * x for key, x in layer.items()}
             for name, layer in start["params"]["encoder"].items()
         }
         return start
 
-    discovery_warm_start = discovery.warm_start
-    monkeypatch.setattr(discovery, "warm_start", blank)
-    answer = discovery.discover(GroupsConfig(steps=2000), compressed(), fitter := Fitter(0))
+    warm_start = methods.warm_start
+    monkeypatch.setattr(methods, "warm_start", blank)
+    answer = methods.discover(GroupsConfig(steps=2000), compressed(), fitter := Fitter(0))
     assert [fit.stage for fit in fitter.fits] == ["step 1", "step 3, warm", "step 3"]
     assert answer.fit is fitter.fits[-1] and answer.fit.error < 0.1 and not answer.problems
 
@@ -80,9 +77,9 @@ def test_a_poor_warm_start_gives_way_to_a_fresh_one(monkeypatch):
     ("method", "predicted"), [("lsbd_vae", 4), ("quessard", 2), ("beta_vae", 0)]
 )
 def test_each_baseline_learns_the_scenes_and_some_actions(method, predicted):
-    config, terms = GroupsConfig(method=method, steps=500, restarts=1), []
-    answer = fit_baseline(config, compressed(), Fitter(0, terms.append), TRUTH.matrices)
-    assert terms[-1]["reconstruction"] < 0.1
+    config, fitter = GroupsConfig(method=method, steps=500, restarts=1), Fitter(0)
+    answer = methods.fit_baseline(config, compressed(), fitter, MATRICES)
+    assert fitter.curves[-1]["loss/reconstruction"] < 0.1
     assert (answer.fit.errors < 0.25).sum() >= predicted
 
 

@@ -21,22 +21,22 @@ def loaded(folder, **changes):
 
 def test_observations_that_recur_are_one_state(tmp_path):
     factors = [[0.5, 7, 1], [1.5, 7, 1], [2.5, 7, 0]]
-    data, truth, _ = loaded(tmp_path, action=np.eye(3)[[0, 2, 0]], factors=factors)
+    data, labels, *_ = loaded(tmp_path, action=np.eye(3)[[0, 2, 0]], factors=factors)
     assert np.array([data.before, data.action, data.after]).T.tolist() == [
         [0, 0, 1],
         [1, 2, 2],
         [2, 0, 0],
     ]
     assert not data.closed and data.names == ("0", "1", "2")
-    assert truth.labels.tolist() == [[0, 1], [1, 1], [2, 0]]
+    assert labels.tolist() == [[0, 1], [1, 1], [2, 0]]
 
 
 def test_round_off_makes_no_new_states_and_a_hidden_factor_is_not_scored(tmp_path):
     angles = np.arange(101, dtype=np.float32) * np.float32(np.pi / 2)
     walk, steps = np.stack([np.cos(angles), np.sin(angles)], 1), np.arange(100)
     arrays = {"observation": walk[:-1], "action": 0 * steps, "next_observation": walk[1:]}
-    data, truth, _ = loaded(tmp_path, **arrays, factors=np.stack([steps % 4, steps // 10], 1))
-    assert len(data.table) == 4 and data.closed and truth is None
+    data, labels, *_ = loaded(tmp_path, **arrays, factors=np.stack([steps % 4, steps // 10], 1))
+    assert len(data.table) == 4 and data.closed and labels is None
 
 
 def test_float_images_with_their_channels_first_become_pixels(tmp_path):

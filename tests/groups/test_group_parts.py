@@ -28,8 +28,8 @@ def circles(labels):
 
 @pytest.fixture(scope="module")
 def perfect():
-    data, truth, _ = worlds.flatland()
-    return data.showing(circles(truth.labels)), truth
+    truth = worlds.flatland()
+    return truth.transitions.showing(circles(truth.labels)), truth
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def perfect():
     ],
 )
 def test_a_worlds_states_differ_and_its_matrices_represent_its_actions(make, states, factors):
-    data, truth, _ = make()
+    data = (truth := make()).transitions
     assert len({x.tobytes() for x in data.table}) == states
-    assert tuple(true_factors(data, truth)) == factors
+    assert tuple(true_factors(data, truth.labels)) == factors
     codes = np.zeros((states, truth.matrices.shape[1]))
     codes[0] = np.arange(1, codes.shape[1] + 1)
     for before, action, after in [*zip(data.before, data.action, data.after, strict=True)] * 2:
@@ -129,13 +129,27 @@ def test_screening_names_each_action_that_is_no_groups():
     moves = [(state + 1) % 12, state, np.minimum(state + 3, 11), state, (state + 2) % 12]
     before, action, after = np.tile(state, 5), np.repeat([0, 1, 2, 4, 4], 12), np.hstack(moves)
     data = Transitions(state[:, None], before, action, after, tuple("abcde"))
-    screened = screen(data)
-    assert screened.actions == [0] and screened.data.names == ("a",)
-    assert screened.notes == ["Action b changes nothing, and belongs to no factor."]
+    usable, problems, notes = screen(data)
+    assert usable.names == ("a",)
+    assert notes == ["Action b changes nothing, and belongs to no factor."]
     causes = ("c, which cannot be undone", "d is never seen", "e: from the same observation")
-    assert all(cause in text for cause, text in zip(causes, screened.problems, strict=True))
+    assert all(cause in text for cause, text in zip(causes, problems, strict=True))
     with pytest.raises(InputError, match="No action can be learned"):
         screen(data.only([2]))
+
+
+def test_screening_drops_a_rare_outcome_and_keeps_its_action():
+    before = np.append(np.tile(np.arange(12), 3), 5)
+    after = np.append((before[:-1] + 1) % 12, 0)
+    usable, problems, notes = screen(Transitions(np.eye(12), before, 0 * before, after, ("a",)))
+    assert usable.after.tolist() == after[:-1].tolist() and not problems
+    assert notes == ["Left out 1 transitions that contradict more frequent ones."]
+
+
+def test_clusters_are_numbered_in_order_of_appearance():
+    labels = np.array([2, 0, 2, 1, 0, 1])
+    evidence = Evidence(np.not_equal.outer(labels, labels) * 1.0, np.zeros((6, 6)), 0.01)
+    assert evidence.partitions() == [(0, 1, 0, 2, 1, 2)]
 
 
 def test_compression_keeps_images_and_their_relative_distances():

@@ -1,8 +1,7 @@
 """What can be said of each action before training, wherever observations recur exactly."""
 
-from typing import NamedTuple
-
 import numpy as np
+import scipy.sparse
 
 from ...errors import InputError
 from .transitions import Transitions
@@ -11,17 +10,12 @@ _FEWEST = 10  # transitions of an action, unless they cover every observation
 _TOLERANCE = 0.05  # a share of transitions, such as those that cross the end of an episode
 
 
-class Screened(NamedTuple):
-    """The transitions that can be learned from, and why the others cannot."""
+def screen(data: Transitions) -> tuple[Transitions, list[str], list[str]]:
+    """Leaves out the actions and transitions that contradict the method's assumptions.
 
-    data: Transitions  # of the usable actions
-    actions: list[int]  # their former numbers
-    problems: list[str]
-    notes: list[str]
-
-
-def screen(data: Transitions) -> Screened:
-    """Leaves out the actions and transitions that contradict the method's assumptions."""
+    Returns:
+        The rest, the problems that were found, and harmless notes.
+    """
     usual, usable, problems, notes = _usual_outcomes(data), [], [], []
     for action, name in enumerate(data.names):
         mine = data.action == action
@@ -50,14 +44,11 @@ def screen(data: Transitions) -> Screened:
         raise InputError("\n".join(["No action can be learned from this data.", *problems, *notes]))
     if odd := (~usual & np.isin(data.action, usable)).sum():
         notes.append(f"Left out {odd} transitions that contradict more frequent ones.")
-    return Screened(data.rows(usual).only(usable), usable, problems, notes)
+    return data.rows(usual).only(usable), problems, notes
 
 
 def _usual_outcomes(data: Transitions) -> np.ndarray:
     """[N] bool: whether it is the most frequent outcome of its observation and action."""
     cause = data.before * len(data.names) + data.action
-    kinds, kind, counts = np.unique(
-        np.stack([cause, data.after], 1), axis=0, return_inverse=True, return_counts=True
-    )
-    order = np.lexsort([-counts, kinds[:, 0]])
-    return np.isin(kind, order[np.unique(kinds[order, 0], return_index=True)[1]])
+    counts = scipy.sparse.coo_array((np.ones(len(data)), (cause, data.after)))
+    return data.after == counts.argmax(1)[cause]

@@ -12,7 +12,7 @@ from ...data.loading import load_episodes
 from ...errors import InputError
 from ...records import tile_cameras
 from .transitions import Transitions
-from .worlds import Truth, World
+from .worlds import World
 
 _KEYS = ("observation", "action", "next_observation")
 _OTHER_TYPES = (".hdf5", ".h5", ".csv", ".tsv", ".parquet")
@@ -26,8 +26,8 @@ def load_transitions(path: Path, max_gib: float) -> World:
     action = _actions(path, arrays["action"])
     table, before, after = _table(path, arrays["observation"], arrays["next_observation"])
     names = tuple(map(str, range(action.max() + 1)))
-    truth = _truth(arrays["factors"], before, len(table)) if "factors" in arrays else None
-    return World(Transitions(table, before, action, after, names), truth)
+    labels = _labels(arrays["factors"], before, len(table)) if "factors" in arrays else None
+    return World(Transitions(table, before, action, after, names), labels)
 
 
 def _holds_episodes(path: Path) -> bool:
@@ -122,7 +122,7 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(kinds, return_index=True)[1], kinds
 
 
-def _truth(factors: np.ndarray, before: np.ndarray, count: int) -> Truth | None:
+def _labels(factors: np.ndarray, before: np.ndarray, count: int) -> np.ndarray | None:
     """A factor of many values is cut into bins, and a constant one dropped."""
     columns = []
     for k, x in enumerate(factors.reshape(len(factors), -1).T):
@@ -136,4 +136,4 @@ def _truth(factors: np.ndarray, before: np.ndarray, count: int) -> Truth | None:
     if len(columns) < 2:
         logger.info("The metrics need two factors that vary, so nothing is scored.")
         return None
-    return Truth(np.stack(columns, 1))
+    return np.stack(columns, 1)

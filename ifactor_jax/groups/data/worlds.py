@@ -20,18 +20,12 @@ class Factor(NamedTuple):
     matrices: list[np.ndarray]  # by action: its smallest faithful representation
 
 
-class Truth(NamedTuple):
-    """For scoring, and for the supervised baseline."""
-
-    labels: np.ndarray  # [S, K]: each factor's value in each row of the table; -1 if unknown
-    matrices: np.ndarray | None = None  # [A, d, d]
-
-
 class World(NamedTuple):
-    """The transitions to learn from, and the ground truth if there is one."""
+    """The transitions to learn from, and any ground truth, for scoring and supervision."""
 
     transitions: Transitions
-    truth: Truth | None = None
+    labels: np.ndarray | None = None  # [S, K]: each factor's value in each row; -1 if unknown
+    matrices: np.ndarray | None = None  # [A, d, d]
     changed: Transitions | None = None  # the same scenes, under dynamics with causal edges
 
 
@@ -46,12 +40,13 @@ def flatland(permuted: bool = False, gated: bool = False) -> World:
         return (disc[..., None] * colours[colour]).astype(np.uint8)
 
     last = symmetric("colour", 3) if permuted else cyclic("colour", 3)
-    free, truth = product([cyclic("x", _PLACES), cyclic("y", _PLACES), last], draw)
+    world = product([cyclic("x", _PLACES), cyclic("y", _PLACES), last], draw)
     if not gated:
-        return World(free, truth)
-    successors, red = free.after.reshape(len(free.table), -1).copy(), truth.labels[:, 2] == 0
+        return world
+    free, red = world.transitions, np.s_[:: len(colours)]  # the colour counts fastest
+    successors = free.after.reshape(len(free.table), -1).copy()
     successors[red, :2] = successors[red, 1::-1]
-    return World(free, truth, Transitions.of_successors(free.table, successors, free.names))
+    return world._replace(changed=Transitions.of_successors(free.table, successors, free.names))
 
 
 def coil(views: np.ndarray, turns: Sequence[int]) -> World:
@@ -66,7 +61,7 @@ def coil(views: np.ndarray, turns: Sequence[int]) -> World:
         return np.hstack([views[i, round(count * state[i] / turns[i])] for i in orders[state[-1]]])
 
     factors = [cyclic(f"object {i + 1}", n) for i, n in enumerate(turns)]
-    return World(*product([*factors, symmetric("order", len(turns))], draw))
+    return product([*factors, symmetric("order", len(turns))], draw)
 
 
 def cyclic(name: str, n: int) -> Factor:
@@ -87,9 +82,7 @@ def symmetric(name: str, n: int) -> Factor:
     return Factor(moves, [plane.T @ np.eye(n)[a] @ plane for a in values[1:]])
 
 
-def product(
-    factors: Sequence[Factor], draw: Callable[..., np.ndarray]
-) -> tuple[Transitions, Truth]:
+def product(factors: Sequence[Factor], draw: Callable[..., np.ndarray]) -> World:
     """`draw` takes each factor's value."""
     sizes = [len(next(iter(factor.moves.values()))) for factor in factors]
     labels = np.indices(sizes).reshape(len(sizes), -1).T
@@ -102,10 +95,8 @@ def product(
             successors[name] = np.ravel_multi_index(tuple(moved.T), sizes)
             matrices.append(scipy.linalg.block_diag(*identities[:k], matrix, *identities[k + 1 :]))
     table = np.stack([draw(*state) for state in labels])
-    return (
-        Transitions.of_successors(table, np.stack(list(successors.values()), 1), list(successors)),
-        Truth(labels, np.stack(matrices)),
-    )
+    after = np.stack(list(successors.values()), 1)
+    return World(Transitions.of_successors(table, after, [*successors]), labels, np.stack(matrices))
 
 
 def _permutations(n: int) -> np.ndarray:
