@@ -1,7 +1,6 @@
 """The agent's four MI estimates, on the study's latents. They are watched, never optimised."""
 
 import functools
-from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -10,10 +9,11 @@ import numpy as np
 import optax
 
 from ..common import optimisation
+from ..config import SyntheticConfig
 from ..nets import IFACTOR_GRAPH, Latent
 from ..objectives.mi_terms import MICritics, Pairs, mi_pairs
 from ..records import Batch, Transition
-from .windows import Windows
+from .windows import Data, Windows
 
 _CRITICS = MICritics((64, 64))
 _OPTIMIZER = optax.scale_by_adam()
@@ -21,26 +21,21 @@ _BATCH, _RATE = 128, 3e-3
 
 
 def estimate_information(
-    latents: Iterable[tuple[np.ndarray, np.ndarray]],
-    fit: Windows,
-    test: Windows,
-    sizes: tuple[int, ...],
-    steps: int,
-    seed: int,
+    config: SyntheticConfig, data: Data, z_fit: np.ndarray, z_test: np.ndarray
 ) -> np.ndarray:
-    """[snapshots, 4] nats, on the test windows. The critics follow the snapshots, `steps` on each.
+    """[snapshots, 4] nats, on the test windows. The same critics follow the snapshots in turn.
 
     Args:
-        latents: each snapshot's latents [N, 3, K] of the windows to fit on, and to test on.
+        z_fit, z_test: [snapshots, N, 3, K], the latents of `data.sample` and of `data.test`.
     """
-    key, bounds, critics = jax.random.key(seed), [], None
-    for z_fit, z_test in latents:
-        mean, std = z_fit[:, 2].mean(0), z_fit[:, 2].std(0) + 1e-6
-        sides = [
-            w._replace(observation=(z - mean) / std) for w, z in ((fit, z_fit), (test, z_test))
-        ]
+    key, bounds, critics = jax.random.key(config.seed), [], None
+    sizes, steps = data.block_sizes, max(1, config.steps // 100)
+    for fitted, tested in zip(z_fit, z_test, strict=True):
+        mean, std = fitted[:, 2].mean(0), fitted[:, 2].std(0) + 1e-6
+        fit = data.sample._replace(observation=(fitted - mean) / std)
+        test = data.test._replace(observation=(tested - mean) / std)
         key, own = jax.random.split(key)
-        critics, bound = _follow(sizes, steps, critics or _init(sizes, sides[0], own), *sides, own)
+        critics, bound = _follow(sizes, steps, critics or _init(sizes, fit, own), fit, test, own)
         bounds.append(bound)
     return np.array(bounds)
 

@@ -1,4 +1,4 @@
-"""The synthetic study, from its settings to its folder."""
+"""The synthetic study: training without the ground truth, and then every score and file."""
 
 import time
 from collections.abc import Mapping
@@ -7,65 +7,63 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from ..common.console import progress_bar, say
-from ..common.files import check_writable, write_json, writing
+from ..common.console import say
 from ..config import SyntheticConfig, show
 from ..data.dataset import Dataset
 from ..data.loading import load_episodes
-from ..devices import machine
-from ..devices.arithmetic import true_float32
-from ..devices.compilation_cache import enable_compilation_cache
 from ..errors import InputError
-from ..storage import RunFolder, write_config
+from ..launch.study import finishing, studying
+from ..storage import RunFolder
 from ..storage.latent_files import latent_arrays, write_latents
 from .figures import draw
 from .generator import generate
 from .grouping import MAX_VIOLATION
-from .study import Study, run_study
-from .windows import make_windows
+from .information import estimate_information
+from .model import Model
+from .scoring import score, split_blocks
+from .trainer import SNAPSHOTS, encode, train
+from .windows import Data, make_windows
 
 _IMAGE_SIZE = 16  # images are only reduced to a few principal components
 _FEW_TESTED = 1000
 _GENERATED_BYTES = 168  # of a frame's state, action and observation, in float64
+_TRUE_BLOCKS = ("latent_1", "latent_2", "latent_3", "latent_4")
 
 
-@true_float32()
-def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> dict[str, Any]:
-    """Trains, scores, and writes the folder. Returns result.json."""
-    started = time.monotonic()
-    dataset, source = _dataset(config), config.data or "the generator"
-    data = make_windows(dataset, config.block_sizes, source)
-    with folder.claim():
-        check_writable(folder.path)
-        enable_compilation_cache()
-        say("method", f"{config.method}, with the {config.kind} encoder")
-        say("data", f"{len(data.train.reward):,} training windows, from {source}")
-        say("blocks", show(data.block_sizes))
-        true_sizes = tuple(x.shape[1] for x in dataset.factors.values())
-        if len(true_sizes) == 4 and true_sizes != data.block_sizes:
-            say(
-                "",
-                f"The ground truth is not used to train. It has --block_sizes={show(true_sizes)}.",
-            )
-        if config.data and config.independent_starts and config.kind == "invertible":
-            say("", "Each episode's first two frames are taken for independent noise. If they")
-            say("", "are not, give --independent_starts=false.")
-        if (tested := len(data.test_rows)) < _FEW_TESTED:
-            say("", f"Only {tested} windows are held out, so any scores will be rough.")
-        say("run folder", str(folder.path))
-        with progress_bar(config.steps, 0, " updates") as bar:
-
-            def on_steps(count: int) -> None:
-                if bar.n == bar.total:  # another round of restarts has begun
-                    bar.total += config.steps
-                bar.update(count)
-
-            study = run_study(config, data, dataset.factors, on_steps)
-        study.result["seconds"] = time.monotonic() - started
-        with writing(folder.path):
-            _write(config, study, dataset, folder)
-    _print_summary(study.result)
-    return study.result
+def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> None:
+    """Trains, scores, and writes the folder."""
+    started, dataset = time.monotonic(), _dataset(config)
+    data = make_windows(dataset, config.block_sizes, source := config.data or "the generator")
+    _introduce(config, dataset, data, source)
+    model, sizes = Model(config, data.block_sizes), data.block_sizes
+    with studying(folder):
+        restarts, kept = train(model, data)
+        snapshots = restarts[kept].snapshots
+        z_fit, z_test = (
+            np.stack([encode(model, x, windows.observation) for x in snapshots])
+            for windows in (data.sample, data.test)
+        )
+        information = estimate_information(config, data, z_fit, z_test)
+        result: dict[str, Any] = {
+            "method": config.method,
+            "encoder": config.kind,
+            "block_sizes": sizes,
+            "validation_losses": [x.loss if np.isfinite(x.loss) else None for x in restarts],
+            "kept_restart": kept,
+            "violations": [x.violation if np.isfinite(x.violation) else None for x in restarts],
+            "violation": restarts[kept].violation,
+            "curve_steps": list(range(0, config.steps + 1, config.steps // SNAPSHOTS)),
+            "mi_curves": information.T.tolist(),
+            "mi": information[-1].tolist(),
+        }
+        if all(name in dataset.factors for name in _TRUE_BLOCKS):
+            true = [dataset.factors[name][data.test_rows] for name in _TRUE_BLOCKS]
+            result |= score(z_test[:, :, 2], true, sizes, matched=config.method != "ifactor")
+        latents = split_blocks(np.asarray(encode(model, snapshots[-1], data.observation)), sizes)
+        result["seconds"] = time.monotonic() - started
+        with finishing(folder, config, result, draw(result)):
+            write_latents(folder, latent_arrays(latents, dataset))
+    _print_summary(result)
 
 
 def _dataset(config: SyntheticConfig) -> Dataset:
@@ -74,7 +72,7 @@ def _dataset(config: SyntheticConfig) -> Dataset:
         if not dataset.has_reward:
             raise InputError(f"{config.data} has no reward, which the study needs.")
         return dataset
-    size = config.episodes * (config.burn_in + config.length) * _GENERATED_BYTES / machine.GIB
+    size = config.episodes * (config.burn_in + config.length) * _GENERATED_BYTES / 2**30
     if size > config.max_gib:
         raise InputError(
             f"Those episodes take {size:.3g} GiB, and --max_gib is {config.max_gib:g}."
@@ -86,13 +84,18 @@ def _dataset(config: SyntheticConfig) -> Dataset:
     return dataset
 
 
-def _write(config: SyntheticConfig, study: Study, dataset: Dataset, folder: RunFolder) -> None:
-    write_config(folder.config, config, machine.describe_device(), {})
-    write_latents(folder, latent_arrays(study.latents, dataset))
-    (folder.path / "r2.png").unlink(missing_ok=True)  # data without the ground truth would leave it
-    for name, figure in draw(study.result).items():
-        figure.savefig(folder.path / name)
-    write_json(folder.result, study.result)
+def _introduce(config: SyntheticConfig, dataset: Dataset, data: Data, source: str) -> None:
+    say("method", f"{config.method}, with the {config.kind} encoder")
+    say("data", f"{len(data.train.reward):,} training windows, from {source}")
+    say("blocks", show(data.block_sizes))
+    true_sizes = tuple(x.shape[1] for x in dataset.factors.values())
+    if len(true_sizes) == 4 and true_sizes != data.block_sizes:
+        say("", f"The ground truth is not used to train. It has --block_sizes={show(true_sizes)}.")
+    if config.data and config.independent_starts and config.kind == "invertible":
+        say("", "Each episode's first two frames are taken for independent noise. If they")
+        say("", "are not, give --independent_starts=false.")
+    if (tested := len(data.test_rows)) < _FEW_TESTED:
+        say("", f"Only {tested} windows are held out, so any scores will be rough.")
 
 
 def _print_summary(result: Mapping[str, Any]) -> None:

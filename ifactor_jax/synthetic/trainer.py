@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,106 +9,87 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from ..common.console import progress_bar
 from ..common.optimisation import Learner, fit
-from ..config import SyntheticConfig
 from ..errors import RunError
 from .grouping import MAX_VIOLATION, regroup, violation
 from .model import REDRAWN, Model
 from .windows import Data, Windows
 
+SNAPSHOTS = 10
 _FIRST_STAGE = 0.4  # of the steps
-_SNAPSHOTS = 10
 _WARM_UP = 200
 _MAX_REPEATS = 20
 _OPTIMIZER = optax.apply_if_finite(
     optax.chain(optax.clip_by_global_norm(10.0), optax.scale_by_adam()), 10**9
 )
+_validate = jax.jit(Model.apply, static_argnums=0)
+
+Snapshot = Any  # a model's variables
 
 
-class Snapshot(NamedTuple):
-    """A model's parameters, and the order that assigns its K coordinates to blocks."""
+class Restart(NamedTuple):
+    """One training from random parameters."""
 
-    params: Any
-    order: jax.Array  # [K]
-
-
-class Trained(NamedTuple):
-    """The history of the restart that was kept."""
-
-    steps: list[int]
-    snapshots: list[Snapshot]  # of the kept restart, at those steps
-    losses: list[float]  # of every restart, on the validation windows
-    violations: list[float]  # of every restart: see `grouping.violation`
-    kept: int
+    snapshots: list[Snapshot]  # before training, and after each tenth of it
+    loss: float  # on the validation windows
+    violation: float  # see `grouping.violation`
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def encode(model: Model, snapshot: Snapshot, observation: jax.Array) -> Any:
     """Observations [..., D] -> latents [..., K]."""
-    return model.apply(snapshot.params, observation, snapshot.order, method="encode")
+    return model.apply(snapshot, observation, method="encode")
 
 
-def train(
-    model: Model,
-    config: SyntheticConfig,
-    data: Data,
-    on_steps: Callable[[int], object] = lambda _: None,
-) -> Trained:
-    """Keeps the restart with the lowest validation loss, of those that pass the check if any do.
+def train(model: Model, data: Data) -> tuple[list[Restart], int]:
+    """Every restart, and the one to keep: the lowest loss, of those that pass the check if any do.
 
     Only IFactor claims the graph that is checked, so only it may take more than one round.
     """
+    config, restarts = model.config, []
+    limit = MAX_VIOLATION if config.method == "ifactor" else np.inf
     keys = jax.random.split(jax.random.key(config.seed), (4, config.restarts))
     validation_key = keys[3, 0]
-    histories, losses, violations = [], [], []
     for _ in range(config.rounds):
-        for history in _train_round(model, config, data, keys, on_steps):
-            z = np.nan_to_num(encode(model, history[-1], data.sample.observation))
-            histories.append(history)
-            losses.append(float(_validate(model, history[-1], data.validation, validation_key)))
-            violations.append(violation(z, data.sample.action, model.sizes))
-        finite = np.isfinite(losses)
-        passed = finite & (np.less_equal(violations, MAX_VIOLATION) | (config.method != "ifactor"))
-        if passed.any():
+        restarts += [_judged(model, x, data, validation_key) for x in _round(model, data, keys)]
+        finite = [i for i, x in enumerate(restarts) if np.isfinite(x.loss)]
+        if passed := [i for i in finite if restarts[i].violation <= limit]:
             break
         keys = jax.random.split(keys[3, 0], keys.shape)
-    if not finite.any():
+    if not finite:
         raise RunError("No restart has a finite loss on the validation data.")
-    kept = int(np.where(passed if passed.any() else finite, losses, np.inf).argmin())
-    steps = list(range(0, config.steps + 1, config.steps // _SNAPSHOTS))
-    return Trained(steps, histories[kept], losses, violations, kept)
+    return restarts, min(passed or finite, key=lambda i: restarts[i].loss)
 
 
-def _train_round(
-    model: Model,
-    config: SyntheticConfig,
-    data: Data,
-    keys: jax.Array,
-    on_steps: Callable[[int], object],
-) -> list[list[Snapshot]]:
+def _judged(model: Model, snapshots: list[Snapshot], data: Data, key: jax.Array) -> Restart:
+    z = np.nan_to_num(encode(model, snapshots[-1], data.sample.observation))
+    loss = _validate(model, snapshots[-1], data.validation, key)
+    return Restart(snapshots, float(loss), violation(z, data.sample.action, model.sizes))
+
+
+def _round(model: Model, data: Data, keys: jax.Array) -> list[list[Snapshot]]:
     """Each restart's snapshots. Between the stages IFactor regroups, and its priors start again."""
-    windows = jax.device_put((data.train, _pool(data.train, config.independent_starts)))
+    config = model.config
+    pool = jax.device_put((data.train, _pool(data.train, config.independent_starts)))
     example = jax.tree.map(lambda x: x[:2], data.train)
-    state, length = _init(model, keys[0], example), config.steps // _SNAPSHOTS
-    first = round(_FIRST_STAGE * _SNAPSHOTS)
+    state, length = _init(model, keys[0], example), config.steps // SNAPSHOTS
+    first = round(_FIRST_STAGE * SNAPSHOTS)
     peaks = (1e-2, 5e-3) if config.kind == "invertible" else (3e-3, 3e-3)
-    history = [state]
-    for stage, (calls, peak) in enumerate(zip((first, _SNAPSHOTS - first), peaks, strict=True)):
-        if stage and config.method == "ifactor":
-            state = _regrouped(model, state, _init(model, keys[1], example), data.sample)
-        steps = calls * length
-        schedule = optax.warmup_cosine_decay_schedule(
-            0.0, peak, min(_WARM_UP, steps // 4), steps, peak / 100
-        )
-        optimizer = jax.vmap(_OPTIMIZER.init)(state.params)
-        for rates in np.reshape(schedule(np.arange(steps)), (calls, length)):
-            inputs = (keys[2], len(history), windows, rates)
-            state, optimizer = jax.block_until_ready(
-                _scan(model, config.batch, state, optimizer, *inputs)
+    history = [jax.device_get(state)]
+    with progress_bar(config.steps, 0, " updates") as bar:
+        for stage, (calls, peak) in enumerate(zip((first, SNAPSHOTS - first), peaks, strict=True)):
+            if stage and config.method == "ifactor":
+                state = _regrouped(model, state, _init(model, keys[1], example), data.sample)
+            steps = calls * length
+            schedule = optax.warmup_cosine_decay_schedule(
+                0.0, peak, min(_WARM_UP, steps // 4), steps, peak / 100
             )
-            history.append(state)
-            on_steps(length)
-    history = jax.device_get(history)
+            adam = jax.vmap(_OPTIMIZER.init)(state["params"])
+            for rates in np.reshape(schedule(np.arange(steps)), (calls, length)):
+                state, adam = _scan(model, state, adam, keys[2], len(history), pool, rates)
+                history.append(jax.device_get(state))
+                bar.update(length)
     return [jax.tree.map(operator.itemgetter(i), history) for i in range(config.restarts)]
 
 
@@ -126,45 +106,36 @@ def _pool(windows: Windows, favour_starts: bool) -> np.ndarray:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _init(model: Model, keys: jax.Array, example: Windows) -> Snapshot:
-    order = jnp.arange(sum(model.sizes))
-    return jax.vmap(lambda key: Snapshot(model.init(key, example, order, key), order))(keys)
+    return jax.vmap(lambda key: model.init(key, example, key))(keys)
 
 
 def _regrouped(model: Model, state: Snapshot, fresh: Snapshot, windows: Windows) -> Snapshot:
     z = jax.vmap(functools.partial(encode, model), (0, None))(state, windows.observation)
     orders = [regroup(np.nan_to_num(one), windows.action, model.sizes) for one in np.asarray(z)]
-    redrawn = {name: x for name, x in fresh.params["params"].items() if name in REDRAWN}
-    return Snapshot({"params": state.params["params"] | redrawn}, jnp.array(orders, jnp.int32))
+    redrawn = {name: x for name, x in fresh["params"].items() if name in REDRAWN}
+    return {"params": state["params"] | redrawn, "blocks": {"order": jnp.array(orders, jnp.int32)}}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.vmap, in_axes=(None, 0, 0, 0, None, None, None))
 def _scan(
     model: Model,
-    batch_size: int,
     state: Snapshot,
-    optimizer: Any,
-    keys: jax.Array,
+    adam: Any,
+    key: jax.Array,
     call: int,
     data: tuple[Windows, jax.Array],
     rates: jax.Array,
 ) -> tuple[Snapshot, Any]:
+    """An update at each rate, for every restart at once."""
     windows, pool = data
 
-    def restart(state: Snapshot, optimizer: Any, key: jax.Array) -> tuple[Snapshot, Any]:
-        def loss(params: Any, inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
-            batch = jax.tree.map(lambda x: x[inputs[0]], windows)
-            return model.apply(params, batch, state.order, inputs[1]), None
+    def loss(params: Any, inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
+        batch = jax.tree.map(lambda x: x[inputs[0]], windows)
+        return model.apply(state | {"params": params}, batch, inputs[1]), None
 
-        rows_key, noise_key = jax.random.split(jax.random.fold_in(key, call))
-        shape = (len(rates), batch_size)
-        rows = pool[jax.random.randint(rows_key, shape, 0, len(pool))]
-        inputs = (rows, jax.random.split(noise_key, len(rates)))
-        learner, _ = fit(loss, _OPTIMIZER, Learner(state.params, optimizer), inputs, rates)
-        return state._replace(params=learner.params), learner.opt_state
-
-    return jax.vmap(restart)(state, optimizer, keys)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _validate(model: Model, state: Snapshot, windows: Windows, key: jax.Array) -> Any:
-    return model.apply(state.params, windows, state.order, key)
+    rows_key, noise_key = jax.random.split(jax.random.fold_in(key, call))
+    rows = pool[jax.random.randint(rows_key, (len(rates), model.config.batch), 0, len(pool))]
+    inputs = (rows, jax.random.split(noise_key, len(rates)))
+    learner, _ = fit(loss, _OPTIMIZER, Learner(state["params"], adam), inputs, rates)
+    return state | {"params": learner.params}, learner.opt_state

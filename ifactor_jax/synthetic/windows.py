@@ -1,6 +1,7 @@
 """A dataset as windows of three frames, whitened, and split between episodes where it can be."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Data:
     test_rows: np.ndarray  # in the dataset, of the test windows' last frames
     block_sizes: tuple[int, ...]
 
-    @property
+    @functools.cached_property
     def sample(self) -> Windows:
         """Training windows for the linear tests and the MI critics."""
         return Windows(*(x[_evenly(len(x), _MAX_SAMPLED)] for x in self.train))

@@ -75,18 +75,20 @@ def test_each_prior_reads_exactly_its_parents(method, past, present, acted):
 
 @pytest.mark.parametrize("method", ["beta_vae", "factor_vae", "slow_vae", "pcl", "denoised_mdp"])
 def test_a_baselines_loss_reaches_every_parameter(method):
-    model, order = Model.of(SyntheticConfig(method), SIZES), np.arange(8)
+    model = Model(SyntheticConfig(method), SIZES)
     windows = jax.tree.map(lambda x: x[:16], make_windows(RECORDING, AUTO, "").train)
 
     @jax.jit
     def gradients():
-        return jax.grad(model.apply)(model.init(KEY, windows, order, KEY), windows, order, KEY)
+        variables = model.init(KEY, windows, KEY)
+        loss = lambda params: model.apply(variables | {"params": params}, windows, KEY)  # noqa: E731
+        return jax.grad(loss)(variables["params"])
 
     assert all(0 < np.abs(x).max() < np.inf for x in jax.tree.leaves(gradients()))
 
 
 def test_the_full_covariance_posterior_has_the_density_that_it_reports():
-    model = Model.of(SyntheticConfig(encoder="full_vae"), SIZES)
+    model = Model(SyntheticConfig(encoder="full_vae"), SIZES)
     frames = np.tile(RECORDING.observation[:1], (20_000, 1))
     (z, log_q), _ = model.init_with_output(KEY, frames, KEY, method="_sample_posterior")
     assert np.abs(np.corrcoef(z.T) - np.eye(8)).max() > 0.2

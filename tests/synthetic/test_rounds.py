@@ -5,9 +5,7 @@ import pytest
 
 from ifactor_jax.config import SyntheticConfig
 from ifactor_jax.synthetic import trainer
-from ifactor_jax.synthetic.generator import generate
 from ifactor_jax.synthetic.model import Model
-from ifactor_jax.synthetic.windows import make_windows
 
 ROUNDS = [
     [(2, 0.1), (1, 0.05)],
@@ -24,15 +22,11 @@ ROUNDS = [
 def test_ifactor_restarts_until_one_passes_within_the_budget(settings, trained, kept, monkeypatch):
     rounds, seen = iter(ROUNDS), set()
 
-    def train_round(model, config, data, keys, on_steps):
+    def train_round(model, data, keys):
         seen.add(str(keys))
-        return [[restart] for restart in next(rounds)]
+        return next(rounds)
 
-    monkeypatch.setattr(trainer, "_train_round", train_round)
-    monkeypatch.setattr(trainer, "_validate", lambda model, restart, *_: restart[0])
-    monkeypatch.setattr(trainer, "encode", lambda model, restart, _: restart[1])
-    monkeypatch.setattr(trainer, "violation", lambda z, *_: z)
-    config = SyntheticConfig(restarts=2, **settings)
-    data = make_windows(generate(0, 2000), config.block_sizes, "the generator")
-    result = trainer.train(Model.of(config, data.block_sizes), config, data)
-    assert (len(result.losses), result.kept, len(seen)) == (trained, kept, trained / 2)
+    monkeypatch.setattr(trainer, "_round", train_round)
+    monkeypatch.setattr(trainer, "_judged", lambda model, x, *_: trainer.Restart([], *x))
+    restarts, best = trainer.train(Model(SyntheticConfig(restarts=2, **settings), (2,) * 4), None)
+    assert (len(restarts), best, len(seen)) == (trained, kept, trained / 2)
