@@ -32,7 +32,7 @@ _OF_THE_GRID = ("task", "agent", "seed", "env.distractor")
 def main(argv: Argv = None) -> None:
     parser = Parser("grid", __doc__)
     parser.usage = "grid FIGURE [flags]"
-    about = "; ".join(f"{name}: {summary}" for name, (summary, _) in GRIDS.items())
+    about = "; ".join(f"{name}: {grid.__doc__}" for name, grid in GRIDS.items())
     parser.add_argument("figure", choices=GRIDS, metavar="FIGURE", help=about)
     parser.add_argument("--list", action="store_true", help="only print the commands left to run")
     parser.add_argument("--shard", default="0/1", metavar="I/N", help="part I of N, from 0 [0/1]")
@@ -46,7 +46,7 @@ def main(argv: Argv = None) -> None:
     flags.preset = flags.preset or ("small" if is_suite else "paper")
     flags.root = flags.root or Path("runs", "grid", flags.preset)
     flags.settings = _settings(flags)
-    chains, (index, count) = GRIDS[flags.figure][1](given_seeds(flags)), _shard(flags.shard)
+    chains, (index, count) = GRIDS[flags.figure](given_seeds(flags)), _shard(flags.shard)
     mine = chains[index::count]
     left = [chain for whole in mine if (chain := _unfinished(whole, flags))]
     if flags.list:

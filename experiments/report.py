@@ -15,7 +15,6 @@ def main(argv: Argv = None) -> None:
     )
     parser.add_argument(
         "--published",
-        "--reference",
         nargs="?",
         const="",
         metavar="CSV",
@@ -32,7 +31,7 @@ def main(argv: Argv = None) -> None:
     from ifactor_jax.comparison.published import SHIPPED, read_published
     from ifactor_jax.comparison.report import write_report
 
-    published = None
+    published = {}
     if flags.published is not None:
         published = read_published(Path(flags.published or SHIPPED).expanduser())
     groups = group_runs(find_runs(flags.runs))

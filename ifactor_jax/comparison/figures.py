@@ -1,7 +1,6 @@
 """A report's figures: learning curves, MI curves, performance profiles and returns by task."""
 
 import itertools
-import math
 import textwrap
 from collections.abc import Sequence
 
@@ -11,12 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ..analysis.figures import MI_LABELS
+from ..common.figures import panels
 from ..objectives.mi_terms import MI_NAMES
 from .aggregates import Aggregate
 from .groups import Group
 from .published import Published
 
-_COLUMNS = 4
+_PANEL = (4.2, 3.2, 4)  # its width and height in inches, and the most in a row
 _MARKERS = "sD^vP"  # of published agents
 _MAX_RETURN = 1000  # of the Control Suite
 
@@ -28,9 +28,9 @@ def returns(groups: Sequence[Group], published: Published) -> Figure | None:
         return None
     scenes = list(dict.fromkeys(group.scene for group in groups))
     share_a_scale = all(group.config.suite == "dmc" for group in groups)
-    figure, axes = _panels(len(scenes), share_a_scale)
+    figure, axes = panels(len(scenes), *_PANEL, sharey=share_a_scale)
     markers = _markers(published)
-    for scene, axis in zip(scenes, axes, strict=False):
+    for scene, axis in zip(scenes, axes, strict=True):
         reached = max(x.curves("eval/return")[0][-1] for x in groups if x.scene == scene)
         for agent, points in published.get(scene, {}).items():
             if shown := sorted(x for x in points.items() if x[0] <= 1.01 * reached):
@@ -46,12 +46,11 @@ def profiles(aggregates: Sequence[Aggregate]) -> Figure | None:
     """The share of runs above each return."""
     if not aggregates:
         return None
-    (figure, (axis,)), thresholds = _panels(1), np.linspace(0, _MAX_RETURN, 501)
+    (figure, (axis,)), thresholds = panels(1, *_PANEL), np.linspace(0, _MAX_RETURN, 501)
     for one in aggregates:
         label = _plain(f"{one.label}: {len(one.returns)} tasks, {one.env_steps:,} steps")
         axis.plot(thresholds, one.profile(thresholds), label=label)
     axis.set(xlabel="final return", ylabel="share of runs above it", ylim=(-0.02, 1.02))
-    axis.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, fontsize=8, loc="outside lower center")
     return figure
 
@@ -63,8 +62,7 @@ def tasks(aggregates: Sequence[Aggregate], published: Published) -> Figure | Non
     first = aggregates[0].returns
     names = {task for one in aggregates for task in one.returns}
     order = sorted(names, key=lambda task: (np.mean(first.get(task, -1)), task))
-    figure = Figure(figsize=(7, 1.6 + 0.25 * len(order)), dpi=100, layout="constrained")
-    axis, markers = figure.subplots(), _markers(published)
+    (figure, (axis,)), markers = panels(1, 7, 1.6 + 0.25 * len(order)), _markers(published)
     for one in aggregates:
         means, rows = list(map(np.mean, one.returns.values())), list(map(order.index, one.returns))
         label = _plain(f"{one.label}: mean {one.mean():.0f} at {one.env_steps:,} steps")
@@ -74,7 +72,6 @@ def tasks(aggregates: Sequence[Aggregate], published: Published) -> Figure | Non
     axis.set_yticks(range(len(order)), order)
     axis.set(xlabel="final return", xlim=(0, _MAX_RETURN), ylim=(-0.6, len(order) - 0.4))
     axis.grid(axis="y", alpha=0.3)
-    axis.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, fontsize=8, loc="outside lower center", ncols=2)
     return figure
 
@@ -85,11 +82,11 @@ def information(groups: Sequence[Group]) -> Figure | None:
     groups = [group for group in groups if group.curves(names[0])[0].size]
     if not groups:
         return None
-    scenes = list(dict.fromkeys(group.scene for group in groups))
-    figure, axes = _panels(len(names) * len(scenes))
-    for scene, row in zip(scenes, axes.reshape(len(scenes), -1), strict=True):
-        for axis, name, label in zip(row, names, MI_LABELS, strict=True):
-            _draw(axis, groups, scene, name, f"{scene}\n{label}", "nats")
+    scenes = dict.fromkeys(group.scene for group in groups)
+    cells = list(itertools.product(scenes, zip(names, MI_LABELS, strict=True)))
+    figure, axes = panels(len(cells), *_PANEL)
+    for axis, (scene, (name, label)) in zip(axes, cells, strict=True):
+        _draw(axis, groups, scene, name, f"{scene}\n{label}", "nats")
     return figure
 
 
@@ -102,15 +99,6 @@ def _markers(published: Published) -> dict[str, str]:
 def _plain(label: str) -> str:
     """Matplotlib reads dollars as maths, and hides a label that starts with an underscore."""
     return " " * label.startswith("_") + textwrap.fill(label, 50).replace("$", r"\$")
-
-
-def _panels(count: int, share_y: bool = False) -> tuple[Figure, np.ndarray]:
-    rows, columns = math.ceil(count / _COLUMNS), min(count, _COLUMNS)
-    figure = Figure(figsize=(4.2 * columns, 3.2 * rows), dpi=100, layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, sharey=share_y).ravel()
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes
 
 
 def _draw(
@@ -130,6 +118,5 @@ def _draw(
     axis.set_xlim(left=0)
     ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10])
     axis.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=ticks)
-    axis.spines[["top", "right"]].set_visible(False)
     if axis.lines:
         axis.legend(fontsize=8)  # its frame keeps its markers from passing for published points

@@ -1,7 +1,7 @@
 """The runs behind the paper's figures, and the whole suite. Grids share their runs' folders."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,83 +31,66 @@ Chain = list[Job]  # jobs that must run in this order, and so in one shard
 Seeds = Sequence[int]  # empty for a figure's own
 
 
-def _dmc(task: str, distractor: str, agent: str, seed: int) -> Job:
-    flags = (f"--task={task}", f"--distractor={distractor}", f"--agent={agent}", f"--seed={seed}")
-    return Job("dmc", Path(f"{task}-{distractor}", f"{agent}-seed{seed}"), flags)
+def _runs(scenes: Sequence[str], seeds: Seeds, agents: Sequence[str] = ("ifactor",)) -> list[Job]:
+    """A scene is TASK-DISTRACTOR of the Control Suite, or else the name of a command."""
+    jobs = []
+    for scene, agent, seed in itertools.product(scenes, agents, seeds):
+        task, _, distractor = scene.partition("-")
+        flags = (f"--task={task}", f"--distractor={distractor}") if distractor else ()
+        folder, command = Path(scene, f"{agent}-seed{seed}"), "dmc" if distractor else scene
+        jobs.append(Job(command, folder, (*flags, f"--agent={agent}", f"--seed={seed}")))
+    return jobs
 
 
-def _robodesk(agent: str, seed: int) -> Job:
-    flags = (f"--agent={agent}", f"--seed={seed}")
-    return Job("robodesk", Path("robodesk", f"{agent}-seed{seed}"), flags)
+def _dmc(seeds: Seeds) -> list[Chain]:
+    """3 tasks x 4 variants x 7 agents x 3 seeds"""
+    scenes = [f"{task}-{distractor}" for task in _TASKS for distractor in PAPER_DISTRACTORS]
+    return [[job] for job in _runs(scenes, seeds or range(3), _AGENTS)]
 
 
-def _without_mi(job: Job) -> Job:
-    folder = job.folder.with_name(f"no_mi-{job.folder.name}")
-    return Job(job.command, folder, (*job.flags, "--mi.lambdas=0,0"))
-
-
-def _all_on_dmc(seeds: Seeds) -> list[Chain]:
-    cases = itertools.product(_TASKS, PAPER_DISTRACTORS, _AGENTS, seeds or range(3))
-    return [[_dmc(*case)] for case in cases]
-
-
-def _all_on_robodesk(seeds: Seeds) -> list[Chain]:
-    return [[_robodesk(*case)] for case in itertools.product(_AGENTS, seeds or range(5))]
+def _robodesk(seeds: Seeds) -> list[Chain]:
+    """7 agents x 5 seeds"""
+    return [[job] for job in _runs(["robodesk"], seeds or range(5), _AGENTS)]
 
 
 def _ablation(seeds: Seeds) -> list[Chain]:
-    jobs = [_robodesk("ifactor", seed) for seed in seeds or range(5)]
-    jobs += [_dmc("reacher_easy", "video_jitter", "ifactor", seed) for seed in seeds or range(3)]
-    return [[one] for job in jobs for one in (job, _without_mi(job))]
+    """with and without the MI terms, on RoboDesk and on reacher with jitter"""
+    jobs = _runs(["robodesk"], seeds or range(5))
+    jobs += _runs(["reacher_easy-video_jitter"], seeds or range(3))
+    chains = []
+    for job in jobs:
+        folder = job.folder.with_name(f"no_mi-{job.folder.name}")
+        chains += [[job], [Job(job.command, folder, (*job.flags, "--mi.lambdas=0,0"))]]
+    return chains
 
 
 def _sac(seeds: Seeds) -> list[Chain]:
-    return [_sac_on_blocks(seed) for seed in seeds or range(5)]
+    """SAC on 5 sets of blocks x 5 seeds, on RoboDesk"""
 
+    def job(blocks: str, seed: int) -> Job:
+        folder = Path("robodesk", f"sac_{blocks.replace(',', '_')}-seed{seed}")
+        return Job("sac", folder, (f"--blocks={blocks}", f"--seed={seed}"))
 
-def _sac_on_blocks(seed: int) -> Chain:
-    frozen = _robodesk("ifactor", seed)
-    return [frozen] + [
-        Job(
-            "sac",
-            frozen.folder.with_name(f"sac_{blocks.replace(',', '_')}-seed{seed}"),
-            (f"--blocks={blocks}", f"--seed={seed}"),
-        )
-        for blocks in _SUBSETS
-    ]
+    return [_runs(["robodesk"], [i]) + [job(x, i) for x in _SUBSETS] for i in seeds or range(5)]
 
 
 def _probes(seeds: Seeds) -> list[Chain]:
-    jobs = []
-    for seed in seeds or [0]:
-        jobs.append(Job("cartpole", Path("cartpole", f"ifactor-seed{seed}"), (f"--seed={seed}",)))
-        jobs.append(_robodesk("ifactor", seed))
-        jobs += [_dmc(task, "video", "ifactor", seed) for task in _TASKS]
+    """traversals and probe decoders, on the cartpole, RoboDesk and 3 tasks"""
+    scenes = ["cartpole", "robodesk", *(f"{task}-video" for task in _TASKS)]
+    jobs = [job for seed in seeds or [0] for job in _runs(scenes, [seed])]
     return [[job, Job("analyze", job.folder, ())] for job in jobs]
 
 
 def _video(seeds: Seeds) -> list[Chain]:
-    return [
-        [_dmc("cheetah_run", "video", agent, seed)]
-        for agent in _AGENTS
-        for seed in seeds or range(3 if agent in ("ifactor", "dreamer") else 1)
-    ]
+    """the 7 agents on cheetah_run with video"""
+    jobs = _runs(["cheetah_run-video"], seeds or range(3), _AGENTS[:2])
+    return [[job] for job in jobs + _runs(["cheetah_run-video"], seeds or [0], _AGENTS[2:])]
 
 
 def _suite(seeds: Seeds) -> list[Chain]:
-    return [[_dmc(task, "none", "ifactor", seed)] for task in _SUITE for seed in seeds or [0]]
+    """the 20 standard tasks of the Control Suite, one seed each"""
+    return [[job] for job in _runs([f"{task}-none" for task in _SUITE], seeds or [0])]
 
 
-# For each figure, its description and what makes its chains.
-GRIDS: Mapping[str, tuple[str, Callable[[Seeds], list[Chain]]]] = {
-    "dmc": ("3 tasks x 4 variants x 7 agents x 3 seeds", _all_on_dmc),
-    "robodesk": ("7 agents x 5 seeds", _all_on_robodesk),
-    "ablation": (
-        "with and without the MI terms, on RoboDesk and on reacher with jitter",
-        _ablation,
-    ),
-    "sac": ("SAC on 5 sets of blocks x 5 seeds, on RoboDesk", _sac),
-    "probes": ("traversals and probe decoders, on the cartpole, RoboDesk and 3 tasks", _probes),
-    "video": ("the 7 agents on cheetah_run with video", _video),
-    "suite": ("the 20 standard tasks of the Control Suite, one seed each", _suite),
-}
+# What makes each figure's chains. Their docstrings are the command's help.
+GRIDS = {x.__name__[1:]: x for x in (_dmc, _robodesk, _ablation, _sac, _probes, _video, _suite)}

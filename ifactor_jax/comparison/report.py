@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..common.figures import save_figures
 from ..common.files import check_writable
 from . import figures, text
 from .aggregates import Aggregate, aggregate
@@ -14,11 +15,11 @@ from .published import Published
 _KEY = ("task", "agent", "seed")
 
 
-def write_report(groups: Sequence[Group], folder: Path, published: Published | None = None) -> str:
+def write_report(groups: Sequence[Group], folder: Path, published: Published) -> str:
     """Returns the tables, which are also returns.md and aggregates.md."""
     check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    aggregates = aggregate(groups, published or {})
+    aggregates = aggregate(groups, published)
     judged = any(run.success is not None for group in groups for run in group.runs)
     tables = {
         "returns": [_returns_row(x) | (_success_cell(x) if judged else {}) for x in groups],
@@ -31,16 +32,13 @@ def write_report(groups: Sequence[Group], folder: Path, published: Published | N
                 (folder / f"{name}{suffix}").write_text(form(rows) + "\n", encoding="utf-8")
     _write_points(groups, folder)
     drawn = {
-        "curves": figures.returns(groups, published or {}),
+        "curves": figures.returns(groups, published),
         "mi": figures.information(groups),
         "profiles": figures.profiles(aggregates),
-        "tasks": figures.tasks(aggregates, published or {}),
+        "tasks": figures.tasks(aggregates, published),
     }
-    for name, figure in drawn.items():
-        for suffix in (".png", ".pdf"):
-            (folder / f"{name}{suffix}").unlink(missing_ok=True)
-            if figure:
-                figure.savefig(folder / f"{name}{suffix}")
+    for suffix in (".png", ".pdf"):
+        save_figures(folder, {name + suffix: figure for name, figure in drawn.items()})
     return "\n\n".join(text.markdown(rows) for rows in tables.values() if rows)
 
 
