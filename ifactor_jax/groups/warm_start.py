@@ -6,6 +6,7 @@ leave alone.
 """
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..records import Params
@@ -23,7 +24,7 @@ def warm_start(first: Fit, masked: MaskedMatrices, data: Transitions) -> Params:
     """Dimension i goes to factor i modulo their number, which must divide the size."""
     factors, size = np.array(masked.factors), masked.size
     count, old = factors.max() + 1, first.params["params"]
-    hidden = np.asarray(first.model.bind(first.params).encoder.hidden(data.table))
+    hidden = np.asarray(first.model.bind(first.params).encoder.hidden(jnp.asarray(data.table)))
     mean = hidden.mean(0)
     white, _ = whitening(hidden - mean, 1e-4)
     y = (hidden - mean) @ white.T

@@ -58,7 +58,7 @@ def r2_matrix(sources: Blocks, targets: Blocks, rows: Rows = _SCORING) -> np.nda
     """[source, target]. A coordinate that is constant does not count, and such a block gets 0."""
     sizes = [x.shape[1] for x in targets]
     scores = np.ma.masked_invalid([_r2(x, np.hstack(targets), rows) for x in sources])
-    return np.transpose([x.mean(1).filled(0) for x in split_blocks(scores, sizes)])
+    return np.transpose([np.ma.filled(x.mean(1), 0) for x in split_blocks(scores, sizes)])
 
 
 def leakage(matrices: np.ndarray, floor: np.ndarray) -> float:

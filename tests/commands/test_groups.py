@@ -1,4 +1,5 @@
 import json
+import types
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from ifactor_jax.errors import InputError
 from ifactor_jax.groups import methods, summary
 from ifactor_jax.groups.data import worlds
 from ifactor_jax.groups.data.compression import Compression
-from ifactor_jax.groups.training import Fitter
+from ifactor_jax.groups.training import Fit, Fitter
 
 SCENES = np.random.default_rng(0).normal(size=(2, 5, 6))
 DATA, LABELS, MATRICES, _ = worlds.product(
@@ -19,7 +20,6 @@ DATA, LABELS, MATRICES, _ = worlds.product(
 )
 
 
-@pytest.mark.long
 def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, capsys):
     """Action 2 is never seen, and 5 moves both factors."""
     successors = DATA.after.reshape(15, 4)
@@ -55,21 +55,38 @@ def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, 
     assert sum(len(x.get_xdata()) for x in summary.by_error(results).axes[0].lines[::2]) >= 3
 
 
-@pytest.mark.long
-def test_a_poor_warm_start_gives_way_to_a_fresh_one(monkeypatch):
-    def blank(*arguments):
-        start = warm_start(*arguments)
-        start["params"]["encoder"] = {
-            name: {key: 0 * x for key, x in layer.items()}
-            for name, layer in start["params"]["encoder"].items()
-        }
-        return start
+@pytest.mark.parametrize(
+    ("errors", "kept", "problems"),
+    [
+        ([0.05], 0, 0),
+        ([0.9, 0.2, 0.01], 2, 0),
+        ([0.9, 0.1, 0.2, 0.3], 1, 0),
+        ([0.9, 0.3, 1, 1], 1, 1),
+    ],
+)
+def test_step_3_starts_afresh_for_longer_until_its_error_is_low(
+    errors, kept, problems, monkeypatch
+):
+    """Step 1 is perfect, and each attempt at step 3 is replaced by its error."""
+    angles, asked = 2 * np.pi * LABELS / [5, 3], []
+    codes = DATA.showing(np.stack([np.cos(angles), np.sin(angles)], -1).reshape(15, 4))
 
-    warm_start = methods.warm_start
-    monkeypatch.setattr(methods, "warm_start", blank)
-    answer = methods.discover(GroupsConfig(steps=2000), compressed(), fitter := Fitter(0))
-    assert [fit.stage for fit in fitter.fits] == ["step 1", "step 3, warm", "step 3"]
-    assert answer.fit is fitter.fits[-1] and answer.fit.error < 0.1 and not answer.problems
+    def fit(stage, model, data, steps, warm=None):
+        asked.append((stage, steps))
+        own = np.full(4, [0, *errors][len(asked) - 1])
+        return Fit(stage, model, None, codes, None, None, MATRICES, own, MATRICES, own)
+
+    monkeypatch.setattr(methods, "warm_start", lambda *_: None)
+    answer = methods.discover(GroupsConfig(steps=1000), DATA, types.SimpleNamespace(fit=fit))
+    fresh = [("step 3", steps) for steps in (1000, 2000, 3000)]
+    assert asked == [("step 1", 1000), ("step 3, warm", 500), *fresh][: 1 + len(errors)]
+    assert (answer.fit.error, len(answer.problems)) == (errors[kept], problems)
+
+
+@pytest.mark.long
+def test_step_3_finds_the_blocks_from_scratch():
+    answer = methods.discover(GroupsConfig(steps=2000, warm_start=False), compressed(), Fitter(0))
+    assert answer.fit.stage == "step 3" and answer.fit.error < 0.1 and not answer.problems
 
 
 @pytest.mark.long

@@ -7,9 +7,8 @@ from experiments import synthetic
 from ifactor_jax.errors import InputError
 from ifactor_jax.synthetic.generator import generate
 
-FLAGS = ("--steps=4000", "--restarts=2")
+FLAGS = ("--steps=4000", "--restarts=1", "--rounds=1")
 EPISODES = 20_000
-pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +28,7 @@ def test_the_blocks_are_identified_without_matching(scored):
     assert result["mi"][2] > 0.1 > result["mi"][3]
 
 
+@pytest.mark.long
 def test_the_same_episodes_in_a_file_without_the_truth_give_the_same_latents(scored, tmp_path):
     steps = generate(0, EPISODES).steps
     arrays = {"observation": steps.observation["vector"], "action": steps.action}

@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
-from ifactor_jax.experiments import grid, report
 from PIL import Image
 
+from experiments import grid, report
 from ifactor_jax.comparison.aggregates import Aggregate, aggregate
 from ifactor_jax.comparison.groups import find_runs, group_runs
 from ifactor_jax.config import preset
@@ -60,6 +60,18 @@ def test_runs_are_grouped_by_all_but_their_seed(tmp_path):
         Image.open(tmp_path / "out/mi.png").width
         > 3 * Image.open(tmp_path / "out/curves.png").width
     )
+
+
+def test_an_outside_agent_is_reported_and_not_imported(tmp_path, monkeypatch):
+    (tmp_path / "outside.py").write_text("raise AssertionError('it was imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for seed, final in enumerate((100, 300)):
+        write_run(run := tmp_path / str(seed), final, seed=seed)
+        stored = json.loads((run / "config.json").read_text())
+        (run / "config.json").write_text(json.dumps(stored | {"agent": "outside:make"}))
+    report.main([str(tmp_path), f"--out={tmp_path / 'out'}"])
+    row = (tmp_path / "out/returns.md").read_text().splitlines()[2]
+    assert [cell.strip() for cell in row.split("|")[2:5]] == ["outside:make", "100,000", "200.0"]
 
 
 def test_no_runs_and_a_copied_run_are_refused(tmp_path):
@@ -134,17 +146,19 @@ def listed(capsys, *flags):
     return capsys.readouterr().out.splitlines()
 
 
-@pytest.mark.parametrize(
-    ("figure", "jobs"),
-    [("dmc", 252), ("robodesk", 35), ("suite", 20), ("ablation", 16), ("sac", 30), ("probes", 10)],
-)
+def test_each_grid_has_its_documented_jobs():
+    counts = {name: sum(map(len, make([]))) for name, make in grid.GRIDS.items()}
+    assert counts == dict(dmc=252, robodesk=35, ablation=16, sac=30, probes=10, video=11, suite=20)
+
+
+@pytest.mark.parametrize(("figure", "jobs"), [("ablation", 16), ("sac", 30), ("probes", 10)])
 def test_shards_divide_a_grid(figure, jobs, capsys, tmp_path):
     parts = [listed(capsys, figure, f"--root={tmp_path}", f"--shard={i}/3") for i in range(3)]
     lines = [line for part in parts for line in part]
     assert len(set(lines)) == len(lines) == jobs
 
 
-@pytest.mark.parametrize(("figure", "jobs"), [("suite", 20), ("video", 7), ("sac", 6)])
+@pytest.mark.parametrize(("figure", "jobs"), [("video", 7), ("sac", 6)])
 def test_given_seeds_replace_those_of_a_grid(figure, jobs, capsys, tmp_path):
     lines = listed(capsys, figure, f"--root={tmp_path}", "--seeds=7,9")
     assert len(set(lines)) == 2 * jobs
@@ -165,7 +179,7 @@ def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys
         started.append(arguments[0])
         raise RunError("a fault")
 
-    monkeypatch.setattr("ifactor_jax.experiments.dmc.main", fail)
+    monkeypatch.setattr("experiments.dmc.main", fail)
     with pytest.raises(RunError, match=r"ifactor-seed1.*pisac-seed0"):
         grid.main(flags)
     assert (len(started), started[0]) == (10, f"--logdir={runs / 'ifactor-seed1'}")

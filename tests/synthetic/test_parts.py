@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +24,17 @@ ACTION = RECORDING.steps.action.reshape(-1, 3, 5)
 PARENTS = [[1, 1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1], [1, 1, 1, 1]]
 
 
+def drawn(module, *inputs, **method):
+    """Its variables, with random parameters. Flax's own take a second to compile."""
+    shapes = jax.eval_shape(lambda: module.init(KEY, *inputs, **method))
+    generator = np.random.default_rng(0)
+
+    def draw(x):
+        return generator.normal(0, (1 + np.prod(x.shape[-2:-1])) ** -0.5, x.shape)
+
+    return {"params": jax.tree.map(draw, shapes["params"]), "blocks": {"order": np.arange(8)}}
+
+
 def test_the_generator_follows_the_parent_graph_and_its_formula():
     process = draw_process(np.random.default_rng(0))
     assert ((process.state_weights != 0) == np.kron(PARENTS, np.ones((2, 2))).T).all()
@@ -41,7 +54,7 @@ def test_the_generator_follows_the_parent_graph_and_its_formula():
 
 def test_the_encoders_log_determinant_is_that_of_its_jacobian():
     encoder, x = InvertibleEncoder(2), jnp.array([0.3, -1.0, 2.0])
-    params = jax.tree.map(lambda p: p + 0.3 * jax.random.normal(KEY, p.shape), encoder.init(KEY, x))
+    params = drawn(encoder, x)
     jacobian, log_det = jax.jit(jax.jacfwd(lambda x: encoder.apply(params, x), has_aux=True))(x)
     assert abs(log_det) > 0.1
     assert log_det == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-4)
@@ -63,7 +76,7 @@ def test_the_encoders_log_determinant_is_that_of_its_jacobian():
 )
 def test_each_prior_reads_exactly_its_parents(method, past, present, acted):
     prior, z, action = MaskedPrior(method, (1, 1, 1, 1)), TRUE[:1, :, :4], ACTION[:1]
-    params = prior.init(KEY, z, action, z[:, 2])
+    params = drawn(prior, z, action, z[:, 2])
 
     def score(z, action):
         return jax.grad(lambda y: prior.apply(params, z, action, y)[0])(jnp.ones((1, 4)))[0]
@@ -78,19 +91,17 @@ def test_a_baselines_loss_reaches_every_parameter(method):
     model = Model(SyntheticConfig(method), SIZES)
     windows = jax.tree.map(lambda x: x[:16], make_windows(RECORDING, AUTO, "").train)
 
-    @jax.jit
-    def gradients():
-        variables = model.init(KEY, windows, KEY)
-        loss = lambda params: model.apply(variables | {"params": params}, windows, KEY)  # noqa: E731
-        return jax.grad(loss)(variables["params"])
-
-    assert all(0 < np.abs(x).max() < np.inf for x in jax.tree.leaves(gradients()))
+    gradient = jax.jit(jax.grad(model.apply, allow_int=True))
+    grads = gradient(drawn(model, windows, KEY), windows, KEY)["params"]
+    assert all(0 < np.abs(x).max() < np.inf for x in jax.tree.leaves(grads))
 
 
 def test_the_full_covariance_posterior_has_the_density_that_it_reports():
     model = Model(SyntheticConfig(encoder="full_vae"), SIZES)
     frames = np.tile(RECORDING.observation[:1], (20_000, 1))
-    (z, log_q), _ = model.init_with_output(KEY, frames, KEY, method="_sample_posterior")
+    variables = drawn(model, frames, method="encode")
+    sample = jax.jit(functools.partial(model.apply, method="_sample_posterior"))
+    z, log_q = jax.device_get(sample(variables, frames, KEY))
     assert np.abs(np.corrcoef(z.T) - np.eye(8)).max() > 0.2
     fitted = scipy.stats.multivariate_normal(z.mean(0), np.cov(z.T))
     assert np.abs(fitted.logpdf(z) - log_q).mean() < 0.1
