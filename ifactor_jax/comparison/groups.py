@@ -15,7 +15,7 @@ from ..launch.configure import FUNCTION
 from ..storage import RunFolder, read_table, study_of
 
 _POINTS = 200
-_NAMELESS = (f"{FUNCTION}lambda", f"{FUNCTION}env")  # release 0.1.0 gave all such runs these labels
+_NAMELESS = (f"{FUNCTION}lambda", f"{FUNCTION}env")  # tasks that say nothing of the environment
 _NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks")
 # These count, though they may change on a resume.
 _ALSO_COMPARED = ("steps", "train.replay_steps", "env.videos", "eval.footage")
