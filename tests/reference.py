@@ -45,6 +45,13 @@ AGENTS = {name: make_agent(config, SPEC) for name, config in CONFIGS.items()}
 UPDATES = {name: jax.jit(functools.partial(update, agent)) for name, agent in AGENTS.items()}
 
 
+@functools.cache
+def random_params(objective):
+    """Values for the model's parameters and the auxiliary's, without compiling their `init`."""
+    generator, shapes = np.random.default_rng(0), jax.eval_shape(objective.init, jax.random.key(0))
+    return jax.tree.map(lambda x: generator.normal(0, 0.3, x.shape).astype(x.dtype), shapes)
+
+
 def reference_batch(seed=0):
     batch = random_batch(SPEC, length=6, size=3, seed=seed)
     batch.steps.is_last[2, 1] = batch.steps.is_first[3, 1] = True

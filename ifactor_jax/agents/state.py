@@ -40,10 +40,10 @@ def update(agent: Agent, state: TrainState, batch: Batch) -> tuple[TrainState, M
     key = counter_key(state.seed, Purpose.UPDATE, state.updates)
     new, metrics = agent.update(state.agent, batch, key, state.updates + state.inherited)
     finite = jnp.isfinite(jnp.stack(list(metrics.values()))).all()
+    with jax.named_scope("update"):
+        kept = jax.tree.map(lambda after, old: jnp.where(finite, after, old), new, state.agent)
     return state.replace(
-        agent=jax.tree.map(
-            lambda after, before: jnp.where(finite, after, before), new, state.agent
-        ),
+        agent=kept,
         updates=state.updates + 1,
         skipped=state.skipped + ~finite,
         skipped_in_a_row=jnp.where(finite, 0, state.skipped_in_a_row + 1),

@@ -118,6 +118,7 @@ class ActorCritic:
             return policy.sample(noise)
         return jnp.clip(policy.sample(noise) + self.config.exploration * exploration, -1, 1)
 
+    @jax.named_scope("update")
     def with_value(self, state: ActorCriticState, value: Learner) -> ActorCriticState:
         """`state` with that value, and with its target network moved towards it."""
         target = state.slow_value

@@ -16,10 +16,10 @@ Policy = Callable[[Params, jax.Array], Distribution]  # of the actor's parameter
 
 
 class Starts(NamedTuple):
-    """The N posterior states s_0 that imagination starts from."""
+    """Posterior states s_0 for imagination to start from."""
 
-    latent: Latent  # [N, ...]
-    is_terminal: jax.Array  # [N] bool
+    latent: Latent  # of the reward-relevant blocks
+    is_terminal: jax.Array  # bool
 
 
 class Dream(NamedTuple):
@@ -32,14 +32,11 @@ class Dream(NamedTuple):
 
 
 @jax.named_scope("imagine")
-def choose_starts(
-    latent: Latent, is_terminal: jax.Array, count: int, key: jax.Array, burn_in: int = 0
-) -> Starts:
-    """`count` different states of a batch [T, B, ...], or all of them for 0.
+def choose_starts(batch: Starts, count: int, key: jax.Array, burn_in: int = 0) -> Starts:
+    """`count` different states [N, ...] of a batch [T, B, ...], or all of them for 0.
 
     The first `burn_in` steps are left out. Their states have seen too few frames to know a speed.
     """
-    batch = Starts(latent, is_terminal)
     starts = jax.tree.map(lambda x: x[burn_in:].reshape(-1, *x.shape[2:]), batch)
     if count not in (0, len(starts.is_terminal)):
         rows = jax.random.permutation(key, len(starts.is_terminal))[:count]
@@ -56,7 +53,10 @@ def imagine(
     start: Latent,
     noise: tuple[jax.Array, Blocks],
 ) -> Dream:
-    """H steps under the prior from states [N, ...], with `noise` [H, N, ...] for actions and z."""
+    """H steps under the prior from states [N, ...], with `noise` [H, N, ...] for actions and z.
+
+    The gradient reaches the actor through each action, and the states that follow it.
+    """
     act, step = functools.partial(policy, actor), functools.partial(world.imagine_step, model)
     features, policies = world.rssm.ops.rollout(act, step, start, *noise)
     return Dream(features, policies, *world.heads.predict(model, features))

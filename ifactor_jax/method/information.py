@@ -3,7 +3,6 @@
 Each has a critic, which learns on fixed latents. The model in turn sees the critics as fixed.
 """
 
-import abc
 import dataclasses
 from typing import Any
 
@@ -21,24 +20,24 @@ from .parts import Auxiliary, Forward, Losses, Term, apply
 
 @dataclasses.dataclass(frozen=True)
 class Information(Auxiliary):
-    """The MI terms, with the estimator left open."""
+    """The paper's form, as differences of joint informations, each bounded by equation 6."""
 
     config: MIConfig
     rssm: BlockRSSM
     steps: int = 1
 
     @property
-    @abc.abstractmethod
     def critics(self) -> nn.Module:
-        """The module of all four."""
+        return MICritics(self.config.hidden)
 
-    @abc.abstractmethod
     def rows(self, forward: Forward) -> Any:
         """What the critics read of a batch."""
+        return mi_pairs(self.rssm.graph, forward.latent, forward.batch, forward.key)
 
-    @abc.abstractmethod
     def estimate(self, params: Params, rows: Any) -> tuple[jax.Array, jax.Array]:
         """I1 .. I4 [4] in nats, and the critics' own loss []."""
+        bounds = apply(self.critics, params, rows)
+        return bounds, -bounds.sum()  # each raises its bound, also the two that the model lowers
 
     def init(self, key: jax.Array, forward: Forward) -> Params:
         return self.critics.init(key, self.rows(forward))
@@ -56,22 +55,6 @@ class Information(Auxiliary):
     def auxiliary_loss(self, params: Params, inputs: Any) -> tuple[jax.Array, Metrics]:
         estimates, loss = self.estimate(params, inputs)
         return loss, {f"mi/{i + 1}_{name}": estimates[i] for i, name in enumerate(MI_NAMES)}
-
-
-class JointInformation(Information):
-    """The paper's form, as differences of joint informations, each bounded by equation 6."""
-
-    @property
-    def critics(self) -> nn.Module:
-        return MICritics(self.config.hidden)
-
-    def rows(self, forward: Forward) -> Any:
-        return mi_pairs(self.rssm.graph, forward.latent, forward.batch, forward.key)
-
-    def estimate(self, params: Params, rows: Any) -> tuple[jax.Array, jax.Array]:
-        """Each critic raises its own bound, also the two that the model lowers."""
-        bounds = apply(self.critics, params, rows)
-        return bounds, -bounds.sum()
 
 
 class ConditionalInformation(Information):
@@ -92,7 +75,4 @@ class ConditionalInformation(Information):
         return apply(self.critics, params, rows)
 
 
-ESTIMATORS: dict[str, type[Information]] = {
-    "joint": JointInformation,
-    "conditional": ConditionalInformation,
-}
+ESTIMATORS = {"joint": Information, "conditional": ConditionalInformation}

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import distrax
 import jax
@@ -15,18 +15,9 @@ from ..config import Config
 from ..errors import InputError
 from ..nets import Latent
 from ..objectives import kl_loss
-from ..records import Array, Batch, Metrics, Params, Transition
+from ..records import Array, Batch, Params, Transition
 from .infer import WorldModel
 from .parts import Auxiliary, Forward, Losses, ModelSpec, Regulariser, Term, apply
-
-
-class LossOutputs(NamedTuple):
-    """What the loss computes besides its value."""
-
-    latent: Latent  # [T, B, ...]: posterior samples of the reward-relevant blocks
-    auxiliary_inputs: Any  # for `Auxiliary.auxiliary_loss`
-    statistics: Params  # see `Losses.statistics`
-    metrics: Metrics
 
 
 def head_terms(
@@ -93,8 +84,8 @@ class Objective:
 
     def loss(
         self, params: Params, auxiliary_params: Params, batch: Batch, key: jax.Array, updates: Array
-    ) -> tuple[jax.Array, LossOutputs]:
-        """The loss [] per step of a batch [T, B, ...]: equation 1."""
+    ) -> tuple[jax.Array, tuple[Latent, Losses]]:
+        """Equation 1, per step of a batch [T, B, ...]. With it, the states and the terms."""
         world = self.world
         forward = world.forward(params, auxiliary_params, batch, key, updates)
         with jax.named_scope("losses"):
@@ -106,9 +97,7 @@ class Objective:
                 *(x.losses(forward) for x in (*self.regularisers, self.auxiliary) if x),
             )
             total = jnp.asarray(sum(term.weight * term.value for term in losses.terms.values()))
-        metrics = losses.metrics | {f"loss/{name}": x.value for name, x in losses.terms.items()}
-        latent = forward.latent.first(world.spec.rewarding)
-        return total, LossOutputs(latent, losses.auxiliary_inputs, losses.statistics, metrics)
+        return total, (forward.latent, losses)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,12 +125,12 @@ class OpenLoop(Regulariser):
 
 
 def _together(*parts: Losses) -> Losses:
-    """The auxiliary comes last."""
+    """Its metrics include each term's value. The auxiliary comes last."""
     whole = Losses({}, auxiliary_inputs=parts[-1].auxiliary_inputs)
     for part in parts:
         if taken := whole.terms.keys() & part.terms.keys():
             raise InputError(f"Two terms of the loss are named {min(taken)}. Rename your own.")
         whole.terms.update(part.terms)
-        whole.metrics.update(part.metrics)
+        whole.metrics.update(part.metrics | {f"loss/{k}": x.value for k, x in part.terms.items()})
         whole.statistics.update(part.statistics)
     return whole

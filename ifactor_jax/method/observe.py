@@ -80,6 +80,7 @@ def standard_observation(params: Params, observation: Observation) -> Observatio
     return {**observation, "vector": jnp.clip(vector, -_LIMIT, _LIMIT)}
 
 
+@jax.named_scope("observe")
 def standard_batch(params: Params, batch: Batch) -> Batch:
     """Rewards are divided and not shifted, since a shift would change the value of terminating."""
     if "scales" not in params:
@@ -108,8 +109,7 @@ def image_encoder(spec: ModelSpec) -> nn.Module:
         encoder = nets.PatchEncoder(config.channels, _patches(config), **options)
         return BlurredEncoder(encoder, config.blur) if config.blur else encoder
     layers = _ENCODER_96 if len(config.channels) == 5 else {}
-    options |= {"centred": config.centre_images}
-    return nets.ConvEncoder(config.channels, **layers, **options)
+    return nets.ConvEncoder(config.channels, centred=config.centre_images, **layers, **options)
 
 
 def image_decoder(

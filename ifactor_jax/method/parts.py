@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import flax.linen as nn
+import flax.struct
 import jax
 
 from ..agents import Compute
@@ -70,9 +71,8 @@ class Term(NamedTuple):
     weight: Array = 1.0
 
 
-@dataclasses.dataclass(frozen=True)
-class Losses:
-    """What one part adds to the loss."""
+class Losses(flax.struct.PyTreeNode):
+    """What one part adds to the loss, or all of them together."""
 
     terms: dict[str, Term]  # each is logged as loss/NAME
     metrics: Metrics = dataclasses.field(default_factory=dict)  # only logged

@@ -7,7 +7,7 @@ import jax
 from ..common.optimisation import STATISTICS, Learner, merged
 from ..records import Array, Batch, Metrics
 from .actor_critic import ActorCritic, ActorCriticState, actor_loss, value_loss
-from .imagine import choose_starts
+from .imagine import Starts, choose_starts
 from .losses import Objective
 
 
@@ -27,21 +27,21 @@ def update(
 
     # Separate, infer, and lower the losses. The critics are fixed, and the separators learn too.
     inputs = (state.side.params, batch, model_key, updates)
-    model, outputs, metrics = objective.optimizer.minimise(
+    model, (latent, losses), metrics = objective.optimizer.minimise(
         objective.loss, state.world.replace(params=params), *inputs
     )
-    model = model.replace(params=merged(model.params, {STATISTICS: outputs.statistics}))
+    model = model.replace(params=merged(model.params, {STATISTICS: losses.statistics}))
 
     # Information: the critics learn, on fixed latents.
-    critics, critic_metrics = update_auxiliary(objective, state.side, outputs.auxiliary_inputs)
+    critics, critic_metrics = update_auxiliary(objective, state.side, losses.auxiliary_inputs)
     state = state.replace(world=model, side=critics)
-    metrics |= outputs.metrics | critic_metrics
+    metrics |= losses.metrics | critic_metrics
     if nets is None:
         return state, metrics
 
     # Imagine: the actor follows the gradient of its returns back through the new model.
-    count, burn_in = nets.config.starts, nets.config.burn_in
-    starts = choose_starts(outputs.latent, batch.steps.is_terminal, count, starts_key, burn_in)
+    states = Starts(latent.first(objective.world.spec.rewarding), batch.steps.is_terminal)
+    starts = choose_starts(states, nets.config.starts, starts_key, nets.config.burn_in)
     actor, trajectory, actor_metrics = nets.actor_optimizer.minimise(
         actor_loss, state.actor, nets, objective.world, state, starts, imagine_key
     )

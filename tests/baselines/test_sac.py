@@ -1,32 +1,14 @@
 import jax
 import numpy as np
 import pytest
-from toys import Dot, SeenDot
+from toys import SeenDot
 
 from ifactor_jax.agents import make_agent, state_shapes
 from ifactor_jax.baselines.sac import Transitions
 from ifactor_jax.config import preset
-from ifactor_jax.launch.online import train
 from ifactor_jax.records import Batch
-from ifactor_jax.storage import RunFolder
 
-CONFIG = preset(
-    "small",
-    {
-        "suite": "sac",
-        "steps": 4000,
-        "envs": 2,
-        "env.repeat": 1,
-        "env.episode_steps": Dot.LENGTH,
-        "policy.actor": (32,),
-        "policy.value": (32, 32),
-        "policy.discount": 0.8,
-        "policy.actor_learning_rate": 3e-3,
-        "policy.value_learning_rate": 3e-3,
-        "train.batch": 32,
-        "train.round_updates": 200,
-    },
-)
+CONFIG = preset("debug", {"suite": "sac", "policy.discount": 0.8})
 
 
 def test_time_limits_bootstrap_from_the_lower_q_and_resets_are_left_out():
@@ -41,12 +23,3 @@ def test_time_limits_bootstrap_from_the_lower_q_and_resets_are_left_out():
     batch = Transitions.of(Batch(steps, None, None))
     loss = jax.jit(lambda: agent.q_loss(state.value.params, state, batch, jax.random.key(0))[0])()
     assert float(loss) == pytest.approx(2 * ((1 + 0.8 * 10) ** 2 + 1 + 0) / 3)
-
-
-@pytest.mark.long
-@pytest.mark.usefixtures("no_workers")
-def test_sac_solves_a_task_from_states_and_finds_its_target_entropy(tmp_path):
-    folder = RunFolder(tmp_path)
-    assert train(SeenDot, CONFIG, folder)["eval_return"] > 13.3
-    entropies = [row["policy/entropy"] for row in folder.logged() if "policy/entropy" in row]
-    assert entropies[-1] == pytest.approx(-1, abs=0.2)

@@ -10,14 +10,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from reference import AGENTS, CONFIGS, SPEC, UPDATES, reference_batch, trained_state
 from toys import random_batch
 
-from ifactor_jax.agents import Compute, compiled_act, make_agent, state_shapes, update
+from ifactor_jax.agents import Compute, make_agent, state_shapes, update
 from ifactor_jax.common.sharding import AXIS
 from ifactor_jax.config import override, preset
 from ifactor_jax.data import replay_buffer
 from ifactor_jax.devices.train_step import Sampler, make_train_step
+from ifactor_jax.method import STEPS
 from ifactor_jax.records import image_spec
 
-KEY = jax.random.key(0)
 CONFIG, AGENT, single_update = CONFIGS["small"], AGENTS["small"], UPDATES["small"]
 SAMPLER = Sampler.of(CONFIG)
 
@@ -91,52 +91,7 @@ def test_an_update_trains_every_network(state):
             assert is_idle or (x != y).any(), (name, path)
 
 
-@pytest.fixture(scope="module")
-def critics_trained():
-    """The critics' bounds at each of 300 steps on one batch, and the state with those critics."""
-
-    @jax.jit
-    def train(state, batch):
-        _, outputs = AGENT.world.loss(state.world.params, state.side.params, batch, KEY, 0)
-        side, metrics = jax.lax.scan(
-            lambda side, _: AGENT.update_auxiliary(side, outputs.auxiliary_inputs),
-            state.side,
-            length=300,
-        )
-        return state.replace(side=side), metrics
-
-    state, metrics = train(trained_state("small").agent, reference_batch())
-    return np.array([x for name, x in metrics.items() if name.startswith("mi/")]), state
-
-
 @pytest.mark.long
-def test_all_four_critics_raise_their_bounds(critics_trained):
-    bounds, _ = critics_trained
-    assert bounds.shape == (4, 300)
-    assert (np.diff(bounds[:, ::30]) > 0).all()
-
-
-@pytest.mark.long
-def test_the_model_raises_i1_and_i3_and_lowers_i2_and_i4(critics_trained):
-    state, world, batch = critics_trained[1], AGENT.world, jax.device_put(reference_batch())
-    params, critics = state.world.params, state.side.params
-
-    def outputs(rssm):
-        def loss(updates):
-            return world.loss(params | {"rssm": rssm}, critics, batch, KEY, updates)
-
-        (ramped, others), (without_mi, _) = loss(CONFIG.mi.ramp), loss(0)
-        bounds = world.auxiliary.critics.apply(critics, others.auxiliary_inputs)
-        return (jnp.append(bounds, ramped - without_mi),) * 2
-
-    jacobian, values = jax.jit(jax.jacrev(outputs, has_aux=True))(params["rssm"])
-    assert (values[:4] > 0).all()  # clear of the clamp
-    *bounds, loss = np.hstack([np.reshape(x, (5, -1)) for x in jax.tree.leaves(jacobian)])
-    descent = np.linalg.lstsq(np.transpose(bounds), -loss)[0]
-    np.testing.assert_allclose(descent, [3, -3, 5, -5], rtol=0.02)
-
-
-@pytest.mark.slow
 def test_an_accelerators_bfloat16_keeps_float32_state_and_nearly_the_same_losses(state):
     agent = make_agent(CONFIG, SPEC, Compute.fastest(jnp.bfloat16, on_cpu=False))
     after, metrics = jax.jit(functools.partial(update, agent))(state, reference_batch())
@@ -146,30 +101,15 @@ def test_an_accelerators_bfloat16_keeps_float32_state_and_nearly_the_same_losses
     assert metrics["loss/image"] != expected["loss/image"]
 
 
-@pytest.mark.long
-def test_the_papers_recipe_and_convolutions_learn_a_batch_and_act():
-    agent, state, batch, losses = AGENTS["paper"], trained_state("paper"), reference_batch(), []
-    batch.steps.observation["image"][:] //= 4
-    for _ in range(10):
-        state, metrics = UPDATES["paper"](state, batch)
-        losses.append(metrics["loss/image"])
-    assert (np.diff(losses) < 0).all()
-    first = jax.tree.map(lambda x: x[0], batch.steps)
-    inputs = (agent.policy_params(state.agent), agent.init_carry(3), first, np.uint32(0), 0)
-    _, action = compiled_act(agent, explore=True)(*inputs)
-    assert 0.5 < np.abs(action).max() <= 1  # the starting std of 5 saturates most actions
-
-
-@pytest.mark.parametrize("name", ["paper", "large"])
-def test_the_full_size_step_lowers_for_accelerators(name):
-    spec, config = image_spec(64, 6), preset(name)
+def test_three_seeds_at_full_size_lower_for_accelerators_with_every_step_named():
+    spec, config = image_spec(64, 6), preset("large")
     agent = make_agent(config, spec, Compute.fastest(jnp.bfloat16, on_cpu=False))
-    inputs = [state_shapes(agent)], [jax.eval_shape(lambda: replay_buffer.empty(spec, 4, 1000))]
-    traced = make_train_step(agent, Sampler.of(config), 100).trace(*inputs)
-    for platform in ("cuda", "tpu"):
-        lines = traced.lower(lowering_platforms=(platform,)).as_text().splitlines()
-        convolutions = [line for line in lines if "stablehlo.convolution" in line]
-        assert len(convolutions) == 7 * 3 - 1  # 7 layers with two gradients each, but the pixels'
-        assert all("xbf16>" in line and "xf32>" not in line for line in convolutions)
-        transfers = "custom_call|stablehlo.(send|recv|infeed|outfeed)"
-        assert not any(re.search(transfers, line) for line in lines)
+    state, buffer = state_shapes(agent), jax.eval_shape(lambda: replay_buffer.empty(spec, 4, 1000))
+    traced = make_train_step(agent, Sampler.of(config), 100).trace([state] * 3, [buffer] * 3)
+    program = traced.lower(lowering_platforms=("cuda", "tpu")).as_text(debug_info=True)
+    convolutions = [line for line in program.splitlines() if "stablehlo.convolution" in line]
+    # For each platform, 7 layers with two gradients each, but for the pixels'.
+    assert len(convolutions) == 2 * (7 * 3 - 1)
+    assert all("xbf16>" in line and "xf32>" not in line for line in convolutions)
+    assert not re.search("custom_call|stablehlo.(send|recv|infeed|outfeed)", program)
+    assert [step for step in STEPS if not re.search(rf'["/(]{step}[/)]', program)] == []

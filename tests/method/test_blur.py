@@ -3,12 +3,12 @@
 import jax
 import numpy as np
 import pytest
-from ifactor_jax.models.observation.image import image_weight
 from scipy.ndimage import correlate1d
 
-from ifactor_jax.agents import make_agent, state_shapes
+from ifactor_jax.agents import make_agent
 from ifactor_jax.config import preset
 from ifactor_jax.config.learning import ModelConfig
+from ifactor_jax.method.observe import image_weight
 from ifactor_jax.nets import PatchDecoder
 from ifactor_jax.nets.blurred_images import BlurredDecoder, blurred
 from ifactor_jax.records import image_spec
@@ -37,11 +37,12 @@ def test_the_narrowest_blur_is_the_mean_of_four_pixels():
 def test_the_loss_is_the_error_of_the_image_that_is_shown():
     decoder = BlurredDecoder(PatchDecoder((8, 12, 6), (4,), (4,), 8, init_scale=300.0), 2.0)
     features = np.random.default_rng(2).normal(size=(2, 3, 5))
-    params = decoder.init(jax.random.key(0), features)
-    shown = decoder.apply(params, features)
+    shown, params = jax.jit(decoder.init_with_output)(jax.random.key(0), features)
     assert shown.shape == FRAMES.shape
     errors = np.square(shown[:, :, ::2, ::2] - blurred(FRAMES, CENTRE, 2.0)).sum((2, 3, 4))
-    loss = decoder.apply(params, features, FRAMES, CENTRE, method="squared_error")
+    loss = jax.jit(
+        lambda: decoder.apply(params, features, FRAMES, CENTRE, method="squared_error")
+    )()
     assert loss == pytest.approx(errors.mean(), rel=1e-4)
 
 
@@ -56,6 +57,7 @@ def test_the_mean_image_costs_the_set_nats_unless_nothing_changes(blur, samples,
 
 @pytest.mark.parametrize("agent", ["ifactor", "tia"])
 def test_the_policys_networks_work_on_patches_of_a_quarter_of_the_pixels(agent):
-    shapes = state_shapes(make_agent(preset("small", {"agent": agent}), image_spec(64, 2)))
-    encoder = shapes.agent.world.params["encoder"]["params"]["front"]["net"]
+    [image] = make_agent(preset("small", {"agent": agent}), image_spec(64, 2)).world.separators
+    shapes = jax.eval_shape(image.encoder.init, jax.random.key(0), np.zeros((1, 64, 64, 3), "u1"))
+    encoder = shapes["params"]["front"]["net"]
     assert encoder["patch_0"]["kernel"].shape == (4 * 4 * 3, 24)

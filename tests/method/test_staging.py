@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from ifactor_jax.models.staging import decoder_input, posterior_weights
 from toys import tiny_config
 
+from ifactor_jax.method.infer import decoder_input, posterior_weights
 from ifactor_jax.nets import Latent, PatchDecoder
 
 CONFIG = tiny_config(**{"model.decoder_gradient": 0.25, "model.late_blocks": (300, 100)}).model

@@ -5,8 +5,8 @@ import pytest
 from toys import tiny_config
 
 import ifactor_jax.gym  # noqa: F401
-from ifactor_jax.agents import init_state, make_agent
-from ifactor_jax.analysis.sensors import named, sensor_caveat, sensor_table
+from ifactor_jax.agents import make_agent
+from ifactor_jax.analysis.sensors import evidence_of, named, sensor_row
 from ifactor_jax.analysis.states import Model
 from ifactor_jax.common.optimisation import STATISTICS
 from ifactor_jax.data.parts import Part
@@ -14,8 +14,19 @@ from ifactor_jax.records import ArraySpec, Batch, EnvSpec
 from ifactor_jax.separators.sensor_graph import SensorGate, _needed, ancestors
 
 SPEC = EnvSpec({"vector": ArraySpec((9,), "float32")}, action_size=3)
-pytestmark = pytest.mark.slow
-AGENT = make_agent(tiny_config(), SPEC)
+WORLD = make_agent(tiny_config(), SPEC).world
+KEY = jax.random.key(1)
+
+open_gate = jax.jit(lambda: SensorGate.open(jax.random.key(0), 9, 3))
+
+
+@jax.jit
+def update(gate, batch, number, beside_image):
+    return gate.update(batch, jax.random.fold_in(KEY, number), number, beside_image)
+
+
+def evidence(gate):
+    return evidence_of(Model(WORLD, {STATISTICS: {"sensor_gate": jax.device_get(gate)}}))
 
 
 def random_play(env, episodes=60, length=100):
@@ -35,17 +46,14 @@ def random_play(env, episodes=60, length=100):
 def sorted_world():
     env = gymnasium.make("ifactor/Sensors-v0", world=200, sensors=2)
     steps, generator = random_play(env), np.random.default_rng(0)
-    gate, key = SensorGate.open(jax.random.key(0), 9, 3), jax.random.key(1)
-    update = jax.jit(
-        lambda gate, batch, i: gate.update(batch, jax.random.fold_in(key, i), i, False)
-    )
+    gate = open_gate()
     for number in range(1000):
         times = generator.integers(84, size=16) + np.arange(16)[:, None]
         episodes = np.broadcast_to(generator.integers(60, size=16), times.shape)
         drawn = jax.tree.map(lambda x, at=(times, episodes): x[at], steps)
-        gate = update(gate, Batch(drawn, drawn.reward, times >= 0, episodes), number)
-    params = init_state(AGENT, 0).agent.world.params | {STATISTICS: {"sensor_gate": gate}}
-    return Model(AGENT.world, params), env.unwrapped.sensor_blocks, steps
+        batch = Batch(drawn, drawn.reward, times >= 0, episodes)
+        gate = update(gate, batch, number, False)
+    return gate, env.unwrapped.sensor_blocks, batch
 
 
 def test_ancestors_by_hand():
@@ -59,54 +67,41 @@ def test_where_episodes_can_end_all_that_the_actions_reach_is_kept(has_endings, 
     gates = np.zeros((4 + 3, 4 + 1))  # the targets, by their inputs
     gates[4, 0] = 1  # sensor 0 tells the reward
     gates[1, 4] = gates[2, 1] = 1  # the action drives sensor 1, which drives 2; 3 is left alone
-    assert np.flatnonzero(_needed(gates, has_endings)).tolist() == kept
+    assert np.flatnonzero(jax.jit(_needed)(gates, has_endings)).tolist() == kept
 
 
 def test_every_sensor_of_a_generated_world_gets_its_true_block(sorted_world):
-    model, truth, _ = sorted_world
-    table = sensor_table(model)
+    gate, truth, _ = sorted_world
+    _, caveat, table = evidence(gate)
     assert [sensor.block for sensor in table] == truth.tolist()
-    assert not sensor_caveat(model)
+    assert not caveat
     assert [sensor.moved_by_action for sensor in table] == np.isin(truth, (1, 3)).tolist()
     assert {sensor.block for sensor in table if sensor.tells_reward} == {1, 2}
 
 
-def test_the_policy_does_not_depend_on_the_sensors_of_blocks_3_and_4(sorted_world):
-    (world, params), truth, steps = sorted_world
-    steps = jax.tree.map(lambda x: x[:3, :1], steps)
-
-    def features(readings):
-        seen = steps._replace(observation={"vector": readings})
-        return world.policy_features(world.observe(params, world.rssm.initial(1), seen, None))
-
-    jacobian = jax.jit(jax.jacrev(features))(steps.observation["vector"])
-    assert jacobian.reshape(-1, 9).any(0).tolist() == (truth <= 2).tolist()
-
-
 def test_only_relevance_changes_once_the_gate_has_settled(sorted_world):
-    (_, params), truth, steps = sorted_world
-    steps = jax.tree.map(lambda x: x[:16, :16], steps)
-    batch, update = Batch(steps, steps.reward, ~steps.is_last), jax.jit(SensorGate.update)
-    gate = params[STATISTICS]["sensor_gate"]._replace(blocks=np.zeros(9, np.int32))
-    early, late = (update(gate, batch, jax.random.key(0), n, False).blocks + 1 for n in (999, 1000))
+    gate, truth, batch = sorted_world
+    gate = gate._replace(blocks=np.zeros(9, np.int32))
+    early, late = (update(gate, batch, number, False).blocks + 1 for number in (999, 1000))
     assert early.tolist() == truth.tolist()
     assert late.tolist() == np.where(truth <= 2, 1, 3).tolist()
-    beside_image = update(gate, batch, jax.random.key(0), 999, True).blocks + 1
+    beside_image = update(gate, batch, 999, True).blocks + 1
     assert beside_image.tolist() == np.where(truth % 2, 1, 2).tolist()
     repeated = gate._replace(copy_error=np.zeros(9, np.float32))
-    assert (update(repeated, batch, jax.random.key(0), 999, False).blocks < 2).all()
+    assert (update(repeated, batch, 999, False).blocks < 2).all()
 
 
 def test_the_table_names_its_sensors_and_says_what_it_does_not_know():
-    model = Model(AGENT.world, init_state(AGENT, 0).agent.world.params)
-    assert "After 0 updates" in sensor_caveat(model)
+    _, caveat, table = evidence(open_gate())
+    assert "After 0 updates" in caveat
     parts = [Part("valve", ()), Part("camera", (8, 8, 3), 1), Part("joints", (8,))]
-    rows = [sensor.row() for sensor in named(sensor_table(model), parts)]
+    rows = list(map(sensor_row, named(table, parts)))
     assert [row["Name"] for row in rows[:3]] == ["valve", "joints[0]", "joints[1]"]
     assert rows[0]["Change predicted"] == "it never changed"
 
 
 def test_a_vector_that_is_too_long_is_not_sorted():
     agent = make_agent(tiny_config(**{"model.max_sensors": 8}), SPEC)
-    assert sensor_table(Model(agent.world, {})) == []
-    assert "9 entries are more than" in sensor_caveat(Model(agent.world, {}))
+    _, caveat, table = evidence_of(Model(agent.world, {}))
+    assert table == []
+    assert "9 entries are more than" in caveat

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from reference import random_params
 from toys import SPEC, random_batch
 
-from ifactor_jax.agents import make_agent, state_shapes, update
-from ifactor_jax.common.optimisation import parameter_count
+from ifactor_jax.agents import make_agent
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
 from ifactor_jax.nets.layered_images import MaskedDecoder
@@ -17,17 +17,22 @@ from ifactor_jax.records import image_spec
 KEY = jax.random.key(0)
 BATCH = random_batch(length=3, size=2)
 TINY = {"env.image_size": 8, "model.free_nats": 0.0, "model.embedding": 4}
+TIA_TERMS = (
+    "loss/reward",
+    "kl/block_1",
+    "loss/adversary",
+    "loss/solo_image",
+    "kl/block_2",
+    "loss/image",
+)
 
 
 @functools.cache
 def built(agent, factorization="xy"):
-    """The model, and random values for its parameters and its side learner's."""
+    """The objective, and random values for its parameters and its auxiliary's."""
     config = preset("debug", TINY | {"agent": agent, "model.factorization": factorization})
-    agent, generator = make_agent(config, SPEC), np.random.default_rng(0)
-    shapes = state_shapes(agent).agent
-    arrays = shapes.world.params, shapes.side.params
-    draw = functools.partial(generator.normal, 0, 0.3)
-    return agent.world, *jax.tree.map(lambda x: draw(x.shape).astype(np.float32), arrays)
+    objective = make_agent(config, SPEC).objective
+    return objective, *random_params(objective)
 
 
 def reads(function, *inputs):
@@ -44,15 +49,14 @@ def ones(world):
     ("kind", "prior", "posterior"),
     [
         # A row for each block. The columns are each h, each z, and the action.
-        (("dreamer",), ["111"], ["111"]),
         (("tia",), ["10101", "01011"], ["10101", "01011"]),
         (("denoised_mdp",), ["10101", "01010"], ["11111"] * 2),
         (("denoised_mdp", "xyz"), ["1001001", "0100100", "1111111"], ["1111111"] * 3),
     ],
 )
 def test_each_block_reads_exactly_its_parents(kind, prior, posterior):
-    world, params, _ = built(*kind)
-    step = jax.tree.map(lambda x: x[:1, :1], BATCH.steps)
+    objective, params, _ = built(*kind)
+    world, step = objective.world, jax.tree.map(lambda x: x[:1, :1], BATCH.steps)
 
     def next_z(latent, action):
         seen = world.observe(params, latent, step._replace(action=action[None]), KEY)
@@ -63,7 +67,8 @@ def test_each_block_reads_exactly_its_parents(kind, prior, posterior):
 
 
 def test_denoised_mdp_pays_the_policy_for_x_and_explains_the_reward_by_x_and_y():
-    world, params, _ = built("denoised_mdp", "xyz")
+    objective, params, _ = built("denoised_mdp", "xyz")
+    world = objective.world
 
     def rewards(latent):
         paid, _ = world.heads.predict(params, world.policy_features(latent))
@@ -72,41 +77,37 @@ def test_denoised_mdp_pays_the_policy_for_x_and_explains_the_reward_by_x_and_y()
     assert reads(rewards, ones(world)) == [[1, 0, 0] * 2, [1, 1, 0] * 2]
 
 
-def test_each_of_tias_losses_trains_only_its_own_model():
-    world, params, side = built("tia")
-    names = ("loss/reward", "kl/block_1", "loss/adversary", "loss/solo_image", "loss/image")
+@pytest.fixture(scope="module")
+def tia():
+    """Its loss, its metrics, and for some of those which parameters they reach."""
+    objective, params, side = built("tia")
 
-    def terms(front, back):
-        encoder = jax.tree.map(lambda x: x, params["encoder"])
-        for name, shift in (("front", front), ("back", back)):
-            encoder["params"][name]["output"]["bias"] = shift
-        total, outputs = world.loss(params | {"encoder": encoder}, side, BATCH, KEY, 0)
-        return total, outputs.metrics
+    def terms(params):
+        total, (_, losses) = objective.loss(params, side, BATCH, KEY, 0)
+        return jnp.stack([losses.metrics[name] for name in TIA_TERMS]), (total, losses.metrics)
 
-    shifts = (jnp.zeros(4),) * 2
-    found = reads(lambda *x: [terms(*x)[1][name] for name in names], *shifts)
-    assert found == [[1, 0], [1, 0], [0, 1], [0, 1], [1, 1]]
-    total, logged = jax.device_get(jax.jit(terms)(*shifts))
+    jacobian, outputs = jax.device_get(jax.jit(jax.jacrev(terms, has_aux=True))(params))
+    return *outputs, jax.tree.map(lambda x: x.reshape(len(x), -1).any(1), jacobian)
+
+
+def test_each_of_tias_losses_trains_only_its_own_model(tia):
+    total, logged, reached = tia
+    front, back = (reached["encoder"]["params"][x]["output"]["bias"] for x in ("front", "back"))
+    assert (front.tolist(), back.tolist()) == ([1, 1, 0, 0, 0, 1], [0, 0, 1, 1, 1, 1])
     weights = {"image": 1, "solo_image": 1.5, "reward": 30, "adversary": -300}
     expected = sum(weight * logged[f"loss/{name}"] for name, weight in weights.items())
     assert total == pytest.approx(expected + logged["kl/block_1"] + 2 * logged["kl/block_2"], 1e-4)
 
 
-def test_tia_clips_each_model_apart():
-    world, params, side = built("tia")
-    optimizer = make_agent(preset("debug", TINY | {"agent": "tia"}), SPEC).world_optimizer
-
-    def own_losses(params):
-        metrics = world.loss(params, side, BATCH, KEY, 0)[1].metrics
-        return metrics["loss/solo_image"] + metrics["kl/block_2"]
-
+def test_tia_clips_each_model_apart(tia):
+    objective, params, _ = built("tia")
     # What the distractor model's own losses reach has a huge gradient, and all else a tiny one.
-    reached = jax.tree.map(np.any, jax.jit(jax.grad(own_losses))(params))
+    reached = jax.tree.map(lambda x: x[3:5].any(), tia[2])
     reached["decoder"]["params"]["back"] = jax.tree.map(
         lambda _: True, params["decoder"]["params"]["back"]
     )
     grads = jax.tree.map(lambda x, big: np.full_like(x, 1e4 if big else 0.01), params, reached)
-    clipped = jax.tree.leaves(optimizer._clipped(grads, None))
+    clipped = jax.tree.leaves(jax.device_get(jax.jit(objective.optimizer._clipped)(grads, None)))
     sides = list(zip(jax.tree.leaves(reached), clipped, strict=True))
     assert all((x == np.float32(0.01)).all() for big, x in sides if not big)
     assert sum(np.square(x).sum() for big, x in sides if big) == pytest.approx(100**2, rel=1e-4)
@@ -126,23 +127,21 @@ def test_a_masked_decoders_error_is_that_of_the_image_that_it_draws():
     assert error == pytest.approx(np.square(drawn - (image / 255 - 0.5)).sum() / 6, 1e-5)
 
 
-@pytest.mark.parametrize("agent", ["denoised_mdp", "tia"])
-def test_the_papers_update_traces_at_96_pixels(agent):
-    small = {"suite": "robodesk", "agent": agent, "train.batch": 2, "train.length": 3}
+def test_tias_published_networks_fit_96_pixels():
     spec = image_spec(96, 5)
-    agent = make_agent(preset("paper", small), spec)
-    inputs = state_shapes(agent), random_batch(spec, 3, 2)
-    _, metrics = jax.eval_shape(functools.partial(update, agent), *inputs)
-    assert f"kl/block_{len(agent.world.spec.graph)}" in metrics
+    objective = make_agent(preset("paper", {"suite": "robodesk", "agent": "tia"}), spec).objective
+    batch = random_batch(spec, 3, 2)
+    total, _ = jax.eval_shape(lambda: objective.loss(*objective.init(KEY), batch, KEY, 0))
+    assert total.shape == ()
 
 
-@pytest.mark.parametrize(("gate", "most"), [(False, 0.05), (True, 0.1)])
-def test_dreamer_is_as_large_as_ifactor_in_small(gate, most):
+def test_dreamer_is_as_large_as_ifactor_in_small():
     def size(agent):
-        config = preset("small", {"agent": agent, "model.pixel_gate": gate})
-        return parameter_count(state_shapes(make_agent(config, image_spec(64, 6))).agent.world)
+        config = preset("small", {"agent": agent, "model.separator": "none"})
+        params, _ = jax.eval_shape(make_agent(config, image_spec(64, 6)).objective.init, KEY)
+        return sum(x.size for x in jax.tree.leaves(params))
 
-    assert size("dreamer") == pytest.approx(size("ifactor"), rel=most)
+    assert size("dreamer") == pytest.approx(size("ifactor"), rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
 import types
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-from ifactor_jax.agents.imagination import Starts, actor_loss, choose_starts, value_loss
 from toys import SPEC, tiny_config
 
+from ifactor_jax.method.actor_critic import actor_loss, value_loss
+from ifactor_jax.method.imagine import Starts, choose_starts
+from ifactor_jax.nets import Latent
 from ifactor_jax.nets.actor import ClippedNormal
+from ifactor_jax.nets.ops import Ops
 
 
 def adding_agent(terminal_at):
@@ -20,9 +22,10 @@ def adding_agent(terminal_at):
         "scale_returns": False,
     }
     world = types.SimpleNamespace(
-        rssm=types.SimpleNamespace(noise=lambda key, shape: None, merged=False),
-        policy_features=lambda latent: latent,
-        imagine_step=lambda params, latent, action, noise: latent + action,
+        rssm=types.SimpleNamespace(noise=lambda key, shape: None, ops=Ops()),
+        imagine_step=lambda params, latent, action, noise: Latent(
+            (latent.h[0] + action,), latent.z
+        ),
         heads=types.SimpleNamespace(
             predict=lambda _, x: (x[..., 0], 1.0 * (x[..., 0] != terminal_at))
         ),
@@ -40,10 +43,12 @@ def adding_agent(terminal_at):
 def imagined(agent, start_is_terminal=False):
     ten = types.SimpleNamespace(params=10.0)
     state = types.SimpleNamespace(world=ten, value=ten, return_spread=0.0)
-    starts = Starts(jnp.zeros((1, 1)), jnp.array([start_is_terminal]))
-    return jax.value_and_grad(actor_loss, has_aux=True)(
-        1.0, *agent, state, starts, jax.random.key(0)
+    zero = Latent((np.zeros((1, 1), "f"),), (np.zeros((1, 0), "f"),))
+    starts, loss = (
+        Starts(zero, np.array([start_is_terminal])),
+        jax.value_and_grad(actor_loss, has_aux=True),
     )
+    return jax.device_get(jax.jit(lambda: loss(1.0, *agent, state, starts, jax.random.key(0)))())
 
 
 def test_losses_by_hand_in_a_world_that_counts():
@@ -70,14 +75,14 @@ def test_nothing_counts_after_a_terminal_state():
 
 
 def test_starts_are_different_states_with_their_own_flags():
-    latent = jnp.arange(12).reshape(3, 4)
-    starts = choose_starts(latent, latent % 2 == 0, 7, jax.random.key(0))
+    latent = np.arange(12).reshape(3, 4)
+    starts = choose_starts(Starts(latent, latent % 2 == 0), 7, jax.random.key(0))
     assert len(set(starts.latent.tolist())) == 7
     np.testing.assert_array_equal(starts.is_terminal, starts.latent % 2 == 0)
 
 
 @pytest.mark.parametrize("count", [0, 4])
 def test_no_start_is_of_the_burn_in(count):
-    latent = jnp.arange(12).reshape(3, 4)
-    starts = choose_starts(latent, latent % 2 == 0, count, jax.random.key(0), burn_in=2)
+    latent = np.arange(12).reshape(3, 4)
+    starts = choose_starts(Starts(latent, latent % 2 == 0), count, jax.random.key(0), burn_in=2)
     assert sorted(starts.latent.tolist()) == [8, 9, 10, 11]

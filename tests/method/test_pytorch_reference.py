@@ -89,12 +89,7 @@ def assert_same_update(recipe, losses, gradients):
 
 
 @pytest.mark.parametrize(
-    "recipe",
-    [
-        "small",
-        pytest.param("paper", marks=pytest.mark.slow),
-        pytest.param("large", marks=pytest.mark.long),
-    ],
+    "recipe", ["small", *(pytest.param(x, marks=pytest.mark.long) for x in ("paper", "large"))]
 )
 def test_our_update_has_pytorchs_losses_and_gradients(recipe):
     after, metrics = jax.device_get(UPDATES[recipe](trained_state(recipe), reference_batch()))

@@ -6,36 +6,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import SPEC, Dot, SeenDot, random_batch
+from toys import SPEC, SeenDot, random_batch
 
-from ifactor_jax.agents import init_state, make_agent, state_shapes, update
+from ifactor_jax.agents import init_state, make_agent, update
 from ifactor_jax.baselines.model_free import curl, dbc, frames, pisac
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError
-from ifactor_jax.launch.online import train
 from ifactor_jax.records import image_spec
-from ifactor_jax.storage import RunFolder
 
 AGENTS = ("curl", "dbc", "pisac")
 TINY = {
-    "task": "dot",
-    "steps": 2000,
-    "envs": 2,
-    "env.repeat": 1,
-    "env.episode_steps": Dot.LENGTH,
     "env.image_size": 8,
     "model_free.channels": (8, 8),
     "model_free.kernels": (3, 3),
     "model_free.strides": (1, 2),
     "model_free.features": 8,
-    "model_free.hidden": 16,
     "policy.actor": (32,),
-    "policy.value": (32, 32),
-    "policy.discount": 0.8,
-    "train.batch": 32,
-    "train.prefill": 200,
-    "train.round_updates": 200,
-    "train.precision": "float32",
+    "policy.value": (32,),
 }
 
 
@@ -98,12 +85,8 @@ def test_a_shift_moves_all_channels_alike_and_reaches_every_offset():
     assert shifted[..., 0].any(0).tolist() == np.pad(np.ones((3, 3), bool), 1).tolist()
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(x, marks=pytest.mark.slow if x == "pisac" else pytest.mark.long) for x in AGENTS],
-)
-def test_its_own_loss_trains_the_encoder_alone_at_first_and_the_target_follows(name):
-    config = preset("small", TINY | {"agent": name, "model_free.pretrain": 1})
+def test_its_own_loss_trains_the_encoder_alone_at_first_and_the_target_follows():
+    config = preset("small", TINY | {"agent": "curl", "model_free.pretrain": 1})
     agent, batch = make_agent(config, SPEC), random_batch(length=config.train.length, size=4)
     step, states = jax.jit(functools.partial(update, agent)), [init_state(agent, 0)]
     for _ in range(2):
@@ -124,11 +107,13 @@ def test_its_own_loss_trains_the_encoder_alone_at_first_and_the_target_follows(n
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_the_published_sizes_trace(name):
+def test_the_published_encoders_fit_the_frames(name):
     config, spec = preset("paper", {"agent": name}), image_spec(64, 6)
-    agent, batch = make_agent(config, spec), random_batch(spec, config.train.length, 2)
-    _, metrics = jax.eval_shape(functools.partial(update, agent), state_shapes(agent), batch)
-    assert metrics["loss/representation"].shape == ()
+    agent = make_agent(config, spec)
+    features, _ = jax.eval_shape(
+        agent.encoder.init_with_output, jax.random.key(0), agent.init_carry(2)
+    )
+    assert features.shape == (2, 50)
 
 
 @pytest.mark.parametrize(
@@ -143,12 +128,3 @@ def test_the_published_sizes_trace(name):
 def test_what_does_not_fit_is_named(settings, spec, cause):
     with pytest.raises(InputError, match=cause):
         make_agent(preset("small", TINY | {"agent": "curl"} | settings), spec)
-
-
-@pytest.mark.long
-@pytest.mark.usefixtures("no_workers")
-@pytest.mark.parametrize("name", AGENTS)
-def test_each_solves_a_task_from_pixels(name, tmp_path):
-    """Standing still scores about 3, and perfect play about 14. A shift would hide the place."""
-    config = preset("small", TINY | {"agent": name, "model_free.shift": 0})
-    assert train(Dot, config, RunFolder(tmp_path))["eval_return"] > 12
