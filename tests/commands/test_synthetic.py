@@ -7,7 +7,7 @@ from experiments import synthetic
 from ifactor_jax.errors import InputError
 from ifactor_jax.synthetic.generator import generate
 
-FLAGS = ("--steps=4000", "--restarts=1", "--rounds=1")
+FLAGS = ("--steps=3000", "--restarts=1", "--rounds=1")
 EPISODES = 20_000
 
 
