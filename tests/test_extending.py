@@ -25,7 +25,7 @@ from ifactor_jax.storage import RunFolder, write_config
 
 GUIDE = (Path(__file__).parents[1] / "CONTRIBUTING.md").read_text()
 BRIEF = """--preset=debug --envs=1 --train.prefill=40 --train.round_steps=20 --train.round_updates=1
-    --train.replay_steps=100 --eval.episodes=1 --train.precision=float32""".split()  # noqa: SIM905
+    --train.replay_steps=60 --eval.episodes=1 --train.precision=float32""".split()  # noqa: SIM905
 pytestmark = pytest.mark.usefixtures("no_workers")
 
 

@@ -10,33 +10,29 @@ import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from experiments import evaluate
 from ifactor_jax import __main__
 
 ROOT = Path(__file__).parents[2]
 DEBUG = ("experiments.dmc", "--task=cheetah_run", "--preset=debug", "--env.workers=1")
-
-
-def start(*args, **variables):
-    environment = {
-        k: v for k, v in os.environ.items() if k not in ("MUJOCO_GL", "PYOPENGL_PLATFORM")
-    }
-    return subprocess.Popen(
-        [sys.executable, "-m", *args],
-        cwd=ROOT,
-        env=environment | variables,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-    )
+BRIEF = ("--steps=600", "--env.episode_steps=48", "--train.precision=float32")
 
 
 def run(*args, status=0, **variables):
-    process = start(*args, **variables)
-    output, _ = process.communicate(timeout=600)
-    assert process.returncode == status, output
-    assert "Traceback" not in output
-    return output
+    """The output of `python -m ARGS`, in a process of its own."""
+    usual = {k: v for k, v in os.environ.items() if k not in ("MUJOCO_GL", "PYOPENGL_PLATFORM")}
+    ended = subprocess.run(
+        [sys.executable, "-m", *args],
+        cwd=ROOT,
+        env=usual | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+    assert ended.returncode == status, ended.stdout
+    assert "Traceback" not in ended.stdout
+    return ended.stdout
 
 
 def read(path):
@@ -46,7 +42,7 @@ def read(path):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dmc") / "run één"
-    return folder, run(*DEBUG, f"--logdir={folder}")
+    return folder, run(*DEBUG, *BRIEF, f"--logdir={folder}")
 
 
 def test_a_run_says_what_it_is_and_writes_its_folder(trained):
@@ -54,7 +50,7 @@ def test_a_run_says_what_it_is_and_writes_its_folder(trained):
     names = ["preset", "device", "precision", "MI weights", "renderer", "parameters", "replay"]
     assert [line[:12].strip() for line in output.splitlines()[:7]] == names
     result, config = read(folder / "result.json"), read(folder / "config.json")
-    assert (result["env_steps"], result["updates"]) == (1200, 20)
+    assert (result["env_steps"], result["updates"]) == (600, 8)
     assert result["eval_return"] == np.mean(result["eval_returns"])
     assert (config["format_version"], config["task"]) == (3, "cheetah_run")
     assert config["versions"]["mujoco"][0].isdigit()
@@ -77,18 +73,17 @@ def test_tensorboard_has_the_logged_scalars_pictures_and_video(trained):
     assert Image.open(io.BytesIO(board.Images("eval/video")[-1].encoded_image_string)).n_frames > 10
 
 
-def test_evaluate_replays_the_saved_policy_on_another_device_count(trained):
+def test_evaluate_replays_the_saved_policy_on_another_device_count(trained, no_workers, no_report):
     folder, _ = trained
-    two_devices = "--xla_force_host_platform_device_count=2"
-    run("experiments.evaluate", f"--logdir={folder}", XLA_FLAGS=two_devices)
+    evaluate.main([f"--logdir={folder}"])  # it trained with one device, and the tests have two
     replayed, final = read(folder / "evaluation/result.json"), read(folder / "result.json")
     np.testing.assert_allclose(replayed["eval_returns"], final["eval_returns"], atol=1e-3)
     assert Image.open(folder / "evaluation/video.gif").size == (64, 64)
 
 
-def test_evaluate_plays_the_policy_under_another_distractor(trained):
+def test_evaluate_plays_the_policy_under_another_distractor(trained, no_workers, no_report):
     folder, _ = trained
-    run("experiments.evaluate", f"--logdir={folder}", "--distractor=video_rgb")
+    evaluate.main([f"--logdir={folder}", "--distractor=video_rgb"])
     replayed, final = (read(folder / x / "result.json") for x in ("evaluation-video_rgb", "."))
     assert replayed["footage"] == "held_out"
     assert replayed["eval_returns"] != pytest.approx(final["eval_returns"], abs=1e-6)
@@ -151,6 +146,10 @@ def test_evaluate_needs_a_run(refusal, tmp_path):
     assert "not a run folder" in refusal("evaluate", f"--logdir={tmp_path}")
 
 
-def test_the_installed_command_lists_the_settings(refusal):
-    assert "--model.separator" in run("ifactor_jax", "dmc", "--help")
+def test_the_installed_command_lists_the_settings_without_importing_jax(refusal):
+    output = run("ifactor_jax", "dmc", "--help", PYTHONPROFILEIMPORTTIME="1")
+    assert "--model.separator" in output
+    assert "--model.embedding" not in output
+    assert "| ifactor_jax.cli" in output
+    assert " jax\n" not in output
     assert "Did you mean evaluate?" in refusal("evalute")

@@ -148,7 +148,6 @@ def test_init_from_starts_with_that_runs_policy_and_a_replay_can_be_handed_on(tr
     assert not (tmp_path / "other").exists()
 
 
-@pytest.mark.slow
 def test_a_run_from_before_the_gates_lends_its_ungated_model_to_a_warm_start(stored, tmp_path):
     result = ifactor_jax.train(Arm, BRIEF | {"train.init_from": stored.path}, tmp_path / "next")
     assert result["eval_return"] == pytest.approx(stored.stored_result()["eval_return"], rel=0.02)
@@ -156,7 +155,6 @@ def test_a_run_from_before_the_gates_lends_its_ungated_model_to_a_warm_start(sto
     assert (config.model.separator, config.mi.estimator) == ((), "joint")
 
 
-@pytest.mark.slow
 def test_sac_sees_the_blocks_of_a_gymnasium_run_with_cameras_and_a_sensor(stored):
     flags = [f"--logdir={stored.path}", "--steps=40", "--eval.episodes=1", "--envs=1"]
     with pytest.raises(InputError, match="never imported"):
@@ -205,7 +203,6 @@ def test_a_robot_is_made_once_never_restarted_and_never_made_to_repeat_itself(tm
     assert np.flatnonzero(replay(tmp_path, "is_first")).tolist() == [0, 11, 22, 27, 38]
 
 
-@pytest.mark.slow
 def test_a_run_of_format_1_resumes_whole_and_a_newer_format_is_refused(tmp_path):
     folder = RunFolder(shutil.copytree(FORMAT_1, tmp_path / "run"))
     stored, logged = folder.stored_result(), folder.logged()
