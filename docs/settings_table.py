@@ -6,6 +6,7 @@ from ifactor_jax import registry
 from ifactor_jax.config import Setting, preset, show, walk
 
 PRESETS = ("small", "medium", "large", "paper")
+SUITES = registry.names("env")
 HEADER = "| Setting | `small` | `medium` | `large` | `paper` | Meaning | Commands | |\n"
 
 
@@ -14,8 +15,8 @@ def row(*items: Setting) -> str:
     item, values = items[0], [show(x.value) for x in items]
     cells = [x if i == 0 or x != values[i - 1] else "" for i, x in enumerate(values)]
     choices = f": {', '.join(item.rule.choices)}" if item.rule.choices else ""
-    used = [suite for suite in registry.names("env") if item.applies_to(suite)]
-    unused = [suite for suite in registry.names("env") if suite not in used]
+    used = [suite for suite in SUITES if item.applies_to(suite)]
+    unused = [suite for suite in SUITES if suite not in used]
     commands = f"not {', '.join(unused)}" if 0 < len(unused) < len(used) else ", ".join(used)
     marks = "R" * item.rule.may_change + "W" * item.rule.architecture
     cells += [item.rule.help + choices, commands if unused else "all", marks]
@@ -25,7 +26,7 @@ def row(*items: Setting) -> str:
 def table() -> str:
     """Every setting that has a flag."""
     settings = zip(*(walk(preset(name)) for name in PRESETS), strict=True)
-    rows = [row(*items) for items in settings if items[0].rule.only != ""]
+    rows = [row(*items) for items in settings if any(map(items[0].applies_to, SUITES))]
     return HEADER + "|---" * 8 + "|\n" + "".join(rows)
 
 
