@@ -16,14 +16,8 @@ from .errors import InputError, suggest
 
 Factory = Callable[..., Any] | str
 
-_PARTS: dict[str, dict[str, Factory]] = {
-    "agent": {},  # (Config, EnvSpec, Compute) -> Agent
-    "regulariser": {},  # WorldModel -> Regulariser
-    "separator": {},  # ModelSpec -> Separator
-    "env": {},  # (Config, scoring) -> MakeEnv or DeviceEnv; its name is also its command
-    "format": {},  # path -> StoredEpisodes; a dataset is read by the last one that finds any
-    "logger": {},  # (Config, the run folder's path) -> Logger
-}
+_KINDS = ("agent", "regulariser", "separator", "env", "format", "logger")
+_PARTS: dict[str, dict[str, Factory]] = {kind: {} for kind in _KINDS}
 
 # The flag that names a part of each kind.
 FLAGS = {"agent": "agent", "regulariser": "model.regularisers", "separator": "model.separator"}
@@ -103,7 +97,7 @@ def import_named(module: str) -> ModuleType:
 
 
 _BUILT_IN = {
-    "agent": {
+    "agent": {  # (Config, EnvSpec, Compute) -> Agent
         "ifactor": "method:make_ifactor",
         "dreamer": "baselines.dreamer:make",
         "denoised_mdp": "baselines.denoised_mdp:make",
@@ -113,12 +107,12 @@ _BUILT_IN = {
         "pisac": "baselines.model_free.pisac:make",
         "sac": "baselines.sac:make",
     },
-    "separator": {
+    "separator": {  # ModelSpec -> Separator
         "pixel_gate": "separators.pixel_gate:GatedImage",
         "sensor_gate": "separators.sensor_gate:make",
         "colour_key": "separators._stored.colour_key:Foreground",
     },
-    "env": {
+    "env": {  # (Config, scoring) -> MakeEnv or DeviceEnv; its name is also its command
         "dmc": "envs.sources:control_suite",
         "cartpole": "envs.device.cartpole:make",
         "robodesk": "envs.sources:robodesk",
@@ -126,7 +120,7 @@ _BUILT_IN = {
         "offline": "envs.sources:no_environment",
         "sac": "launch.frozen_features:make",
     },
-    "format": {
+    "format": {  # path -> StoredEpisodes; a dataset is read by the last one that finds any
         "npz": "data.formats.npz:ours",
         "drq_v2": "data.formats.npz:drq_v2",
         "vd4rl": "data.formats.npz:vd4rl",
@@ -139,7 +133,7 @@ _BUILT_IN = {
         "lerobot": "data.formats.lerobot:lerobot",
         "replay": "data.formats.npz:replay",
     },
-    "logger": {
+    "logger": {  # (Config, the run folder's path) -> Logger
         "wandb": "loggers.wandb:WandbLogger",
         "mlflow": "loggers.mlflow:MlflowLogger",
     },

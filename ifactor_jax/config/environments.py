@@ -7,6 +7,7 @@ from .fields import SIZE, constant, setting
 PAPER_DISTRACTORS = ("none", "video", "video_sensor", "video_jitter")
 VIDEO_DISTRACTORS = (*PAPER_DISTRACTORS[1:], "video_rgb")  # these replace a scene's blue pixels
 DCS_DISTRACTORS = ("dcs_easy", "dcs_medium", "dcs_hard")
+_OF_WORKERS = {"may_change": True, "unless": "cartpole offline"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,31 +60,26 @@ class EnvConfig:
         le=200_000,
         only="dmc robodesk",
     )
-    workers: int = setting(
-        0, "worker processes; 0 for one per core", ge=0, may_change=True, unless="cartpole offline"
-    )
+    workers: int = setting(0, "worker processes; 0 for one per core", ge=0, **_OF_WORKERS)
     timeout: float = setting(
         300.0,
         "seconds without an answer after which a worker is replaced",
         gt=0,
         le=10**6,
-        may_change=True,
-        unless="cartpole offline",
+        **_OF_WORKERS,
     )
     in_process: bool = setting(
         False,
         "run one environment in the main process, with no evaluation and no restarts",
-        may_change=True,
         short=True,
-        unless="cartpole offline",
+        **_OF_WORKERS,
     )
     render_gpu: int = setting(
         -1,
         "EGL's index of the GPU that renders; -1 for the first",
         ge=-1,
-        may_change=True,
         short=True,
-        unless="cartpole offline",
+        **_OF_WORKERS,
     )
 
 

@@ -25,6 +25,10 @@ PRESET_NAMES = ("small", "medium", "large", "paper", "debug")
 MAX_SEED = 2**32 - 1
 MODEL_FREE = {"curl": 1, "dbc": 1, "pisac": 4}  # with the steps that each one's loss looks ahead
 
+# Rules that several settings share.
+_FREE_ONLINE = {"may_change": True, "unless": "offline"}
+_OF_A_START = {"short": True, "unless": "sac offline"}
+
 
 def block_count(agent: str, factorization: str) -> int | None:
     """The number of blocks in an agent's latent state, if it is one of our world models."""
@@ -48,21 +52,15 @@ class TrainConfig:
     recordings: str = setting(
         "",
         "a dataset to prefill the replay buffer with, in any format, or a run folder",
-        short=True,
         path=True,
-        unless="sac offline",
+        **_OF_A_START,
     )
     recording_keys: str = setting(
-        "",
-        "its arrays or columns for the observation, if not the format's",
-        short=True,
-        unless="sac offline",
+        "", "its arrays or columns for the observation, if not the format's", **_OF_A_START
     )
-    recording_action_keys: str = setting(
-        "", "the same, for the action", short=True, unless="sac offline"
-    )
+    recording_action_keys: str = setting("", "the same, for the action", **_OF_A_START)
     init_from: str = setting(
-        "", "a run whose weights this one starts from", short=True, path=True, unless="sac offline"
+        "", "a run whose weights this one starts from", path=True, **_OF_A_START
     )
     round_steps: int = setting(
         200, "env steps per round of collecting and learning", ge=1, unless="offline"
@@ -78,17 +76,10 @@ class TrainConfig:
     )
     clip: float = constant(100.0, "limit on each optimiser's gradient norm", gt=0)
     replay_steps: int = setting(
-        1_000_000,
-        "capacity of the replay buffer, in env steps",
-        ge=1,
-        may_change=True,
-        unless="offline",
+        1_000_000, "capacity of the replay buffer, in env steps", ge=1, **_FREE_ONLINE
     )
     salvage: bool = setting(
-        False,
-        "resume without a damaged replay file and all older ones",
-        may_change=True,
-        unless="offline",
+        False, "resume without a damaged replay file and all older ones", **_FREE_ONLINE
     )
     max_skips: int = setting(
         20,
@@ -106,33 +97,23 @@ class TrainConfig:
         "auto",
         "collect while learning, with a policy up to one round old; auto does on an accelerator",
         choices=("auto", "on", "off"),
-        may_change=True,
-        unless="offline",
+        **_FREE_ONLINE,
     )
     replay: str = setting(
         "auto",
         "where the replay buffer is kept; auto takes the device if it fits there",
         choices=("auto", "device", "host"),
-        may_change=True,
-        unless="offline",
+        **_FREE_ONLINE,
     )
     devices: int = setting(
-        1,
-        "devices of each host that share a batch; 0 for all",
-        ge=0,
-        may_change=True,
-        unless="offline",
+        1, "devices of each host that share a batch; 0 for all", ge=0, **_FREE_ONLINE
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class OutputConfig:
-    log_every: int = setting(
-        1000, "env steps between logged losses", ge=1, may_change=True, unless="offline"
-    )
-    save_every: int = setting(
-        10_000, "env steps between checkpoints", ge=1, may_change=True, unless="offline"
-    )
+    log_every: int = setting(1000, "env steps between logged losses", ge=1, **_FREE_ONLINE)
+    save_every: int = setting(10_000, "env steps between checkpoints", ge=1, **_FREE_ONLINE)
     keep: int = setting(2, "checkpoints to keep; 0 for all", ge=0, may_change=True, short=True)
     logger: str = setting(
         "none",
@@ -185,12 +166,7 @@ class Config:
         architecture=True,
     )
     steps: int = setting(
-        100_000,
-        "budget in env steps, summed over environments",
-        ge=1,
-        le=10**9,
-        may_change=True,
-        unless="offline",
+        100_000, "budget in env steps, summed over environments", ge=1, le=10**9, **_FREE_ONLINE
     )
     envs: int = setting(4, "parallel environments", ge=1, le=4096, unless="offline")
     seed: int = setting(0, "seed of weights, episodes and batches", ge=0, le=MAX_SEED)

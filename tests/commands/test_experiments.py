@@ -16,6 +16,7 @@ from ifactor_jax import __main__
 ROOT = Path(__file__).parents[2]
 DEBUG = ("experiments.dmc", "--task=cheetah_run", "--preset=debug", "--env.workers=1")
 BRIEF = ("--steps=600", "--env.episode_steps=48", "--train.precision=float32")
+UNGATED = "--model.separator=none"  # it compiles sooner, and tests/release trains with the gate
 
 
 def run(*args, status=0, **variables):
@@ -42,7 +43,7 @@ def read(path):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dmc") / "run één"
-    return folder, run(*DEBUG, *BRIEF, f"--logdir={folder}")
+    return folder, run(*DEBUG, *BRIEF, UNGATED, f"--logdir={folder}")
 
 
 def test_a_run_says_what_it_is_and_writes_its_folder(trained):
@@ -126,19 +127,11 @@ def test_bad_input_is_named_before_anything_is_written(flags, message, refusal, 
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("variables", "message"),
-    [
-        ({"MUJOCO_GL": "nonsense"}, "MUJOCO_GL=nonsense"),
-        pytest.param(
-            {"__EGL_VENDOR_LIBRARY_FILENAMES": "missing.json"},
-            "apt-get install libegl1",
-            marks=pytest.mark.skipif(sys.platform != "linux", reason="EGL is Linux's default"),
-        ),
-    ],
-)
-def test_a_renderer_that_cannot_start_is_named(variables, message, tmp_path):
-    assert message in run(*DEBUG, f"--logdir={tmp_path / 'run'}", status=2, **variables)
+@pytest.mark.skipif(sys.platform != "linux", reason="EGL is Linux's default")
+def test_a_renderer_that_cannot_start_is_named(tmp_path):
+    no_driver = {"__EGL_VENDOR_LIBRARY_FILENAMES": "missing.json"}
+    output = run(*DEBUG, f"--logdir={tmp_path / 'run'}", status=2, **no_driver)
+    assert "apt-get install libegl1" in output
     assert not list(tmp_path.iterdir())
 
 

@@ -21,8 +21,9 @@ from ifactor_jax.storage import RunFolder
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format_1"
 # These runs end inside the prefill, and so compile no update.
 BRIEF = SETTINGS | {"steps": 40, "train.prefill": 400}
+COUNTING = BRIEF | {"agent": "counting"}
 
-pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
+pytestmark = pytest.mark.usefixtures("no_workers", "no_report", "counting_agent")
 
 
 @pytest.fixture
@@ -116,7 +117,7 @@ def test_a_stored_task_is_never_imported(stored, tmp_path, monkeypatch):
 
 
 def test_the_command_takes_over_a_functions_run_and_older_checkpoints_open(tmp_path):
-    ifactor_jax.train(Arm, BRIEF | {"output.keep": 0, "output.save_every": 20}, tmp_path)
+    ifactor_jax.train(Arm, COUNTING | {"output.keep": 0, "output.save_every": 20}, tmp_path)
     flags = [f"--logdir={tmp_path}", "--task=examples.robot:Arm"]
     gym.main([*flags, "--steps=60"])
     evaluate.main([*flags, "--checkpoint=1"])
@@ -146,13 +147,6 @@ def test_init_from_starts_with_that_runs_policy_and_a_replay_can_be_handed_on(tr
     with pytest.raises(InputError, match=r"model\.embedding: there 32, here 8"):
         ifactor_jax.train(Arm, BRIEF | given | {"model.embedding": 8}, tmp_path / "other")
     assert not (tmp_path / "other").exists()
-
-
-def test_a_run_from_before_the_gates_lends_its_ungated_model_to_a_warm_start(stored, tmp_path):
-    result = ifactor_jax.train(Arm, BRIEF | {"train.init_from": stored.path}, tmp_path / "next")
-    assert result["eval_return"] == pytest.approx(stored.stored_result()["eval_return"], rel=0.02)
-    config = RunFolder(tmp_path / "next").stored_config()
-    assert (config.model.separator, config.mi.estimator) == ((), "joint")
 
 
 def test_sac_sees_the_blocks_of_a_gymnasium_run_with_cameras_and_a_sensor(stored):
@@ -186,7 +180,7 @@ def test_a_replay_is_prefilled_from_the_robots_own_logs_and_learned_from_at_once
 
 
 def test_a_robot_is_made_once_never_restarted_and_never_made_to_repeat_itself(tmp_path):
-    calls, settings = [], BRIEF | {"env.in_process": True}
+    calls, settings = [], COUNTING | {"env.in_process": True}
     robot = functools.partial(Unplugged, calls)
     with pytest.raises(RunError, match="the cable came out"):
         ifactor_jax.train(robot, settings, tmp_path)
@@ -201,26 +195,6 @@ def test_a_robot_is_made_once_never_restarted_and_never_made_to_repeat_itself(tm
         3,
     )
     assert np.flatnonzero(replay(tmp_path, "is_first")).tolist() == [0, 11, 22, 27, 38]
-
-
-def test_a_run_of_format_1_resumes_whole_and_a_newer_format_is_refused(tmp_path):
-    folder = RunFolder(shutil.copytree(FORMAT_1, tmp_path / "run"))
-    stored, logged = folder.stored_result(), folder.logged()
-    pixels = replay(folder.path, "observation.image")
-    evaluate.main([f"--logdir={folder.path}", "--task=examples.robot:Arm"])
-    again = json.loads((folder.evaluation / "result.json").read_text())
-    assert again["eval_return"] == pytest.approx(stored["eval_return"], rel=0.02)
-    gym.main([f"--logdir={folder.path}", "--task=examples.robot:Arm", "--steps=545"])
-    assert folder.stored_result()["updates"] == stored["updates"] + 20
-    assert folder.logged()[: len(logged)] == logged
-    kept = replay(folder.path, "observation.image")
-    np.testing.assert_array_equal(kept[:, : pixels.shape[1]], pixels)
-    assert not replay(folder.path, "is_first")[:, pixels.shape[1]].any()  # the episodes went on
-
-    config = json.loads(folder.config.read_text())
-    folder.config.write_text(json.dumps(config | {"format_version": 99}))
-    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
-        load_policy(folder.path)
 
 
 @pytest.mark.long

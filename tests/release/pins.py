@@ -57,6 +57,7 @@ def _describe(name, value, returned=False):
         return {name: []}
     table = {name: _parameters(value)}
     if inspect.isclass(value):
+        table |= {f"{name}.{field}": [] for field in inspect.get_annotations(value)}
         for member in sorted(_own_members(value)):
             table |= _describe(f"{name}.{member}", getattr(value, member), returned)
     elif not returned:

@@ -1,5 +1,6 @@
 """The documented commands and names, and the layout of checkpoints, are those of the release."""
 
+import argparse
 import importlib
 import shlex
 
@@ -18,10 +19,14 @@ class Parsed(Exception):
 
 
 def test_the_commands_and_flags_in_the_docs_of_the_release_still_work(tmp_path, monkeypatch):
-    def parse_and_stop(parser, argv, parse=Parser.parse):
-        raise Parsed(parser, parse(parser, argv))
+    def and_stop(parse):
+        def parse_and_stop(parser, argv):
+            raise Parsed(parser, parse(parser, argv))
 
-    monkeypatch.setattr(Parser, "parse", parse_and_stop)
+        return parse_and_stop
+
+    for kind, name in ((Parser, "parse"), (argparse.ArgumentParser, "parse_args")):
+        monkeypatch.setattr(kind, name, and_stop(getattr(kind, name)))
     monkeypatch.chdir(tmp_path)
     documented, known = pins.pinned(RELEASE, "documented"), set()
     for command in documented["commands"]:

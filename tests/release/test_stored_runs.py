@@ -17,7 +17,7 @@ from ifactor_jax.storage import RunFolder
 
 pytestmark = pytest.mark.usefixtures("no_workers", "no_report")
 EVERY_RUN = [(release, name) for release in RUNS for name in RUNS[release]]
-QUICK = [("0_1", "foreground"), ("0_1", "sac"), ("0_2", "pixel_gate"), ("0_2", "closed_gate")]
+QUICK = [("0_1", "sac"), ("0_2", "pixel_gate"), ("0_2", "closed_gate")]
 
 
 def each_run(but="", quick=QUICK):
@@ -79,6 +79,18 @@ def test_a_stored_run_resumes_as_it_would_have_in_its_release(release, name, tmp
     assert_logs_agree(folder, pinned(release, "resumed")[name])
     now, then = (RunFolder(x).stored_result()["updates"] for x in (folder, run))
     assert now == then + 2
+
+
+def test_a_warm_start_begins_with_a_stored_runs_policy_and_its_closed_gate(tmp_path):
+    run = recorded("0_2") / "closed_gate"
+    flags = [f"--init-from={run}", f"--logdir={tmp_path}", *stored_runs.own_task(run)]
+    stored_runs.command("gym", *flags, "--env.image_size=8", "--steps=16")  # before any update
+    now, then = (RunFolder(x).stored_result() for x in (tmp_path, run))
+    assert now["eval_returns"] == pytest.approx(then["eval_returns"], rel=1e-3)
+    with pytest.raises(ifactor_jax.InputError, match=r"model\.blur: there 1, here 0"):
+        stored_runs.command(
+            "gym", *flags, "--env.image_size=8", "--model.blur=0", f"--logdir={tmp_path}/b"
+        )
 
 
 def test_one_stored_gate_had_closed_when_it_was_saved():

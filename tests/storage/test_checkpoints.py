@@ -24,9 +24,8 @@ def unbroken(tmp_path_factory, counting_agent, no_workers):
     return folder
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_folder_of_any_name_saves_and_resumes(name, unbroken, tmp_path):
-    folder = RunFolder(tmp_path / name)
+def test_a_folder_of_any_name_saves_and_resumes(unbroken, tmp_path):
+    folder = RunFolder(tmp_path / " ".join(NAMES))
     train(Dot, counting_config(**OFTEN | {"steps": 200}), folder)
     train(Dot, counting_config(**OFTEN), folder)
     chex.assert_trees_all_equal(contents(folder)[0], contents(unbroken)[0])
