@@ -39,6 +39,7 @@ def main(argv: Argv = None) -> None:
     parser.add_argument("--preset", choices=PRESET_NAMES, help="[paper; for suite, small]")
     parser.add_argument("--root", type=Path, metavar="DIR", help="of the runs [runs/grid/PRESET]")
     parser.add_argument("--seeds", metavar="N,N,...", help="in place of the figure's own")
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings for the runs")
     parser.parse_known_args(argv)  # so that --help lists only the flags above
     parser.add_settings_but_preset()
     flags = parser.parse(argv)
@@ -69,7 +70,8 @@ def _settings(flags: argparse.Namespace) -> dict[str, str]:
     if taken := [name for name in given if name in _OF_THE_GRID]:
         hint = " Give --seeds for others." if "seed" in taken else ""
         raise InputError(f"The grid chooses {', '.join(taken)} itself.{hint}")
-    return {name: getattr(flags, name) for name in given}
+    file = {"config": flags.config} if flags.config else {}
+    return file | {name: getattr(flags, name) for name in given}
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -93,8 +95,8 @@ def _arguments(job: Job, first: Job, flags: argparse.Namespace) -> list[str]:
     arguments = [f"--logdir={flags.root / first.folder}"]
     if job.command == "analyze":
         return arguments
-    used = {item.name for item in walk(Config()) if item.applies_to(job.command)}
-    settings = {name: value for name, value in flags.settings.items() if name in used}
+    unused = {item.name for item in walk(Config()) if not item.applies_to(job.command)}
+    settings = {name: value for name, value in flags.settings.items() if name not in unused}
     if job.command == "sac":  # the others describe the frozen run, which SAC reads itself
         settings = {
             k: x for k, x in settings.items() if k.startswith(("steps", "eval.", "output."))

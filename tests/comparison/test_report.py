@@ -165,6 +165,14 @@ def test_given_seeds_replace_those_of_a_grid(figure, jobs, capsys, tmp_path):
     assert [sum(f"--seed={seed}" in line for line in lines) for seed in (7, 9)] == [jobs, jobs]
 
 
+def test_a_grid_passes_a_switch_and_a_file_to_its_trainings_but_not_to_sac(tmp_path, capsys):
+    (tmp_path / "own.toml").write_text("model.free_nats = 2.0")
+    given = [f"--config={tmp_path / 'own.toml'}", "--model.pixel_gate=false"]
+    trained, *sacs = listed(capsys, "sac", f"--root={tmp_path}", "--seeds=0", *given)
+    assert set(given) < set(trained.split())
+    assert len(sacs) == 5 and not set(given) & set(" ".join(sacs).split())
+
+
 def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys, monkeypatch):
     flags, runs = ["video", f"--root={tmp_path}", "--preset=small"], tmp_path / "cheetah_run-video"
     write_run(runs / "ifactor-seed0", 5)
