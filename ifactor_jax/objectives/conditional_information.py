@@ -9,7 +9,6 @@ I3 reads the embedding, since a controllable block's posterior could copy the ac
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,32 +16,17 @@ import jax.numpy as jnp
 
 from ..nets import MLP, Block, Latent
 from ..records import Batch
-from .mi_terms import MI_NAMES, mi_rows
+from .mi_terms import MI_NAMES, Question, mi_questions
 
 _FLOOR = 0.01  # added to each mean squared error, so that no estimate grows without limit
-
-
-class Question(NamedTuple):
-    """The rows of one estimate of I(target ; evidence | context)."""
-
-    target: jax.Array  # [N, X], of a size near 1
-    evidence: jax.Array  # [N, Y]
-    context: jax.Array  # [N, C]
-    valid: jax.Array  # [N] bool
 
 
 def questions(
     graph: Sequence[Block], latent: Latent, embedding: jax.Array, batch: Batch
 ) -> tuple[Question, ...]:
     """The rows of I1 .. I4. `embedding` [T, B, E] is what the controllable blocks read."""
-    rows = mi_rows(graph, latent, batch)
-    seen = embedding[1:].reshape(len(rows.action), -1)
-    return (
-        Question(rows.returns, rows.rewarding, rows.reward_context, rows.return_known),
-        Question(rows.returns, rows.not_rewarding, rows.reward_context, rows.return_known),
-        Question(rows.action, seen, rows.action_context, rows.same_episode),
-        Question(rows.action, rows.not_controllable, rows.action_context, rows.same_episode),
-    )
+    i1, i2, i3, i4 = mi_questions(graph, latent, batch)
+    return i1, i2, i3._replace(evidence=embedding[1:].reshape(len(i3.target), -1)), i4
 
 
 class Predictor(nn.Module):

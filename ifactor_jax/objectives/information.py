@@ -1,13 +1,46 @@
 """The Donsker-Varadhan bound on mutual information, over the valid rows of a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ..nets.critic import MICritic
+from ..nets.base import Net
+from ..nets.mlp import dense_stack
+
+_LIMIT = 10.0  # of a score, so that no outlier can dominate the mean of their exponentials
+
+
+class Pairs(NamedTuple):
+    """The rows of one estimate."""
+
+    x: jax.Array  # [2, N, X]: each row's own x, then its partner's
+    y: jax.Array  # [N, Y]
+    valid: jax.Array  # [N] bool
+
+    @classmethod
+    def of(cls, x: jax.Array, y: jax.Array, valid: jax.Array, order: jax.Array) -> "Pairs":
+        """Rows x [N, X] and y [N, Y], with the `partners` that a random `order` gives them."""
+        return cls(jnp.stack([x, jnp.asarray(x)[partners(order, valid)]]), y, valid)
+
+
+class MICritic(Net):
+    """`Pairs` -> the bound [] that its scores give (MINE). `hidden` are its layers' widths."""
+
+    hidden: Sequence[int]
+    activation: Callable[[jax.Array], jax.Array] = nn.relu
+    norm: bool = False
+
+    @nn.compact
+    def __call__(self, pairs: Pairs) -> jax.Array:
+        # A row and its partner share y, whose part of the first layer is so computed once.
+        joint = self.dense(self.hidden[0], "x")(pairs.x) + self.dense(self.hidden[0], "y")(pairs.y)
+        scores = dense_stack(self, self.activate(joint), self.hidden[1:], 1)[..., 0]
+        paired, shuffled = _LIMIT * jnp.tanh(scores / _LIMIT)
+        return dv_bound(paired, shuffled, pairs.valid)
 
 
 def dv_bound(paired: jax.Array, shuffled: jax.Array, valid: jax.Array) -> jax.Array:
@@ -44,19 +77,8 @@ class MIEstimator(nn.Module):
     ) -> jax.Array:
         chex.assert_rank([x, y], 2)
         valid = jnp.ones(len(x), bool) if valid is None else valid
-        shuffled = jnp.asarray(x)[partners(jax.random.permutation(key, len(x)), valid)]
-        return bound_of_critic(self.hidden, "critic", jnp.stack([x, shuffled]), y, valid)
-
-
-def bound_of_critic(
-    hidden: Sequence[int], name: str, x: jax.Array, y: jax.Array, valid: jax.Array
-) -> jax.Array:
-    """The bound [] of a new critic, inside a compact method.
-
-    x [2, N, X] holds each row's own x and then its partner's, beside y [N, Y] and `valid` [N].
-    """
-    paired, shuffled = MICritic(hidden, activation=nn.relu, norm=False, name=name)(x, y)
-    return dv_bound(paired, shuffled, valid)
+        pairs = Pairs.of(x, y, valid, jax.random.permutation(key, len(x)))
+        return MICritic(self.hidden, name="critic")(pairs)
 
 
 def partners(order: jax.Array, valid: jax.Array) -> jax.Array:

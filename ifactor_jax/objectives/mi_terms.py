@@ -20,36 +20,22 @@ import jax.numpy as jnp
 from ..nets import IFACTOR_GRAPH, Block, Latent
 from ..nets.graph import rewarding_count
 from ..records import Batch, Transition
-from .information import bound_of_critic, partners, standardise
+from .information import MICritic, Pairs, standardise
 
 MI_NAMES = ("reward_relevant", "reward_irrelevant", "action_controllable", "action_uncontrollable")
 
 
-class Pairs(NamedTuple):
-    """The rows of one estimate."""
+class Question(NamedTuple):
+    """The rows of one term: what does the evidence tell of the target, beside the context?"""
 
-    x: jax.Array  # [2, N, X]: each row's own x, then its partner's
-    y: jax.Array  # [N, Y]
+    target: jax.Array  # [N, X], of a size near 1
+    evidence: jax.Array  # [N, Y]
+    context: jax.Array  # [N, C]
     valid: jax.Array  # [N] bool
 
 
-class Rows(NamedTuple):
-    """What the four terms read: a row [N, ...] for each step of a batch but the first."""
-
-    returns: jax.Array  # R_t, standardised
-    action: jax.Array  # a_{t-1}
-    rewarding: jax.Array  # z_t of those blocks, as are the next three
-    not_rewarding: jax.Array
-    controllable: jax.Array
-    not_controllable: jax.Array
-    reward_context: jax.Array  # a_{t-1}, a_t and the rewarding state at t-1
-    action_context: jax.Array  # the whole state at t-1
-    same_episode: jax.Array  # [N] bool
-    return_known: jax.Array  # [N] bool
-
-
-def mi_rows(graph: Sequence[Block], latent: Latent, batch: Batch) -> Rows:
-    """The rows of a batch and its states [T, B, ...]."""
+def mi_questions(graph: Sequence[Block], latent: Latent, batch: Batch) -> tuple[Question, ...]:
+    """Those of I1 .. I4, with a row for each step of a batch [T, B, ...] but the first."""
 
     def rows(x: jax.Array) -> jax.Array:
         return x.reshape(-1, *x.shape[2:])
@@ -66,18 +52,15 @@ def mi_rows(graph: Sequence[Block], latent: Latent, batch: Batch) -> Rows:
     next_action = rows(jnp.where(steps.is_last[1:, :, None], 0.0, next_action))
     same_episode = ~rows(steps.is_first[1:])
     return_known = same_episode & rows(batch.returns_known[1:])
+    returns = standardise(rows(batch.returns[1:]), return_known)[:, None]
     rewarding_before = before.first(rewarding_count(graph)).features()
-    return Rows(
-        returns=standardise(rows(batch.returns[1:]), return_known)[:, None],
-        action=action,
-        rewarding=z_of(lambda block: block.rewarding),
-        not_rewarding=z_of(lambda block: not block.rewarding),
-        controllable=z_of(lambda block: block.controllable),
-        not_controllable=z_of(lambda block: not block.controllable),
-        reward_context=jnp.concatenate([action, next_action, rewarding_before], -1),
-        action_context=before.features(),
-        same_episode=same_episode,
-        return_known=return_known,
+    context = jnp.concatenate([action, next_action, rewarding_before], -1)
+    state = before.features()
+    return (
+        Question(returns, z_of(lambda block: block.rewarding), context, return_known),
+        Question(returns, z_of(lambda block: not block.rewarding), context, return_known),
+        Question(action, z_of(lambda block: block.controllable), state, same_episode),
+        Question(action, z_of(lambda block: not block.controllable), state, same_episode),
     )
 
 
@@ -85,18 +68,10 @@ def mi_pairs(
     graph: Sequence[Block], latent: Latent, batch: Batch, key: jax.Array
 ) -> tuple[Pairs, ...]:
     """The rows of I1 .. I4, each beside a partner that `key` draws."""
-    rows = mi_rows(graph, latent, batch)
-    order = jax.random.permutation(key, len(rows.action))
-
-    def pairs(x: jax.Array, z: jax.Array, context: jax.Array, valid: jax.Array) -> Pairs:
-        both = jnp.stack([x, jnp.asarray(x)[partners(order, valid)]])
-        return Pairs(both, jnp.concatenate([z, context], -1), valid)
-
-    return (
-        pairs(rows.returns, rows.rewarding, rows.reward_context, rows.return_known),
-        pairs(rows.returns, rows.not_rewarding, rows.reward_context, rows.return_known),
-        pairs(rows.action, rows.controllable, rows.action_context, rows.same_episode),
-        pairs(rows.action, rows.not_controllable, rows.action_context, rows.same_episode),
+    asked = mi_questions(graph, latent, batch)
+    order = jax.random.permutation(key, len(asked[0].target))
+    return tuple(
+        Pairs.of(x.target, jnp.hstack([x.evidence, x.context]), x.valid, order) for x in asked
     )
 
 
@@ -108,7 +83,7 @@ class MICritics(nn.Module):
     @nn.compact
     def __call__(self, all_pairs: Sequence[Pairs]) -> jax.Array:
         named = zip(MI_NAMES, all_pairs, strict=True)
-        return jnp.stack([bound_of_critic(self.hidden, name, *pairs) for name, pairs in named])
+        return jnp.stack([MICritic(self.hidden, name=name)(pairs) for name, pairs in named])
 
 
 class MITerms(nn.Module):
