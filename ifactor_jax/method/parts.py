@@ -12,6 +12,7 @@ import jax
 from ..agents import Compute
 from ..config import ModelConfig, NetConfig
 from ..nets import Block, Latent
+from ..nets.base import ACTIVATIONS
 from ..nets.graph import rewarding_count
 from ..records import Array, Batch, EnvSpec, Metrics, Params
 
@@ -117,7 +118,7 @@ def apply(module: nn.Module, variables: Params, *args: Any, method: str | None =
 def net_options(config: NetConfig, compute: Compute) -> dict[str, Any]:
     """The keyword arguments that every network takes."""
     return {
-        "activation": getattr(jax.nn, config.activation),
+        "activation": ACTIVATIONS[config.activation],
         "norm": config.norm,
         "init_scale": config.init_scale,
         **compute.options,

@@ -60,6 +60,17 @@ class Net(nn.Module, kw_only=True):
         return x * rms_scale(jnp.mean(jnp.square(x), -1, keepdims=True))
 
 
+@jax.custom_jvp
+def elu(x: jax.Array) -> jax.Array:
+    """`jax.nn.elu`, whose slope is read from its output in place of a second exponential."""
+    return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
+
+
+elu.defjvps(lambda tangent, y, _: tangent * jnp.minimum(y + 1, 1))
+
+ACTIVATIONS = {"relu": nn.relu, "elu": elu, "silu": nn.silu}
+
+
 def rms_scale(mean_square: jax.Array) -> jax.Array:
     """The factor of the RMS norm."""
     return jax.lax.rsqrt(mean_square + 1e-4)

@@ -94,9 +94,3 @@ class Ops:
     ) -> jax.Array:
         """`loss(params, inputs, targets)`, for a sum over frames. The targets get no gradient."""
         return loss(params, inputs, lax.stop_gradient(targets))
-
-    def linear_error(
-        self, cells: jax.Array, kernel: jax.Array, bias: jax.Array, target: jax.Array, dtype: Any
-    ) -> jax.Array:
-        """[M]: |cells @ kernel + bias - target|², for cells [M, C] and a target [M, P]."""
-        return jnp.square(self.matmul(cells, kernel.astype(dtype)) + bias - target).sum(-1)

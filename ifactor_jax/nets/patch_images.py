@@ -82,30 +82,23 @@ class PatchDecoder(Net):
         target, weights = jax.lax.stop_gradient(
             (_sorted_frames(image, centre, self.patches), frame_weights(weight, image.shape[:-3]))
         )
-        cells, kernel, bias = self._last_layer(features)
-        errors = self.ops.linear_error(
-            cells, kernel, bias, target.reshape(-1, len(bias)), self.dtype
-        )
-        return weights @ errors.reshape(len(weights), -1).sum(-1)
+        patches = self._sorted(features)
+        errors = jnp.square(patches - target.reshape(patches.shape))
+        return weights @ errors.sum(-1).reshape(len(weights), -1).sum(-1)
 
     def planes(self, features: jax.Array) -> jax.Array:
         """[patches of all frames, C, pixels of a patch]: the outputs, read a channel at a time."""
         return self._sorted(features).reshape(-1, self.shape[-1], self.patches[0] ** 2)
 
-    @nn.nowrap
-    def _sorted(self, features: jax.Array) -> jax.Array:
-        cells, kernel, bias = self._last_layer(features)
-        return self.ops.matmul(cells, kernel.astype(self.dtype)) + bias
-
     @nn.compact
-    def _last_layer(self, features: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Its input [patches of all frames, channels], its kernel and its bias."""
+    def _sorted(self, features: jax.Array) -> jax.Array:
+        """[patches of all frames, the numbers of a patch]."""
         parts = jnp.split(features.reshape(-1, features.shape[-1]), list(self.splits), -1)
         names = [f"_part_{i}" if i else "" for i in range(len(parts))]
         x = jnp.concatenate(list(map(self._finest_cells, parts, names)), -1)
         layer = self.dense(self.patches[0] ** 2 * self.shape[-1], "patch_0", 0.01)
         kernel, bias = _weights(layer, x)
-        return x, _PIXEL_UNIT * kernel, _PIXEL_UNIT * bias
+        return self.ops.matmul(x, (_PIXEL_UNIT * kernel).astype(self.dtype)) + _PIXEL_UNIT * bias
 
     @nn.nowrap
     def _finest_cells(self, x: jax.Array, suffix: str) -> jax.Array:

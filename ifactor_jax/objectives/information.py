@@ -1,6 +1,6 @@
 """The Donsker-Varadhan bound on mutual information, over the valid rows of a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import chex
@@ -31,8 +31,6 @@ class MICritic(Net):
     """`Pairs` -> the bound [] that its scores give (MINE). `hidden` are its layers' widths."""
 
     hidden: Sequence[int]
-    activation: Callable[[jax.Array], jax.Array] = nn.relu
-    norm: bool = False
 
     @nn.compact
     def __call__(self, pairs: Pairs) -> jax.Array:
@@ -41,6 +39,10 @@ class MICritic(Net):
         scores = dense_stack(self, self.activate(joint), self.hidden[1:], 1)[..., 0]
         paired, shuffled = _LIMIT * jnp.tanh(scores / _LIMIT)
         return dv_bound(paired, shuffled, pairs.valid)
+
+    @nn.nowrap
+    def activate(self, x: jax.Array) -> jax.Array:
+        return nn.relu(x)
 
 
 def dv_bound(paired: jax.Array, shuffled: jax.Array, valid: jax.Array) -> jax.Array:

@@ -6,13 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ifactor_jax.nets import Actor, BlockRSSM, ConvDecoder, ConvEncoder, PatchDecoder
+from ifactor_jax.nets import Actor, Block, BlockRSSM, ConvDecoder, ConvEncoder, Latent, PatchDecoder
+from ifactor_jax.nets.base import elu
 from ifactor_jax.nets.compute import Compute
-from ifactor_jax.nets.denoised_rssm import DenoisedRSSM
 
 KEY = jax.random.key(0)
 PLAIN = Compute()
 CPU, ACCELERATOR = (Compute.fastest(jnp.float32, on_cpu) for on_cpu in (True, False))
+GRAPH = (Block((0, 1), True, True), Block((0, 1), False, True), Block((0, 2), True, False))
+RSSM = ((5, 4, 3), (3, 2, 1), 2, 6, GRAPH)
 
 
 def random_like(function, *args, mean=0.0):
@@ -33,67 +35,67 @@ def with_gradient(function, compute, inputs):
 
 
 def assert_as_plain(function, compute, inputs):
-    """Returns the fast gradient."""
+    """Returns the fast gradient and outputs."""
     fast, plain = (with_gradient(function, x, inputs) for x in (compute, PLAIN))
     chex.assert_trees_all_close(fast, plain, rtol=1e-3, atol=1e-4)
-    return fast[0]
+    return fast
 
 
-@pytest.mark.parametrize(
-    ("compute", "kind", "blocks", "steps"),
-    [(CPU, DenoisedRSSM, 3, 3), (ACCELERATOR, None, 4, 17), (ACCELERATOR, None, 2, 2)],
-    ids=["hoisted", "merged in a loop", "the rewarding blocks merged and unrolled"],
-)
-def test_the_rssm(compute, kind, blocks, steps):
-    count = 3 if kind else 4
-    sizes = ((5, 4, 3, 2)[:count], (3, 2, 2, 1)[:count], 2, 6)
+def run_rssm(compute, inputs):
+    params, start, embedding, action, noise = inputs
+    rssm = compute.rssm(*RSSM, **compute.options)
+    is_first = np.array([[False, False], [False, True], [False, False]])
+    latent, posteriors = rssm.apply(params, start, embedding, action, is_first, noise)
+    priors = rssm.apply(params, latent, method="prior")
+    imagined = rssm.apply(params, start, action[0], [x[0] for x in noise], method="imagine")
+    normals = [[(x.loc, x.scale) for x in kind] for kind in (posteriors, priors)]
+    return list(zip(*latent, *imagined, *normals, strict=True))  # by block
 
+
+@pytest.fixture(scope="module")
+def rssm_inputs():
     def example():
-        rssm, shape = (kind or BlockRSSM)(*sizes), (steps, 2)
-        start, noise = rssm.initial(2).first(blocks), rssm.noise(KEY, shape)
+        start, noise = (rssm := BlockRSSM(*RSSM)).initial(2), rssm.noise(KEY, (3, 2))
         params = rssm.init(KEY, start, method="prior")
-        return params, start, jnp.zeros((*shape, 6)), jnp.zeros((*shape, 2)), noise
+        return params, start, jnp.zeros((3, 2, 6)), jnp.zeros((3, 2, 2)), noise
 
-    def run(compute, inputs):
-        params, start, embedding, action, noise = inputs
-        rssm = (kind or compute.rssm)(*sizes, **compute.options)
-        is_first = np.arange(2 * steps).reshape(steps, 2) == 3
-        latent, posteriors = rssm.apply(params, start, embedding, action, is_first, noise)
-        priors = rssm.apply(params, latent, method="prior")
-        imagined = rssm.apply(params, start, action[0], [x[0] for x in noise], method="imagine")
-        return latent, imagined, [(x.loc, x.scale) for x in (*posteriors, *priors)]
-
-    assert_as_plain(run, compute, random_like(example))
+    return random_like(example)
 
 
-def test_merged_blocks_read_exactly_nothing_of_other_blocks_than_their_parents():
-    rssm = ACCELERATOR.rssm((5, 4, 3, 2), (3, 2, 2, 1), 2, 6)
-    start, noise = random_like(lambda: (rssm.initial(1), rssm.noise(KEY, (1,))))
-    params = random_like(lambda: rssm.init(KEY, start, method="prior"))
+def test_the_merged_rssm_in_a_loop_and_its_rewarding_blocks_unrolled(rssm_inputs, monkeypatch):
+    params, start, *others = rssm_inputs
+    rewarding = jax.jit(lambda x: run_rssm(ACCELERATOR, x))((params, start.first(2), *others))
+    monkeypatch.setattr("ifactor_jax.nets._fast.ops._MAX_UNROLLED", 2)
+    _, blocks = assert_as_plain(run_rssm, ACCELERATOR, rssm_inputs)
+    chex.assert_trees_all_close(rewarding, blocks[:2], atol=1e-5)
+
+
+def test_a_merged_block_reads_exactly_nothing_but_its_parents(rssm_inputs):
+    rssm, (params, start, _, actions, noises) = ACCELERATOR.rssm(*RSSM), rssm_inputs
+    noise = [x[0] for x in noises]
 
     def second_block(start, action):
         return rssm.apply(params, start, action, noise, method="imagine").block(1).sum()
 
-    by_start, by_action = jax.jit(jax.grad(second_block, (0, 1)))(start, np.ones((1, 2), "f4"))
-    assert [[bool(np.any(x)) for x in part] for part in by_start] == [[1, 1, 0, 0]] * 2
+    by_start, by_action = jax.jit(jax.grad(second_block, (0, 1)))(start, actions[0])
+    assert [[bool(np.any(x)) for x in part] for part in by_start] == [[True, True, False]] * 2
     assert not np.any(by_action)
 
 
 def test_a_rollout():
-    rssm, actor = BlockRSSM((5, 4, 3, 2), (3, 2, 2, 1), 2, 6), Actor((4,), 2)
-    start, noise = random_like(lambda: (rssm.initial(3, True), rssm.noise(KEY, (4, 3))))
-    model = random_like(lambda: rssm.init(KEY, start, method="prior"))
-    action_noise = random_like(lambda: jnp.zeros((4, 3, 2)))
+    actor, start = Actor((4,), 2), Latent(*random_like(lambda: [(jnp.zeros((3, 2)),)] * 2))
+    action_noise, noise = random_like(lambda: jnp.zeros((2, 4, 3, 2)))
+
+    def step(latent, action, noise):
+        (h,), (z,) = latent
+        return Latent((jnp.tanh(h + z * action),), (h + noise,))
 
     def run(compute, params):
-        def step(*inputs):
-            return rssm.apply(model, *inputs, method="imagine")
-
         return compute.ops.rollout(
             lambda x: actor.apply(params, x), step, start, action_noise, noise
         )
 
-    assert_as_plain(run, CPU, random_like(lambda: actor.init(KEY, start.features())))
+    assert_as_plain(run, ACCELERATOR, random_like(lambda: actor.init(KEY, start.features())))
 
 
 @pytest.mark.parametrize(
@@ -122,17 +124,26 @@ def test_chunks_of_frames():
         decode = decoder.clone(**compute.options).bind(params[1])
         return decode.squared_error(embedding, image) / 100, decode(embedding) / 100
 
-    gradient = assert_as_plain(run, CPU, random_like(init, mean=0.1))
+    gradient, _ = assert_as_plain(run, CPU, random_like(init, mean=0.1))
     assert all(np.abs(x).max() > 1e-3 for x in jax.tree.leaves(gradient))
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-3), (jnp.bfloat16, 0.05)])
-def test_the_gradient_of_a_nearly_exact_patch_decoder(dtype, tolerance):
-    decoder, features = PatchDecoder((16, 16, 3), (6,), (4,), 7), jax.random.normal(KEY, (20, 5))
-    params = random_like(decoder.init, KEY, features)
-    decoded = np.asarray(jax.jit(decoder.apply)(params, features))
-    image = 1.3 * decoded + decoded.std() * random_like(lambda: decoded)
-    assert_near(decoder, Compute.fastest(dtype, True), params, features, image, tolerance)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 0.02)])
+@pytest.mark.parametrize("inputs", [3, 9], ids=["square", "thin"])
+def test_a_matmul(inputs, dtype, tolerance):
+    def run(compute, factors):
+        return compute.ops.matmul(factors[0], factors[1].astype(dtype))
+
+    factors = random_like(lambda: (jnp.zeros((2, 4, inputs)), jnp.zeros((inputs, 2))))
+    fast, plain = (with_gradient(run, x, factors) for x in (CPU, PLAIN))
+    chex.assert_trees_all_close(fast[1], plain[1], atol=1e-6)
+    chex.assert_trees_all_close(fast[0], plain[0], atol=tolerance)
+
+
+def test_elu_is_jaxs_own():
+    x = np.float32([-200, -3, -1e-3, 0, 1e-3, 3, 200])
+    ours, theirs = (jax.jit(jax.vmap(jax.value_and_grad(f)))(x) for f in (elu, jax.nn.elu))
+    np.testing.assert_allclose(ours, theirs, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -141,15 +152,11 @@ def test_the_gradient_of_a_nearly_exact_patch_decoder(dtype, tolerance):
 def test_bfloat16_gradients_summed_over_many_pixels_stay_accurate(decoder):
     features, image = jax.random.normal(KEY, (101, 5)), np.zeros((101, 64, 64, 3), np.uint8)
     params = jax.jit(decoder.init)(KEY, features)
-    assert_near(decoder, Compute.fastest(jnp.bfloat16, True), params, features, image, 0.1)
 
-
-def assert_near(decoder, compute, params, features, image, tolerance):
     def gradient(module):
         error = jax.grad(lambda p, *inputs: module.apply(p, *inputs, method="squared_error"))
         return map(np.asarray, jax.tree.leaves(jax.jit(error)(params, features, image)))
 
-    for fast, plain in zip(
-        gradient(decoder.clone(**compute.options)), gradient(decoder), strict=True
-    ):
-        assert np.linalg.norm(fast - plain) < tolerance * np.linalg.norm(plain)
+    rounded = gradient(decoder.clone(**Compute.fastest(jnp.bfloat16, on_cpu=True).options))
+    for fast, plain in zip(rounded, gradient(decoder), strict=True):
+        assert np.linalg.norm(fast - plain) < 0.1 * np.linalg.norm(plain)

@@ -11,10 +11,13 @@ import jax
 import jax.numpy as jnp
 
 _MAX_FRAMES = 8
+KEPT = "kept"  # the `checkpoint_name` of the maps that `map_frames` stores for its gradient
 
 
 def map_frames(function: Callable[[jax.Array], jax.Array], frames: jax.Array) -> jax.Array:
-    """`function(frames)`, for one that treats each frame apart."""
+    """`Ops.map_frames`. Its gradient computes all maps again but those that are `KEPT`."""
+    policy = jax.checkpoint_policies.save_only_these_names(KEPT)
+    function = jax.checkpoint(function, policy=policy, prevent_cse=False)
     outputs = jnp.concatenate([jax.lax.map(function, _split(lane)) for lane in _lanes(frames)])
     return outputs.reshape(-1, *outputs.shape[2:])
 
@@ -22,10 +25,7 @@ def map_frames(function: Callable[[jax.Array], jax.Array], frames: jax.Array) ->
 def sum_frames(
     loss: Callable[..., jax.Array], params: Any, inputs: jax.Array, targets: Any
 ) -> jax.Array:
-    """`loss(params, inputs, targets)`, for a sum over frames. The targets get no gradient.
-
-    Each chunk is differentiated as soon as it is evaluated, so no feature map is stored.
-    """
+    """`Ops.sum_frames`. A chunk is differentiated at once, so that no feature map is stored."""
     return jnp.stack([_sum_lane(loss, params, *lane) for lane in _lanes((inputs, targets))]).sum()
 
 

@@ -21,19 +21,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
+from .chunks import KEPT
 from .matmuls import contract
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """[N, H, W, C] and [K, K, C, D] -> [N, h, w, D]."""
+    """`Ops.convolve`."""
+    coarse = _convolve(fine, kernel, stride)
+    # A first layer makes many channels of a few. Its map is the largest and the cheapest.
+    is_first = coarse.shape[-1] > 2 * fine.shape[-1]
+    return coarse if is_first else checkpoint_name(coarse, KEPT)
+
+
+def convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """`Ops.convolve_transposed`."""
+    return checkpoint_name(_transposed(coarse, kernel, stride), KEPT)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve(fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return _filtered(_patches(fine, kernel, stride), kernel)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def convolve_transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """[N, h, w, D] and [K, K, C, D] -> [N, H, W, C], with H = (h - 1) stride + K."""
+def _transposed(coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     patches = contract(_rows(coarse).astype(kernel.dtype), 1, _rows(kernel), 1)
     return _overlap_add(patches.reshape(*coarse.shape[:-1], *kernel.shape[:-1]), stride)
 
@@ -52,7 +65,7 @@ def _convolve_backward(
     stride: int, inputs: tuple[jax.Array, jax.Array], coarse: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     fine, kernel = inputs
-    reached = convolve_transposed(coarse, kernel, stride)
+    reached = _transposed(coarse, kernel, stride)
     unread = [(0, full - part) for full, part in zip(fine.shape, reached.shape, strict=True)]
     patches = _patches(fine, kernel, stride)
     return jnp.pad(reached, unread), _kernel_gradient(patches, coarse, kernel)
@@ -66,10 +79,8 @@ def _transposed_backward(
     return _filtered(patches, kernel), _kernel_gradient(patches, coarse, kernel)
 
 
-convolve.defvjp(lambda x, w, s: (convolve(x, w, s), (x, w)), _convolve_backward)
-convolve_transposed.defvjp(
-    lambda y, w, s: (convolve_transposed(y, w, s), (y, w)), _transposed_backward
-)
+_convolve.defvjp(lambda x, w, s: (_convolve(x, w, s), (x, w)), _convolve_backward)
+_transposed.defvjp(lambda y, w, s: (_transposed(y, w, s), (y, w)), _transposed_backward)
 
 
 def _rows(x: jax.Array) -> jax.Array:

@@ -5,35 +5,28 @@ from typing import Any
 
 import jax
 
-from ..ops import Ops, Weights
-from . import chunks, convolution, linear_error, matmuls, scans
+from ..ops import Ops
+from . import chunks, convolution, matmuls, scans
 
 _MAX_UNROLLED = 16  # steps
 
 
-class _TrainingOps(Ops):
-    """What helps on every device."""
-
-    matmul = staticmethod(matmuls.matmul)
-    linear_error = staticmethod(linear_error.linear_error)
-
-    def scan_layers(self, step: Callable[..., Any], weights: Weights, carry: Any, xs: Any) -> Any:
-        return scans.scan_layers(self, step, weights, carry, xs)
-
-    rollout = scans.rollout
-
-
-class CpuOps(_TrainingOps):
+class CpuOps(Ops):
     """Convolutions are matmuls, on a few frames at a time."""
 
+    matmul = staticmethod(matmuls.matmul)
     convolve = staticmethod(convolution.convolve)
     convolve_transposed = staticmethod(convolution.convolve_transposed)
     map_frames = staticmethod(chunks.map_frames)
     sum_frames = staticmethod(chunks.sum_frames)
 
 
-class AcceleratorOps(_TrainingOps):
+class AcceleratorOps(Ops):
     """Scans launch few kernels."""
+
+    matmul = staticmethod(matmuls.matmul)
+    scan_layers = scans.scan_layers
+    rollout = scans.rollout
 
     def scan(self, step: Callable[..., Any], carry: Any, xs: Any) -> tuple[Any, Any]:
         """A loop takes a kernel to store each array that its gradient needs, at every step.

@@ -1,10 +1,9 @@
 """Scans whose weights get their gradients afterwards, in one matmul each.
 
 Differentiating `lax.scan` adds a thin outer product to every kernel's gradient at every step,
-though that work is not sequential.
+though that work is not sequential. A CPU hardly minds, but an accelerator launches kernels for it.
 """
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,10 +16,11 @@ Step = Callable[..., Any]
 Arrays = Mapping[str, jax.Array]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def scan_layers(ops: Ops, step: Step, weights: Weights, carry: Any, xs: Any) -> Any:
     """`Ops.scan_layers`. The backward scan yields only the gradient of each layer's output."""
-    return Ops.scan_layers(ops, step, weights, carry, xs)
+    scan = jax.custom_vjp(Ops.scan_layers, nondiff_argnums=(0, 1))
+    scan.defvjp(_forward, _backward)
+    return scan(ops, step, weights, carry, xs)
 
 
 def _forward(ops: Ops, step: Step, weights: Weights, carry: Any, xs: Any) -> tuple[Any, Any]:
@@ -51,9 +51,6 @@ def _backward(ops: Ops, step: Step, saved: Any, d_ys: Any) -> tuple[Any, ...]:
         kernels[name] = jnp.einsum("tbf,tbg->fg", v, d_outputs[name].astype(v.dtype))
         biases[name] = d_outputs[name].sum((0, 1))
     return Weights(kernels, biases), d_carry, d_xs
-
-
-scan_layers.defvjp(_forward, _backward)
 
 
 def rollout(
