@@ -57,7 +57,8 @@ def _describe(name, value, returned=False):
         return {name: []}
     table = {name: _parameters(value)}
     if inspect.isclass(value):
-        table |= {f"{name}.{field}": [] for field in inspect.get_annotations(value)}
+        fields = [x for base in value.__mro__ for x in inspect.get_annotations(base)]
+        table |= {f"{name}.{field}": [] for field in fields}
         for member in sorted(_own_members(value)):
             table |= _describe(f"{name}.{member}", getattr(value, member), returned)
     elif not returned:

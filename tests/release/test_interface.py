@@ -10,7 +10,10 @@ from release import pins
 from ifactor_jax.cli import Parser, plan_runs
 
 RELEASE = "0_2"
-REMOVED = {"--gym.seed_bits", "--convolutions"}  # CHANGELOG.md says so
+# What has gone since then. CHANGELOG.md has the upgrade step of each.
+REMOVED = {"--gym.seed_bits", "--convolutions"}
+REMOVED_NAMES = {"ifactor_jax.EnvSpec.with_observation"}
+REMOVED_ARGUMENTS = {"merged=False", "*native=False", "sensors=()", "sensor_caveat=''"}
 TRAINING = ("dmc", "cartpole", "robodesk", "gym")
 
 
@@ -46,7 +49,17 @@ def test_a_checkpoint_has_the_same_arrays_in_the_same_order(name):
 
 
 def test_every_public_name_takes_the_same_arguments_and_only_optional_new_ones():
-    now = pins.public_names()
-    for name, parameters in pins.pinned(RELEASE, "public_names").items():
-        assert now[name][: len(parameters)] == parameters, name
-        assert all("=" in added for added in now[name][len(parameters) :]), name
+    def public(parameters):
+        """Those that may be given by position, in order, and all."""
+        kept = [x for x in parameters if x not in REMOVED_ARGUMENTS and not x.startswith("_")]
+        return [x for x in kept if not x.startswith("*")], {x.lstrip("*") for x in kept}
+
+    now, then = pins.public_names(), pins.pinned(RELEASE, "public_names")
+    assert then.keys() - now.keys() == REMOVED_NAMES
+    for name in then.keys() - REMOVED_NAMES:
+        (ordered, old), (still_ordered, new) = public(then[name]), public(now[name])
+        if name == "ifactor_jax.nets.BlockRSSM":  # it followed `merged`, so it must now be named
+            ordered.remove("two_embeddings=False")
+        assert still_ordered[: len(ordered)] == ordered, name
+        assert old <= new, name
+        assert "()" in name or all("=" in x for x in new - old), name  # a result may gain fields
