@@ -8,7 +8,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ifactor_jax.cli import Argv, Parser, given_settings
+from ifactor_jax.cli import Argv, Parser, file_and_flags
 from ifactor_jax.common.files import output_file, write_json
 from ifactor_jax.config import Config, preset
 from ifactor_jax.errors import InputError, missing_extra
@@ -39,8 +39,8 @@ def parse(parser: Parser, argv: Argv, timed: bool = True) -> argparse.Namespace:
 
 def chosen_config(flags: argparse.Namespace, **defaults: Any) -> Config:
     """`auto` is `small` on every machine, so that their figures can be compared."""
-    given = defaults | given_settings(flags)
-    return preset("small" if flags.preset == "auto" else flags.preset, given)
+    given = defaults | file_and_flags(flags)
+    return preset(given.get("preset", "small"), given)
 
 
 def installed(module: str) -> bool:

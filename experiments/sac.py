@@ -7,7 +7,6 @@ from typing import Any
 from ifactor_jax.cli import (
     Argv,
     Parser,
-    add_config_flag,
     file_and_flags,
     given_settings,
     run_command,
@@ -30,7 +29,6 @@ def plan(argv: Argv) -> tuple[Config, RunFolder, str | None]:
     """The settings, SAC's own run folder, and a frozen Gymnasium run's task if it was named."""
     parser = Parser("sac", __doc__)
     parser.add_stored_run("the run whose model is frozen", required=False)
-    add_config_flag(parser)
     parser.add_argument(
         "--out",
         metavar="DIR",

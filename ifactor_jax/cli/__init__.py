@@ -11,7 +11,6 @@ from .parser import (
     run_command,
 )
 from .training import (
-    add_config_flag,
     add_run_flags,
     file_and_flags,
     parse_training,

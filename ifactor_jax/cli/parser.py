@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import registry
@@ -62,17 +63,20 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}\nSee --help for the flags.")
 
     def add_settings(self, suite: str = "dmc") -> None:
-        """Adds `--preset`, and a flag for each setting that the suite uses."""
+        """Adds `--preset`, `--config`, and a flag for each setting that the suite uses."""
         self.add_argument(
             "--preset",
             choices=("auto", *PRESET_NAMES),
             default="auto",
             help="auto is a stored run's own, or small, or for dmc on an accelerator medium",
         )
+        self.add_argument(
+            "--config", type=Path, metavar="FILE", help="settings from TOML, or a run's config.json"
+        )
         self.add_settings_but_preset(suite)
 
     def add_settings_but_preset(self, suite: str = "dmc") -> None:
-        """For a command with a `--preset` of its own."""
+        """For a command with a `--preset` and a `--config` of its own."""
         group = self.add_argument_group("settings (defaults are those of --preset=small)")
         for item in walk(preset("small", {"suite": suite})):
             if item.applies_to(suite):

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from .. import registry
@@ -45,18 +44,10 @@ def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -
         print(f"{score} at {result['env_steps']:,} env steps{which}.")
 
 
-def add_config_flag(parser: Parser) -> None:
-    """Adds `--config`."""
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="settings from TOML, or a run's config.json"
-    )
-
-
 def add_run_flags(parser: Parser, default_folder: str) -> None:
-    """Adds `--logdir`, `--config` and `--import`."""
+    """Adds `--logdir` and `--import`."""
     about = f"the run folder; the same command resumes it [{default_folder}]"
     parser.add_argument("--logdir", metavar="DIR", help=about)
-    add_config_flag(parser)
     parser.add_import()
 
 
