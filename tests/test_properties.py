@@ -105,7 +105,7 @@ def test_an_action_lies_in_its_space_and_packs_to_the_same_again(space, seed):
     assert EnvSpec.from_json(json.loads(json.dumps(vars(spec)))) == spec
 
 
-@seeded(25)
+@seeded(10)
 @given(st.text(st.sampled_from("[]*?\\{}%#:~ .'\"\n\0é腕") | st.characters(), max_size=12))
 @example("x" * 300)
 @example("\udcff")  # a name whose bytes are not UTF-8

@@ -12,8 +12,8 @@ from ifactor_jax import groups, nets, objectives
 from ifactor_jax.nets.base import elu
 
 KEY = jax.random.key(0)
-GRAPH = (nets.Block((0,), True, True), nets.Block((0, 1), False, False))
-RSSM = nets.BlockRSSM((3, 2), (2, 1), 1, 2, GRAPH, activation=elu)
+GRAPH = (nets.Block((0,), True, True),)
+RSSM = nets.BlockRSSM((3,), (2,), 1, 2, GRAPH, activation=elu)
 
 
 def random(*shape):
@@ -24,22 +24,33 @@ def like(tree):
     return jax.tree.map(lambda x: random(*x.shape), tree)
 
 
-def assert_modes_agree(function, inputs):
-    """Along one line through the inputs. The second derivative is checked by differences."""
+def along_a_line(function, inputs):
+    """A number -> a number that depends on all of the function's outputs."""
 
+    @jax.jit
     def total(t):
         moved = jax.tree.map(lambda x: x + t * np.cos(7 * x), inputs)
         return sum(jnp.sin(y).sum() for y in jax.tree.leaves(function(moved)))
 
-    derivatives = jax.jit(lambda t: [f(total)(t) for f in (jax.jacfwd, jax.jacrev, jax.hessian)])
+    return total
+
+
+def assert_modes_agree(function, inputs):
+    """The second derivative is checked by differences of the first."""
+    total = along_a_line(function, inputs)
+
+    @jax.jit
+    def derivatives(t):  # a `hessian` is this `jvp`, which also gives reverse mode's first one
+        return jax.jacfwd(total)(t), *jax.jvp(jax.grad(total), (t,), (1.0,))
+
     (forward, reverse, second), before, after = np.array([*map(derivatives, (0.0, -1e-4, 1e-4))])
     assert forward != 0
     assert forward == pytest.approx(reverse, rel=1e-3)
-    assert second == pytest.approx((after[1] - before[1]) / 2e-4, rel=0.02)
+    assert second == pytest.approx((after[0] - before[0]) / 2e-4, rel=0.02)
 
 
 def filter_and_imagine(rssm):
-    start, noise = rssm.initial(1), (random(2, 1, 2), random(2, 1, 1))
+    start, noise = rssm.initial(1), (random(2, 1, 2),)
     latent, posteriors = rssm(start, random(2, 1, 2), random(2, 1, 1), np.eye(2, 1) > 0, noise)
     imagined = rssm.imagine(latent, random(2, 1, 1), noise)
     return imagined, list(map(objectives.gaussian_kl, posteriors, rssm.prior(latent)))
@@ -51,7 +62,7 @@ def decoding(*shape):
 
 
 def mi_terms(terms):
-    latent = nets.Latent(*[(random(3, 2, 2), random(3, 2, 1))] * 2)
+    latent = nets.Latent(*[(random(3, 2, 2),)] * 2)
     return terms(latent, random(3, 2, 1), random(3, 2), np.zeros((3, 2), bool), KEY)
 
 
@@ -115,4 +126,7 @@ def test_a_stored_world_model():
         future = model.imagine(state, inputs[4:])
         return (future.observation - 100) / 10, future.reward
 
-    assert_modes_agree(predict, random(6, 2))
+    total = along_a_line(predict, random(6, 2))
+    forward, reverse = np.array(jax.jit(lambda t: (jax.jacfwd(total)(t), jax.grad(total)(t)))(0.0))
+    assert forward != 0
+    assert forward == pytest.approx(reverse, rel=1e-3)

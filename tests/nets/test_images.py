@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -54,15 +56,16 @@ def test_patch_encoder_is_a_stack_of_strided_convolutions():
     ],
 )
 def test_squared_error_is_that_of_the_decoded_image(decoder):
-    features = jax.random.normal(KEY, (2, 3, 5))
-    decoded, variables = jax.jit(decoder.init_with_output)(KEY, features)
+    features = np.random.default_rng(1).normal(size=(2, 3, 5))
+    decoded, variables = jax.device_get(jax.jit(decoder.init_with_output)(KEY, features))
     image = np.random.default_rng(0).integers(0, 256, decoded.shape, np.uint8)
     expected = np.square(decoded - (image / 255 - 0.5)).sum((2, 3, 4)).mean()
-    got = decoder.apply(variables, features, image, method="squared_error")
+    error = jax.jit(functools.partial(decoder.apply, method="squared_error"))
+    got = error(variables, features, image)
     np.testing.assert_allclose(got, expected, rtol=1e-5)
     centre, weight = image[0, 0] / np.float32(999), np.arange(6.0).reshape(2, 3)
     expected = np.square(decoded - (image / 255 - 0.5 - centre)).sum((2, 3, 4))
-    got = decoder.apply(variables, features, image, centre, weight, method="squared_error")
+    got = error(variables, features, image, centre, weight)
     np.testing.assert_allclose(got, np.sum(weight * expected), rtol=1e-5)
 
 
@@ -71,7 +74,8 @@ def test_an_encoder_subtracts_the_centre(encoder):
     image = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), np.uint8)
     centre = image[0] / np.float32(999)
     got, variables = jax.jit(encoder.init_with_output)(KEY, image, centre)
-    np.testing.assert_allclose(got, encoder.apply(variables, to_unit(image) - centre), atol=1e-5)
+    expected = jax.jit(encoder.apply)(variables, image / 255 - 0.5 - centre)
+    np.testing.assert_allclose(got, expected, atol=1e-5)
 
 
 def test_an_image_that_patches_do_not_tile_is_refused():

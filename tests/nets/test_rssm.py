@@ -86,7 +86,7 @@ def test_it_equals_a_plain_loop(variables, inputs):
 def jacobians(variables, inputs):
     """For each block, by the name of the input."""
     varied = {name: inputs[name] for name in ("action", "noise", "start")}
-    return jax.jit(jax.jacrev(lambda x: observe(variables, inputs | x)))(varied)
+    return jax.device_get(jax.jit(jax.jacfwd(lambda x: observe(variables, inputs | x)))(varied))
 
 
 def test_an_action_reaches_blocks_2_and_4_only_a_step_later(jacobians):
@@ -114,7 +114,8 @@ def test_a_reset_forgets_the_earlier_episode_and_the_action(variables, inputs):
         "embedding": inputs["embedding"] + (np.arange(T) < 2)[:, None, None],
         "action": inputs["action"] + (np.arange(T) <= 2)[:, None, None],
     }
-    for one, other in zip(observe(variables, inputs), observe(variables, changed), strict=True):
+    results = (jax.device_get(observe(variables, x)) for x in (inputs, changed))
+    for one, other in zip(*results, strict=True):
         np.testing.assert_array_equal(one[2:], other[2:])
         assert not np.allclose(one[1], other[1])
 
@@ -127,8 +128,10 @@ def test_the_rewarding_blocks_step_alone(variables, inputs):
 def test_imagining_samples_the_prior(variables, inputs):
     noise = tuple(block[0] for block in inputs["noise"])
     start = inputs["start"].first(2)
-    imagined = RSSM.apply(variables, start, inputs["action"][0], noise, method="imagine")
-    for h, z, draw, block in zip(*imagined, noise, observe(variables, inputs), strict=False):
+    apply = jax.jit(RSSM.apply, static_argnames="method")
+    imagined = apply(variables, start, inputs["action"][0], noise, method="imagine")
+    blocks = jax.device_get(observe(variables, inputs))
+    for h, z, draw, block in zip(*imagined, noise, blocks, strict=False):
         mean, std = np.split(block[0, :, -2 * z.shape[-1] :], 2, -1)
         np.testing.assert_allclose(h, block[0, :, : h.shape[-1]], atol=1e-6)
         np.testing.assert_allclose(z, mean + std * draw, atol=1e-5)

@@ -7,10 +7,12 @@ import pytest
 from ifactor_jax.objectives import MIEstimator
 from ifactor_jax.objectives.information import dv_bound, partners, standardise
 
+WITH_GRADIENTS = jax.jit(jax.value_and_grad(dv_bound, (0, 1)))
+
 
 def test_bound_by_hand_ignores_masked_rows():
     paired, shuffled = jnp.array([1.0, 3.0, 50.0]), jnp.log(jnp.array([2.0, 4.0, 1e9]))
-    assert dv_bound(paired, shuffled, jnp.array([True, True, False])) == pytest.approx(
+    assert jax.jit(dv_bound)(paired, shuffled, jnp.array([True, True, False])) == pytest.approx(
         2 - np.log(3)
     )
 
@@ -19,7 +21,7 @@ def test_bound_by_hand_ignores_masked_rows():
 @pytest.mark.parametrize("valid", [True, False])
 def test_a_constant_critic_finds_nothing(score, valid):
     scores = jnp.full(16, score)
-    bound, gradients = jax.value_and_grad(dv_bound, (0, 1))(scores, scores, jnp.full(16, valid))
+    bound, gradients = WITH_GRADIENTS(scores, scores, jnp.full(16, valid))
     assert bound == pytest.approx(0, abs=1e-3)
     assert np.isfinite(gradients).all()
 
@@ -28,13 +30,13 @@ def test_a_constant_critic_finds_nothing(score, valid):
 def test_partners_are_other_valid_rows(seed):
     generator = np.random.default_rng(seed)
     valid, order = generator.random(30) < 0.5, generator.permutation(30)
-    chosen = np.asarray(partners(jnp.array(order), jnp.array(valid)))[valid]
+    chosen = np.asarray(jax.jit(partners)(jnp.array(order), jnp.array(valid)))[valid]
     assert sorted(chosen) == list(np.flatnonzero(valid))
     assert (chosen != np.flatnonzero(valid)).all()
 
 
 def test_standardising_uses_valid_rows_only():
-    got = standardise(jnp.array([1.0, 5.0, 1e6]), jnp.array([True, True, False]))
+    got = jax.jit(standardise)(jnp.array([1.0, 5.0, 1e6]), jnp.array([True, True, False]))
     np.testing.assert_allclose(got, [-1, 1, 0])
 
 

@@ -7,11 +7,12 @@ from toys import random_batch
 from ifactor_jax.nets import IFACTOR_GRAPH, Latent
 from ifactor_jax.objectives.mi_terms import mi_gain, mi_pairs
 
-TIME = jnp.arange(5.0).reshape(5, 1, 1)
+TIME = np.arange(5.0).reshape(5, 1, 1)
 # At step t, block i has h = 100 i + t and z = 10 i + t; the action is t / 10.
 LATENT = Latent(*(tuple(unit * i + TIME for i in (1, 2, 3, 4)) for unit in (100, 10)))
 
 
+@jax.jit
 def pairs_of(latent):
     batch = random_batch(length=5, size=1)
     batch.steps.action[...] = TIME / 10
@@ -21,7 +22,7 @@ def pairs_of(latent):
 
 
 def test_each_critic_sees_what_the_method_says():
-    i1, i2, i3, i4 = pairs_of(LATENT)
+    i1, i2, i3, i4 = jax.device_get(pairs_of(LATENT))
     rewarding, others = [100, 10, 200, 20], [300, 30, 400, 40]
     np.testing.assert_allclose(i1.y[0], [11, 21, 0.1, 0.2, *rewarding])
     np.testing.assert_allclose(i2.y[0], [31, 41, 0.1, 0.2, *rewarding])
@@ -35,7 +36,7 @@ def test_each_critic_sees_what_the_method_says():
 
 
 def test_of_a_critics_inputs_only_the_present_z_passes_a_gradient():
-    gradient = jax.grad(lambda latent: sum(pairs.y.sum() for pairs in pairs_of(latent)))(LATENT)
+    gradient = jax.jit(jax.grad(lambda x: sum(pairs.y.sum() for pairs in pairs_of(x))))(LATENT)
     assert not np.any(gradient.h)
     for z in gradient.z:
         assert z.ravel().tolist() == [0, 2, 2, 2, 2]

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from ifactor_jax.objectives.returns import lambda_returns, look_ahead, stored_returns
 
 REWARD, VALUE = jnp.array([1.0, 2.0, 3.0, 99.0]), jnp.array([99.0, 10.0, 20.0, 40.0])
+RETURNS = jax.jit(stored_returns, static_argnums=(3, 4))
 
 
 @pytest.mark.parametrize(
@@ -18,15 +20,13 @@ REWARD, VALUE = jnp.array([1.0, 2.0, 3.0, 99.0]), jnp.array([99.0, 10.0, 20.0, 4
 )
 def test_lambda_returns_by_hand(discount, lambda_, expected):
     np.testing.assert_allclose(
-        lambda_returns(REWARD, VALUE, jnp.array(discount), lambda_), expected
+        jax.jit(lambda_returns)(REWARD, VALUE, jnp.array(discount), lambda_), expected
     )
 
 
 def stored(last=(), count=9, discount=0.5):
-    time = jnp.arange(9)[:, None]
-    returns, known = stored_returns(
-        time + 1.0, jnp.isin(time, jnp.array(last)), time < count, discount, 4
-    )
+    time = np.arange(9)[:, None]
+    returns, known = RETURNS(time + 1.0, np.isin(time, last), time < count, discount, 4)
     return returns[:, 0].tolist(), known[:, 0].tolist()
 
 
@@ -48,13 +48,13 @@ def test_no_discount_gives_the_reward():
 
 @pytest.mark.parametrize(("terminal", "known"), [(True, [True] * 2), (False, [False] * 2)])
 def test_a_time_limit_leaves_the_returns_before_it_unknown(terminal, known):
-    time = jnp.arange(9)[:, None]
+    time = np.arange(9)[:, None]
     is_last = time == 1
-    _, found = stored_returns(time + 1.0, is_last, time >= 0, 0.5, 4, is_last & terminal)
+    _, found = RETURNS(time + 1.0, is_last, time >= 0, 0.5, 4, is_last & terminal)
     assert found[:, 0].tolist() == [*known, True, True]
 
 
 def test_in_short_episodes_a_time_limit_is_bridged_by_the_mean_reward():
-    time = jnp.arange(9)[:, None]
-    returns, known = stored_returns(1.0 + 0 * time, time % 3 == 2, time >= 0, 0.5, 4, time < 0)
+    time = np.arange(9)[:, None]
+    returns, known = RETURNS(1.0 + 0 * time, time % 3 == 2, time >= 0, 0.5, 4, time < 0)
     assert (returns[:, 0].tolist(), known.all()) == ([2] * 4, True)
