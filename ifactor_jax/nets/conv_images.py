@@ -46,9 +46,8 @@ class ConvEncoder(Net):
 
         def layer(index: int, x: jax.Array) -> jax.Array:
             kernel, bias = layers[index]
-            return nn.relu(
-                self.ops.convolve(x, kernel.astype(self.dtype), self.strides[index]) + bias
-            )
+            x = self.ops.convolve(x, kernel.astype(self.dtype), self.strides[index])
+            return nn.relu(x + bias)
 
         def early_layers(x: jax.Array) -> jax.Array:
             x = to_unit(x)

@@ -46,7 +46,8 @@ def _forward(ops: Ops, step: Step, weights: Weights, carry: Any, xs: Any) -> tup
 def _backward(ops: Ops, step: Step, saved: Any, d_ys: Any) -> tuple[Any, ...]:
     pull_back, inputs = saved
     d_carry, (d_outputs, d_xs) = pull_back(d_ys)
-    kernels, biases = dict.fromkeys(d_outputs), dict.fromkeys(d_outputs)  # None if it is unused
+    kernels: dict[str, Any] = dict.fromkeys(d_outputs)  # an unused layer keeps its None
+    biases = dict(kernels)
     for name, v in inputs.items():
         kernels[name] = jnp.einsum("tbf,tbg->fg", v, d_outputs[name].astype(v.dtype))
         biases[name] = d_outputs[name].sum((0, 1))
