@@ -5,6 +5,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from ifactor_jax.cli import Argv, Parser, keep_freed_memory, run_command, share_the_gpu
 from ifactor_jax.common.files import write_json
@@ -87,13 +88,13 @@ def _warmed_up(
 
     placed = place(config)
     entries = _entries(config, flags, placed.precision)
-    contenders: dict[str, Contender | Apart] = {}
-    # A TPU belongs to one process.
-    apart = len(entries) > 1 and placed.mesh.devices.flat[0].platform != "tpu"
-    for name, make in entries.items():
-        print(f"Warming up {name}", file=sys.stderr)
-        contenders[name] = stack.enter_context(Apart(name, make)) if apart else Contender(make)
-    return contenders
+    print(f"Warming up {', '.join(entries)}", file=sys.stderr)
+    if len(entries) == 1 or placed.mesh.devices.flat[0].platform == "tpu":  # it takes one process
+        return {name: Contender(make) for name, make in entries.items()}
+    # Beside an accelerator the host has cores enough to compile for all of them at once.
+    with ThreadPoolExecutor(1 if placed.on_cpu else len(entries)) as threads:
+        apart = threads.map(Apart, entries, entries.values())
+        return dict(zip(entries, map(stack.enter_context, apart), strict=True))
 
 
 def _matmul_rate(config: Config) -> float:
