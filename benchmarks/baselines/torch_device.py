@@ -48,6 +48,8 @@ def as_cuda_graph(update: Callable[[T], object], inputs: T) -> Callable[[T], obj
             captured.copy_(x)
         graph.replay()
 
+    # The graph reads the tensors that `update` holds by their addresses, so they must live on.
+    replay.captured = update  # type: ignore[attr-defined]
     return replay
 
 
