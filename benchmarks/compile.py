@@ -90,9 +90,11 @@ def absent_gpu(target: str, config: Config) -> "Placement":
 
 def lower_train_step(config: Config, placed: "Placement") -> Any:
     """The scan of updates, with the replay buffer of a whole run."""
+    from .updates import whole_on
+
     spec = cheetah_spec(config)
     state, buffer = _learner(config, spec, placed)
-    return placed.train_step(config, spec).lower(*_placed(([state], [buffer]), placed))
+    return placed.train_step(config, spec).lower(*whole_on(placed, ([state], [buffer])))
 
 
 def lower_fused_step(config: Config, placed: "Placement") -> Any:
@@ -104,13 +106,15 @@ def lower_fused_step(config: Config, placed: "Placement") -> Any:
     from ifactor_jax.training.drivers import fused_step
     from ifactor_jax.training.drivers.device_collector import EnvState
 
+    from .updates import whole_on
+
     env: Any = environment(config)
     agent = placed.agent(config, env.spec)
     state, buffer = _learner(config, env.spec, placed)
     carry = jax.eval_shape(lambda: agent.init_carry(config.envs))
     collection = fused_step.Collection.of(buffer, carry, EnvState.blank(env, config.envs), 0)
     step = fused_step.compiled(fused_step.FusedStep(agent, env, config, placed), 1)
-    return step.lower(*_placed(([state], [collection], np.zeros(1, np.int32)), placed))
+    return step.lower(*whole_on(placed, ([state], [collection], np.zeros(1, np.int32))))
 
 
 def describe(lowered: Any, updates: int) -> Row:
@@ -146,13 +150,6 @@ def _learner(config: Config, spec: Any, placed: "Placement") -> tuple[Any, Any]:
     capacity = replay_capacity(config, config.steps)
     buffer = jax.eval_shape(lambda: empty(spec, config.envs, capacity))
     return state_shapes(placed.agent(config, spec)), buffer
-
-
-def _placed(arrays: Any, placed: "Placement") -> Any:
-    import jax
-
-    whole = jax.NamedSharding(placed.mesh, jax.P())
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=whole), arrays)
 
 
 def _cells(row: Row) -> dict[str, str]:

@@ -26,6 +26,7 @@ from typing import Any, NamedTuple, NoReturn
 
 _FIND_DEVICES = "import jax; print(jax.default_backend())"
 _CHEETAH = "--preset=small --task=cheetah_run"
+_PAPER = "--preset=paper --mi.lambdas=0.1,0.1"
 _COUNTS = "--counts=1,4,16,64,256,1024"
 
 
@@ -41,7 +42,7 @@ STEPS = {
     "small": Step("train_step", "--preset=small"),
     "large": Step("train_step", "--preset=large"),
     "learning": Step("dmc", f"{_CHEETAH} --env.backend=mjx --envs=64 --eval.every=50000"),
-    "baselines": Step("train_step", "--preset=paper --mi.lambdas=0.1,0.1 --baselines --no-parts"),
+    "baselines": Step("train_step", f"{_PAPER} --baselines --no-parts --repeats=3"),
     "agreement": Step("agreement", "--preset=large"),
     "host_learning": Step("dmc", _CHEETAH, renders=True),
     "seeds": Step("train_step", "--preset=large --no-parts --vmap=3"),

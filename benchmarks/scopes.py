@@ -30,22 +30,23 @@ def profile(run: Callable[[], float], hlo: str) -> Row:
     planes = [x for x in trace.planes if x.name.startswith("/device:")] or trace.planes
     events = (event for plane in planes for line in plane.lines for event in line.events)
     known = operations(hlo)
-    seconds, kernels = collections.Counter[str](), collections.Counter[str]()
-    by_operation = collections.Counter[str]()
+    # In a CUDA graph a kernel has only its own name, which is that of the first fusion like it.
+    known |= {re.sub(r"\W", "_", name): x for name, x in known.items()}
+    seconds, kernels, by_name = (collections.Counter[str]() for _ in range(3))
+    part = "other"
     for event in events:
         name = dict(event.stats).get("hlo_op")
-        if name not in known or known[name].kind in _CONTAINERS:
+        operation = known.get(name or "") or known.get(event.name)
+        if not name or (operation and operation.kind in _CONTAINERS):
             continue
-        part, share = part_of(known[name].scope), event.duration_ns / 1e9 / units
+        if operation:  # a library's kernel in a graph counts with the one before it
+            part = part_of(operation.scope)
+        share = event.duration_ns / 1e9 / units
         seconds.update({part: share})
         kernels.update({part: 1 / units})
-        by_operation.update({f"{part}: {_short(name, known[name].scope)}": share})
+        by_name.update({f"{part}: {event.name[:60]}": share})
     return {
         "part_seconds": dict(seconds.most_common()),
         "part_kernels": {part: round(kernels[part]) for part, _ in seconds.most_common()},
-        "slowest_operations": dict(by_operation.most_common(_SLOWEST)),
+        "slowest_kernels": dict(by_name.most_common(_SLOWEST)),
     }
-
-
-def _short(name: str, scope: str) -> str:
-    return f"{'/'.join(scope.split('/')[-3:])} ({re.sub(r'[.0-9]+$', '', name)})"

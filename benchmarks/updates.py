@@ -1,6 +1,8 @@
 """The fused train step as `Work`, on a replay of random steps."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,9 +31,14 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
     keep_freed_memory()
     replay_bytes = size_in_bytes(spec, config.envs, capacity)
     placed = placement.place(config, replay_bytes, seeds)
-    agent, step = make_agent(config, spec), placed.train_step(config, spec)
-    states = [placement.replicate(init_state(agent, seed), placed.mesh) for seed in range(seeds)]
-    replays = [_random_replay(config, spec, placed, capacity) for _ in states]
+    agent = make_agent(config, spec)
+    replays = [_random_replay(config, spec, placed, capacity) for _ in range(seeds)]
+    with ThreadPoolExecutor(1) as thread:  # drawing the weights takes a compilation of its own
+        drawn = thread.map(functools.partial(init_state, agent), range(seeds))
+        first = tuple(next(replay.sources(range(0, 1, placed.scan_length))) for replay in replays)
+        shapes = whole_on(placed, [state_shapes(agent)] * seeds)
+        step = placed.train_step(config, spec).lower(shapes, first).compile()
+        states = [placement.replicate(state, placed.mesh) for state in drawn]
     # A replay on the host is fetched ahead within a round, so that is timed whole.
     updates = config.train.round_updates if placed.replay_on_host else placed.scan_length
 
@@ -55,14 +62,18 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
         }
 
     def profile() -> Row:
-        sources = tuple(next(replay.sources(range(0, 1, placed.scan_length))) for replay in replays)
-        plain = make_agent(config, spec)  # a fast path's padding and zeros are no useful work
-        inputs = state_shapes(plain), random_batch(config, spec)
-        flops = count_flops(functools.partial(update, plain), *inputs)
-        hlo = step.lower(states, sources).compile().as_text()
-        return {"flops_per_update": flops} | scopes.profile(run, hlo)
+        # `agent` is the plain one: a fast path's padding and zeros are no useful work.
+        inputs = state_shapes(agent), random_batch(config, spec)
+        flops = count_flops(functools.partial(update, agent), *inputs)
+        return {"flops_per_update": flops} | scopes.profile(run, step.as_text() or "")
 
     return Work(run, describe, profile)
+
+
+def whole_on(placed: placement.Placement, arrays: Any) -> Any:
+    """The shapes of arrays that each device holds whole, for compiling without them."""
+    whole = jax.NamedSharding(placed.mesh, jax.P())
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=whole), arrays)
 
 
 def large_matmul(placed: placement.Placement) -> Work:
