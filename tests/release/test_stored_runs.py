@@ -1,9 +1,11 @@
 """Runs that each release stored open whole, and today's code makes the same updates."""
 
+import gc
 import json
 import shutil
 
 import chex
+import jax
 import numpy as np
 import pytest
 from release import stored_runs
@@ -47,6 +49,15 @@ def seeds_of_the_release(request, monkeypatch):
     """Release 0.1.0 gave a Gymnasium task seeds of 32 bits, and so played other episodes."""
     if "[0_1" in request.node.name:
         monkeypatch.setattr(FromGym, "reset", lambda env, seed: env.begin(int(seed)))
+
+
+@pytest.fixture(autouse=True)
+def unload_programs(request):
+    """Each update maps thousands of regions of memory, and Linux allows a process 65,530."""
+    yield
+    if request.node.get_closest_marker("long"):
+        jax.clear_caches()
+        gc.collect()
 
 
 def assert_logs_agree(folder, expected):
