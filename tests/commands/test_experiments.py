@@ -16,7 +16,6 @@ from ifactor_jax import __main__
 ROOT = Path(__file__).parents[2]
 DEBUG = ("experiments.dmc", "--task=cheetah_run", "--preset=debug", "--env.workers=1")
 BRIEF = ("--steps=600", "--env.episode_steps=48", "--train.precision=float32")
-UNGATED = "--model.separator=none"  # it compiles sooner, and tests/release trains with the gate
 
 
 def run(*args, status=0, **variables):
@@ -43,7 +42,7 @@ def read(path):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dmc") / "run één"
-    return folder, run(*DEBUG, *BRIEF, UNGATED, f"--logdir={folder}")
+    return folder, run(*DEBUG, *BRIEF, f"--logdir={folder}")
 
 
 def test_a_run_says_what_it_is_and_writes_its_folder(trained):
