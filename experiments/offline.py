@@ -55,7 +55,7 @@ def main(argv: Argv = None) -> None:
     from ifactor_jax.analysis.saved_run import with_data
     from ifactor_jax.launch.offline import train_offline
     from ifactor_jax.launch.offline_data import load_data
-    from ifactor_jax.training.listeners import check_logger
+    from ifactor_jax.loggers import check_logger
 
     check_logger(config)
     check_writable(folder.path)

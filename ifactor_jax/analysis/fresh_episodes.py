@@ -15,7 +15,7 @@ from ..envs.sources import Environment, Envs, open_envs
 from ..errors import EnvFailure, InputError
 from ..method import WorldModelAgent
 from ..records import Array, Params, Transition, split_truth
-from ..training.rollout import rollout
+from ..training.evaluation import rollout
 
 # The usual number of episodes, and the limits on environments and on an episode's steps.
 _SIZES = (20, 10, 1001)

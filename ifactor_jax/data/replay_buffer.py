@@ -1,12 +1,15 @@
 """The replay buffer: a ring [S, capacity] with one stream per environment, written in step."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import flax.struct
 import jax
 import jax.numpy as jnp
 
+from ..agents import counter_key
+from ..common.seeds import Purpose
+from ..config import Config
 from ..objectives.returns import look_ahead, stored_returns
 from ..records import Array, Batch, EnvSpec, Transition
 
@@ -74,51 +77,54 @@ def read(buffer: ReplayBuffer, start: int, count: int) -> Transition:
     return _shaped(jax.tree.map(lambda x: x[:, slots], buffer.steps))
 
 
-def sample(
-    buffer: ReplayBuffer,
-    key: jax.Array,
-    batch: int,
-    length: int,
-    discount: float,
-    limit_ends_returns: bool = False,
-    recency: int = 0,
-) -> Batch:
-    """Sequences [length, batch], which may cross resets.
+class Sampler(NamedTuple):
+    """How sequences [length, batch] are drawn from a replay buffer. They may cross resets."""
 
-    The buffer must hold at least `length` steps. The draw depends on which steps it holds, not on
-    its capacity. The paper's returns end at a time limit, where ours are unknown.
-    """
-    stream, start = _first_steps(buffer, key, batch, length, recency)
-    times = start + jnp.arange(length + look_ahead(discount))[:, None]
-    slots = times % buffer.capacity
-    # An episode that was lost with its environment has no last step.
-    cut = buffer.steps.is_first[stream, (times + 1) % buffer.capacity] & (
-        times + 1 < buffer.written
-    )
-    returns, known = stored_returns(
-        buffer.steps.reward[stream, slots],
-        buffer.steps.is_last[stream, slots] | cut,
-        times < buffer.written,
-        discount,
-        length,
-        None if limit_ends_returns else buffer.steps.is_terminal[stream, slots],
-    )
-    steps = _shaped(jax.tree.map(lambda x: x[stream, slots[:length]], buffer.steps))
-    return Batch(steps, returns, known, times[:length] // _STRETCH + stream)
+    batch: int
+    length: int
+    discount: float  # of `Batch.returns`
+    limit_ends_returns: bool = False  # at a time limit the paper's end, where ours are unknown
+    recency: int = 0
 
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """The sampler of a run."""
+        train, as_in_paper = config.train, config.mi.estimator == "joint"
+        return cls(train.batch, train.length, config.mi.discount, as_in_paper, train.recency)
 
-def _first_steps(
-    buffer: ReplayBuffer, key: jax.Array, batch: int, length: int, recency: int
-) -> tuple[jax.Array, jax.Array]:
-    """Each sequence's stream and first step [batch]: the latest of `recency` + 1 uniform draws.
+    @jax.named_scope("sample")
+    def draw(self, buffer: ReplayBuffer, seed: Array, number: Array) -> Batch:
+        """The batch of update `number`, whichever scan or device draws it.
 
-    While a buffer grows, uniform draws alone replay its first steps far more often than the rest.
-    """
-    low = jnp.array([0, buffer.oldest])[:, None]
-    high = jnp.array([len(buffer.steps.reward), buffer.written - length + 1])[:, None]
-    keys = jax.random.split(key, recency + 1) if recency else key[None]
-    draws = jax.vmap(lambda key: jax.random.randint(key, (2, batch), low, high))(keys)
-    return draws[0, 0], draws[:, 1].max(0)
+        The buffer must hold at least `length` steps. The draw depends on which steps it holds, not
+        on its capacity.
+        """
+        stream, start = self._first_steps(buffer, counter_key(seed, Purpose.SAMPLE, number))
+        times = start + jnp.arange(self.length + look_ahead(self.discount))[:, None]
+        slots, held = times % buffer.capacity, buffer.steps
+        # An episode that was lost with its environment has no last step.
+        cut = held.is_first[stream, (times + 1) % buffer.capacity] & (times + 1 < buffer.written)
+        returns, known = stored_returns(
+            held.reward[stream, slots],
+            held.is_last[stream, slots] | cut,
+            times < buffer.written,
+            self.discount,
+            self.length,
+            None if self.limit_ends_returns else held.is_terminal[stream, slots],
+        )
+        steps = _shaped(jax.tree.map(lambda x: x[stream, slots[: self.length]], held))
+        return Batch(steps, returns, known, times[: self.length] // _STRETCH + stream)
+
+    def _first_steps(self, buffer: ReplayBuffer, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Each sequence's stream and first step [batch]: the latest of `recency` + 1 uniform draws.
+
+        While a buffer grows, uniform draws alone replay its first steps far more than the rest.
+        """
+        low = jnp.array([0, buffer.oldest])[:, None]
+        high = jnp.array([len(buffer.steps.reward), buffer.written - self.length + 1])[:, None]
+        keys = jax.random.split(key, self.recency + 1) if self.recency else key[None]
+        draws = jax.vmap(lambda key: jax.random.randint(key, (2, self.batch), low, high))(keys)
+        return draws[0, 0], draws[:, 1].max(0)
 
 
 def _flat(steps: Transition) -> Transition:

@@ -48,14 +48,8 @@ def cpu_options(precision: str) -> dict[str, Any]:
     XLA gives matmuls to YNNPACK, which is slower than Eigen on the thin float32 ones that
     dominate an update. bfloat16 needs it, though.
     """
-    if precision != "float32":
-        return {}
-    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-    try:
-        jax.jit(lambda x: x, compiler_options=options).lower(np.float32(0)).compile()
-    except jax.errors.JaxRuntimeError:  # the option is experimental, and not in every JAX
-        return {}
-    return options
+    only_reductions = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+    return only_reductions if precision == "float32" else {}
 
 
 def seconds(images: str) -> list[float]:

@@ -12,13 +12,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ..agents import Agent, Compute, make_agent
 from ..common.sharding import AXIS
 from ..config import Config
+from ..data.replay_buffer import Sampler
 from ..errors import InputError
 from ..records import EnvSpec
 from ..storage import RunFolder
 from . import hosts, machine
 from .arithmetic import choose, cpu_options
 from .machine import GIB
-from .train_step import Sampler, make_train_step
+from .train_step import make_train_step
 
 T = TypeVar("T")
 
@@ -61,7 +62,7 @@ class Placement:
         """The compiled scan of updates."""
         agent, options = self.agent(config, spec), self.compiler_options()
         sampler = Sampler.of(config)
-        return make_train_step(agent, sampler, self.scan_length, self.mesh, options, self.exact)
+        return make_train_step(agent, sampler, self.scan_length, self.mesh, self.exact, **options)
 
     def resuming(self, *updates: int) -> "Placement":
         """The same, with a scan length that also divides the `updates` of resumed runs."""

@@ -11,11 +11,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ..common.sharding import AXIS
 from ..config import Config
 from ..data import replay_buffer
-from ..data.replay_buffer import ReplayBuffer
+from ..data.replay_buffer import ReplayBuffer, Sampler
 from ..records import Array, Batch, EnvSpec, Transition
 from . import machine
 from .placement import Placement
-from .train_step import Sampler, Source
+from .train_step import Source
 
 
 class Replay:

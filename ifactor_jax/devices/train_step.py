@@ -1,43 +1,20 @@
 """The train step: one compiled scan of "sample a batch, then update"."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ..agents import Agent, TrainState, counter_key, update
-from ..common.seeds import Purpose
+from ..agents import Agent, TrainState, update
 from ..common.sharding import across, stack, take
-from ..config import Config
-from ..data.replay_buffer import ReplayBuffer, sample
-from ..records import Array, Batch, Metrics
+from ..data.replay_buffer import ReplayBuffer, Sampler
+from ..records import Batch, Metrics
 from .arithmetic import true_float32
 
 Source = ReplayBuffer | Batch  # a buffer to sample, or the scan's batches [updates, T, B, ...]
-
-
-class Sampler(NamedTuple):
-    """How batches are drawn from a replay buffer."""
-
-    batch: int
-    length: int
-    discount: float  # of `Batch.returns`
-    limit_ends_returns: bool = False  # a time limit counts as their end, as in the paper
-    recency: int = 0
-
-    @classmethod
-    def of(cls, config: Config) -> Self:
-        """The sampler of a run."""
-        train, as_in_paper = config.train, config.mi.estimator == "joint"
-        return cls(train.batch, train.length, config.mi.discount, as_in_paper, train.recency)
-
-    @jax.named_scope("sample")
-    def draw(self, buffer: ReplayBuffer, seed: Array, number: Array) -> Batch:
-        """The batch [T, B, ...] of update `number`, whichever scan or device draws it."""
-        return sample(buffer, counter_key(seed, Purpose.SAMPLE, number), *self)
 
 
 def scan_updates(
@@ -66,33 +43,26 @@ def scan_updates(
     return [(take(state, seed, 0), take(metrics, seed, 1)) for seed in range(len(states))]
 
 
+@functools.lru_cache(maxsize=8)  # JAX traces a function anew unless it is the same object
 def make_train_step(
     agent: Agent,
     sampler: Sampler,
     updates: int,
     mesh: Mesh | None = None,
-    compiler_options: dict[str, Any] | None = None,
     exact: bool = False,
+    **compiler_options: Any,
 ) -> jax.stages.Wrapped:
     """`scan_updates`, compiled. It consumes the states, and only reads the sources.
 
     With a `mesh`, every device holds the whole state and works on its part of each batch.
     `exact` asks an accelerator for true float32.
     """
-    return jax.jit(
-        _bind(agent, sampler, updates, mesh, exact),
-        donate_argnums=0,
-        out_shardings=mesh and NamedSharding(mesh, PartitionSpec()),
-        compiler_options=compiler_options,
-    )
 
-
-@functools.lru_cache(maxsize=8)  # JAX traces a function anew unless it is the same object
-def _bind(
-    agent: Agent, sampler: Sampler, updates: int, mesh: Mesh | None, exact: bool
-) -> Callable[..., Any]:
     def train_step(states: Sequence[TrainState], sources: Sequence[Source]) -> Any:
         with across(mesh), true_float32(exact):
             return scan_updates(agent, sampler, updates, states, sources)
 
-    return train_step
+    whole = mesh and NamedSharding(mesh, PartitionSpec())
+    return jax.jit(
+        train_step, donate_argnums=0, out_shardings=whole, compiler_options=compiler_options
+    )

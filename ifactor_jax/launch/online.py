@@ -25,7 +25,7 @@ from ..envs.device.base import DeviceEnv
 from ..envs.host import VectorEnv
 from ..envs.sources import Environment
 from ..errors import InputError
-from ..loggers import Callback
+from ..loggers import Callback, check_logger
 from ..storage import RunFolder, Writer
 from ..storage.checkpoints import Checkpoint
 from ..training.drivers.device_collector import DeviceCollector
@@ -35,8 +35,6 @@ from ..training.drivers.host import HostDriver
 from ..training.drivers.host_collector import HostCollector
 from ..training.drivers.online import Experience, OnlineDriver
 from ..training.evaluation import evaluation_envs, stored_scores
-from ..training.evaluator import BackgroundEvaluator, Evaluator
-from ..training.listeners import check_logger
 from ..training.loop import Loop
 from ..training.run import Run
 from ..training.schedule import replay_capacity
@@ -133,9 +131,9 @@ def prepared_loop(
             experience[seed] = Experience(collector, replay, eval_envs)
         if config.steps < config.train.prefill:
             say("", f"Nothing will be learned: train.prefill is {config.train.prefill:,} steps.")
-        evaluator = BackgroundEvaluator if placement.evaluates_meanwhile else Evaluator
+        driver = _driver(envs[seed], config, placement, experience)
         with writer:
-            yield Loop(runs, _driver(envs[seed], config, placement, experience), writer, evaluator)
+            yield Loop(runs, driver, writer, placement.evaluates_meanwhile)
 
 
 def _training_envs(

@@ -8,11 +8,10 @@ from ..common.console import say, warn
 from ..config import MODEL_FREE, Config, departures, show
 from ..devices import hosts
 from ..devices.placement import Placement, replicate
-from ..loggers import Callback
+from ..loggers import Callback, open_listeners
 from ..records import EnvSpec
 from ..storage import RunFolder, Writer, checkpoint_folder, checkpoints, write_config
 from ..storage.logs import Logs
-from ..training.listeners import open_listeners
 from ..training.run import Run
 
 
@@ -56,7 +55,7 @@ def open_run(
         folder.result.unlink(missing_ok=True)  # it would mark an extended run as finished
         logs = Logs(folder, progress.logged_bytes, progress.env_steps)
         stack.callback(logs.close)
-        listeners = open_listeners(config, folder, callbacks, stack)
+        listeners = open_listeners(config, folder.path, callbacks, stack)
     state = replicate(start.state, placement.mesh)
     return Run(
         config, folder, agent, state, progress, writer, logs, started - progress.seconds, listeners

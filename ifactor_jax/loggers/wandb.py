@@ -4,13 +4,15 @@ import os
 import uuid
 from pathlib import Path
 
+import wandb
+
 from ..config import Config, walk
-from . import Logger, Row, client
+from . import Logger, Row
 
 
 class WandbLogger(Logger):
     def __init__(self, config: Config, folder: Path) -> None:
-        wandb, id_file = client("wandb"), folder / "wandb_run.txt"
+        id_file = folder / "wandb_run.txt"
         if not id_file.exists():
             id_file.write_text(uuid.uuid4().hex)
         self._run = wandb.init(

@@ -1,22 +1,23 @@
-"""Whole episodes of a policy without exploration."""
+"""Playing whole episodes, and scoring a policy on them without exploration."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from ..agents import Agent, compiled_act
+from ..agents import Agent, Carry, compiled_act
 from ..common.console import warn
 from ..common.seeds import Purpose, derive
 from ..config import Config
 from ..envs.device.base import DeviceEnv
-from ..envs.host import MAX_FAILURES, ShouldStop, Split
+from ..envs.host import MAX_FAILURES, Outcome, Reset, ShouldStop, Split
 from ..envs.sources import Environment, Envs, open_envs
 from ..errors import EnvFailure
-from ..records import Params, Transition
-from .rollout import rollout
+from ..records import Array, Params, Transition
+
+Policy = Callable[[Carry, Transition, int], tuple[Carry, Array]]  # the int counts the steps, from 0
 
 _MAX_ENVS = 10
 _MAX_RECORDED = 1001  # steps of the first episode
@@ -52,8 +53,8 @@ def stored_scores(
 def evaluation_envs(source: Environment, config: Config) -> Envs:
     """The environments that `evaluate` needs. Use the result as a context manager."""
     source = source.for_evaluation() if isinstance(source, DeviceEnv | Split) else source
-    count = 1 if config.env.in_process else min(config.eval.episodes, _MAX_ENVS)
-    return open_envs(source, count, config.env)
+    copies = 1 if config.env.in_process else min(config.eval.episodes, _MAX_ENVS)
+    return open_envs(source, copies, config.env)
 
 
 def evaluate(
@@ -88,6 +89,26 @@ def evaluate(
     )
 
 
+def rollout(
+    agent: Agent, policy: Policy, envs: Envs, seeds: Sequence[int]
+) -> Iterator[tuple[Transition, Sequence[Outcome | None]]]:
+    """Yields each vector step [S, ...] with its outcomes, from the reset on.
+
+    Environment i plays the episode of `seeds[i]`, and then repeats its last step with no outcome.
+    Environments beyond the seeds stay idle.
+    """
+    commands = [*map(Reset, seeds), *[None] * (envs.count - len(seeds))]
+    carry = jax.device_get(agent.init_carry(envs.count))
+    for index in count():
+        outcomes = envs.advance(commands)
+        yield envs.latest, outcomes
+        playing = [x is not None and not x.is_last for x in outcomes]
+        if not any(playing):
+            return
+        carry, actions = policy(carry, envs.latest, index)
+        commands = [x if on else None for x, on in zip(np.asarray(actions), playing, strict=True)]
+
+
 def _play(
     agent: Agent, params: Params, envs: Envs, config: Config, seeds: Sequence[int]
 ) -> Evaluation | None:
@@ -112,11 +133,5 @@ def _play(
             warn(f"Evaluation episodes were cut at eval.max_steps, {index:,} agent steps.")
             break
     episode = jax.tree.map(lambda *xs: np.stack(xs), *recorded)
-    return Evaluation(
-        returns[: len(seeds)].tolist(),
-        lengths[: len(seeds)].tolist(),
-        episode,
-        0,
-        [*successes.values()],
-        diverged,
-    )
+    scores = (returns[: len(seeds)].tolist(), lengths[: len(seeds)].tolist())
+    return Evaluation(*scores, episode, 0, [*successes.values()], diverged)

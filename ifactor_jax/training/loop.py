@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from contextlib import closing
 
 from tqdm import tqdm
 
@@ -22,19 +23,19 @@ class Loop:
     runs: Sequence[Run]
     driver: Driver
     writer: Writer
-    evaluator: type[Evaluator] = Evaluator
+    evaluates_meanwhile: bool = False
 
     def __post_init__(self) -> None:
         self._signals = DeferredSignals()
         self._active = list(self.runs)
-        self._evaluator = self.evaluator(self.driver, self.should_stop)
+        self._evaluator = Evaluator(self.driver, self.should_stop, self.evaluates_meanwhile)
 
     def run(self) -> None:
         """Trains to the budget. After a signal or a failed environment, it saves, and raises."""
         # Now, a signal can still end the process at no cost.
         if program := self.driver.compile(self.runs):
             memory.check_program(program)
-        with self._signals, self._evaluator, self._progress_bar() as bar:
+        with self._signals, closing(self._evaluator), self._progress_bar() as bar:
             try:
                 while self._active:
                     self.iterate()

@@ -17,7 +17,7 @@ from ifactor_jax.data import episodes as episodes_module
 from ifactor_jax.data.for_replay import load_for_replay
 from ifactor_jax.data.formats.base import Keys
 from ifactor_jax.data.loading import load_episodes
-from ifactor_jax.devices.train_step import Sampler
+from ifactor_jax.data.replay_buffer import Sampler
 from ifactor_jax.envs.host.spaces import Packing
 from ifactor_jax.groups.data.user_data import load_transitions
 from ifactor_jax.launch.offline_data import load_data

@@ -5,7 +5,7 @@ from toys import SPEC
 
 from ifactor_jax.data import replay_buffer as rings
 
-sample = jax.jit(lambda ring: rings.sample(ring, jax.random.key(0), 500, 4, 0.5))
+sample = jax.jit(lambda ring: rings.Sampler(500, 4, 0.5).draw(ring, 0, 0))
 
 
 def filled(capacity, count):
@@ -29,7 +29,7 @@ def test_windows_are_uniform_consecutive_and_never_cross_the_seam():
 
 
 def test_with_recency_a_window_is_the_later_of_two_uniform_draws():
-    batch = rings.sample(filled(10, 27), jax.random.key(0), 20_000, 7, 0.5, recency=1)
+    batch = rings.Sampler(20_000, 7, 0.5, recency=1).draw(filled(10, 27), 0, 0)
     starts, counts = np.unique(batch.steps.reward[0], return_counts=True)
     assert starts.tolist() == [*range(17, 21), *range(117, 121)]
     np.testing.assert_allclose(counts / 20_000, np.tile([1, 3, 5, 7], 2) / 32, atol=0.01)

@@ -14,7 +14,8 @@ from ifactor_jax.agents import Compute, make_agent, state_shapes, update
 from ifactor_jax.common.sharding import AXIS
 from ifactor_jax.config import override, preset
 from ifactor_jax.data import replay_buffer
-from ifactor_jax.devices.train_step import Sampler, make_train_step
+from ifactor_jax.data.replay_buffer import Sampler
+from ifactor_jax.devices.train_step import make_train_step
 from ifactor_jax.method import STEPS
 from ifactor_jax.records import image_spec
 

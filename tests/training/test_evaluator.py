@@ -1,12 +1,13 @@
 """Evaluations that go on beside the learning."""
 
+import contextlib
 import threading
 import types
 
 import pytest
 
 from ifactor_jax.errors import EnvFailure
-from ifactor_jax.training.evaluator import BackgroundEvaluator
+from ifactor_jax.training.evaluator import Evaluator
 from ifactor_jax.training.run import Moment
 
 
@@ -33,7 +34,7 @@ class Run:
 
 
 def evaluator(play):
-    return BackgroundEvaluator(types.SimpleNamespace(evaluate=play), lambda: False)
+    return contextlib.closing(Evaluator(types.SimpleNamespace(evaluate=play), lambda: False, True))
 
 
 def test_learning_goes_on_and_each_score_is_logged_where_it_began():

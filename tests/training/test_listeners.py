@@ -12,8 +12,8 @@ from toys import Dot, counting_config
 import ifactor_jax
 from ifactor_jax.config import preset
 from ifactor_jax.launch.online import train
+from ifactor_jax.loggers import open_listeners
 from ifactor_jax.storage import RunFolder
-from ifactor_jax.training.listeners import open_listeners
 
 pytestmark = pytest.mark.usefixtures("no_workers", "counting_agent")
 
@@ -37,7 +37,7 @@ def log_twice(name, folder):
     config = preset("debug", {"task": "a_b", "output.logger": name})
     for steps in (100, 200):
         with contextlib.ExitStack() as stack:
-            (listener,) = open_listeners(config, RunFolder(folder), [], stack)
+            (listener,) = open_listeners(config, folder, [], stack)
             listener({"env_steps": steps, "eval/return": steps / 16})
 
 

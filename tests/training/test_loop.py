@@ -264,13 +264,13 @@ def test_a_finished_run_is_left_as_it_is(copied):
 def test_a_resumed_run_traces_its_train_step_once(copied, monkeypatch):
     traces, update = [], train_step.update
     monkeypatch.setattr(train_step, "update", lambda *args: traces.append(1) or update(*args))
-    train_step._bind.cache_clear()
+    train_step.make_train_step.cache_clear()
     assert train(Dot, counting_config(steps=460), copied)["updates"] == 190
     assert len(traces) == 1
 
 
 def test_a_scan_equals_single_updates_and_consumes_its_state():
-    agent, sampler = CountingAgent(1), train_step.Sampler(7, 8, 0.9)
+    agent, sampler = CountingAgent(1), replay_buffer.Sampler(7, 8, 0.9)
     step, buffer = train_step.make_train_step(agent, sampler, 3), replay_buffer.empty(SPEC, 2, 20)
     single_update = jax.jit(lambda x, y: update(agent, x, sampler.draw(y, x.seed, x.updates)))
     scanned, single = init_state(agent, 0), init_state(agent, 0)

@@ -9,9 +9,9 @@ import numpy as np
 from ...agents import Carry
 from ...config import Config
 from ...data.dataset import Dataset
-from ...data.replay_buffer import ReplayBuffer, holding
+from ...data.replay_buffer import ReplayBuffer, Sampler, holding
 from ...devices.replays import draw_batches, fetched_ahead
-from ...devices.train_step import Sampler, Source
+from ...devices.train_step import Source
 from ...envs.host import ShouldStop
 from ...records import Batch, Transition
 from ..run import Run

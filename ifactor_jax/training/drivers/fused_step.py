@@ -14,10 +14,10 @@ from jax.sharding import NamedSharding, PartitionSpec
 from ...agents import Agent, Carry, TrainState
 from ...common.sharding import AXIS, across, for_each_seed
 from ...config import Config
-from ...data.replay_buffer import ReplayBuffer, append, layout
+from ...data.replay_buffer import ReplayBuffer, Sampler, append, layout
 from ...devices.arithmetic import true_float32
 from ...devices.placement import Placement
-from ...devices.train_step import Sampler, scan_updates
+from ...devices.train_step import scan_updates
 from ...envs.device.base import DeviceEnv
 from ...records import Array, Metrics, Transition
 from ..run import StepStats
