@@ -33,7 +33,7 @@ class Drift(DeviceEnv):
 
 
 def cartpole() -> DeviceEnv:
-    """It needs gymnax: docs/device.md says how to install that."""
+    """It needs gymnax: docs/your-environment.md says how to install that."""
     import gymnax
 
     return FromGymnax(*gymnax.make("CartPole-v1"))

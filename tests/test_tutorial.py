@@ -8,7 +8,8 @@ import numpy as np
 
 from experiments import offline
 
-TEXT = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs" / "offline.md").read_text()
+TEXT = PAGE.split("\n## ")[1]
 TINY = ["--preset=debug", "--updates=2", "--agent=dreamer", "--model.separator=none"]
 
 
@@ -17,8 +18,8 @@ def test_the_tutorial_runs_from_the_dataset_to_the_plot(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     format_writers.lerobot_v3(tmp_path / "my_robot")
     with mock.patch("ifactor_jax.analysis.run.write_analysis"):
-        for command in re.findall(r"(?s)experiments\.offline (.*?)```", TEXT):
-            offline.main([*shlex.split(command.replace("\\\n", "")), *TINY, "--held_out=0.2"])
+        for command in re.findall(r"experiments\.offline (.*)", TEXT.replace("\\\n", "")):
+            offline.main([*shlex.split(command), *TINY, "--held_out=0.2"])
     latents = np.load("runs/my_robot/latents.npz")
     assert np.bincount(latents["episode"]).tolist() == list(format_writers.LENGTHS)
     assert latents["held_out"].tolist() == [False] * 19 + [True] * 9

@@ -1,7 +1,7 @@
 """Running networks on a part of the batch on each device, or for several seeds at once.
 
 The losses never see the split. Sharding constraints alone would do, but networks flatten [T, B],
-and XLA then needs about ten times as many collectives (see docs/scaling.md).
+and XLA then needs about ten times as many collectives (see docs/running.md).
 """
 
 import contextlib

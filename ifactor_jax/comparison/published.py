@@ -5,7 +5,7 @@ from pathlib import Path
 from ..data.formats.csv import read_columns
 from ..errors import InputError
 
-# Means over seeds, from pixels and without distractors. docs/comparing.md names their sources.
+# Means over seeds, from pixels and without distractors. docs/start.md names their sources.
 SHIPPED = Path(__file__).with_name("published_returns.csv")
 
 Published = dict[str, dict[str, dict[int, float]]]  # by task, then agent, then env steps

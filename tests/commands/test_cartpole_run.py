@@ -48,7 +48,8 @@ def test_the_analysis_scores_every_factor_and_embeds_its_animations(run):
 
 @pytest.mark.long
 def test_the_example_in_the_docs_runs(run):
-    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "analysis.md").read_text(), re.S)
+    section = (DOCS / "api.md").read_text().partition("## The analysis")[2]
+    (code,) = re.findall(r"```python\n(.*?)```", section, re.S)
     code = code.replace('"runs/cartpole/small-seed0"', "RUN").replace("=250", "=4")
     exec(code, names := {"RUN": run})
     assert names["frames"].shape == (24, 8, 8, 3)
