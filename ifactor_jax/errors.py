@@ -1,8 +1,10 @@
 """The failures that commands report as a message instead of a traceback."""
 
 import difflib
+import importlib
 import signal
 from collections.abc import Iterable
+from types import ModuleType
 
 
 class InputError(ValueError):
@@ -45,3 +47,11 @@ def missing_extra(feature: str, package: str, extra: str) -> InputError:
         f"{feature} needs {package}. In the project's folder, put IFACTOR_EXTRAS={extra} before "
         f'./run, or run: pip install ".[{extra}]"'
     )
+
+
+def optional(module: str, feature: str, extra: str) -> ModuleType:
+    """A library that `feature` needs, and that `extra` installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise missing_extra(feature, module.partition(".")[0], extra) from None

@@ -12,13 +12,13 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from .agents import make_agent
+from .common.sharding import batch_of_one, take
 from .config import EnvConfig
 from .envs.host.as_gym import AsGym, Packed
 from .envs.host.from_gym import observed
 from .envs.host.spaces import spaces_of
 from .errors import InputError
 from .launch.forms import Forms, Observation
-from .launch.offline_data import DataRecord
 from .method import WorldModelAgent
 from .records import Array, EnvSpec, Params, Transition
 from .storage import RunFolder, checkpoints
@@ -48,7 +48,7 @@ class Policy(flax.struct.PyTreeNode):
 
     def initial(self) -> PolicyState:
         """The state before an episode's first observation."""
-        latent = _only(self._agent.world.rssm.initial(1))
+        latent = take(self._agent.world.rssm.initial(1))
         return PolicyState(latent, jnp.zeros(self._spec.action_size))
 
     def act(
@@ -84,9 +84,9 @@ class Policy(flax.struct.PyTreeNode):
         action = jnp.asarray(action, jnp.float32)
         if action.shape != state.action.shape:
             raise InputError(f"This policy has {spec.describe()}. Use vmap for a batch of actions.")
-        latent, step = _batched((state.latent, self._step(observation, action)))
+        latent, step = batch_of_one((state.latent, self._step(observation, action)))
         latent = self._agent.world.observe_step(self._weights.world, latent, step, key)
-        return PolicyState(_only(latent), action)
+        return PolicyState(take(latent), action)
 
     def features(self, state: PolicyState, blocks: Sequence[int] | None = None) -> jax.Array:
         """[..., F]: (h, z) of `blocks`, counted from 1; by default the reward-relevant ones."""
@@ -129,8 +129,7 @@ class Policy(flax.struct.PyTreeNode):
 
     def _checked(self, observation: Observation) -> dict[str, jax.Array]:
         if self._forms:
-            steps = self._forms.pack(jax.tree.map(lambda x: jnp.asarray(x)[None], observation))
-            return {key: x[0] for key, x in steps.items()}
+            return take(self._forms.pack(batch_of_one(observation)))
         wanted = self._spec.observation
         given = observation if isinstance(observation, Mapping) else {min(wanted): observation}
         arrays = {key: jnp.asarray(x) for key, x in given.items()}
@@ -152,7 +151,7 @@ class _OwnPolicy(Policy):
     """
 
     def initial(self) -> PolicyState:
-        carry = _only(self._agent.init_carry(1))
+        carry = take(self._agent.init_carry(1))
         return PolicyState((carry, jnp.zeros((), bool)), jnp.zeros(self._spec.action_size))
 
     def act(
@@ -161,8 +160,8 @@ class _OwnPolicy(Policy):
         (carry, begun), explore = state.latent, key is not None
         step = self._step(observation, state.action)._replace(is_first=jnp.logical_not(begun))
         key = jax.random.key(0) if key is None else key
-        carry, action = _only(
-            self._agent.act(self._weights, *_batched((carry, step)), key, explore)
+        carry, action = take(
+            self._agent.act(self._weights, *batch_of_one((carry, step)), key, explore)
         )
         return PolicyState((carry, jnp.ones((), bool)), action), self._outward(action)
 
@@ -180,7 +179,7 @@ def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
         raise InputError(
             f"{folder.path} is an offline run with no policy. That needs --learn-policy."
         )
-    forms = None if config.is_online else Forms.of_dataset(DataRecord.read(folder), config)
+    forms = None if config.is_online else Forms.of_run(folder)
     agent = make_agent(config, spec := forms.spec if forms else folder.stored_spec())
     params = agent.policy_params(checkpoints.require(folder, agent, checkpoint).state.agent)
     # Only these settings, so that the policies of several seeds have one pytree structure.
@@ -209,11 +208,3 @@ def export_policy(policy: Policy) -> jax.export.Exported:
         }
     observation = shapes if len(shapes) > 1 else next(iter(shapes.values()))
     return jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))(start, observation)
-
-
-def _batched(tree: Any) -> Any:
-    return jax.tree.map(lambda x: jnp.asarray(x)[None], tree)
-
-
-def _only(batch: Any) -> Any:
-    return jax.tree.map(lambda x: x[0], batch)

@@ -7,6 +7,7 @@ import flax.struct
 import jax
 import jax.numpy as jnp
 
+from .common.sharding import batch_of_one
 from .errors import InputError
 from .launch.forms import Forms, Observation
 from .method import WorldModel as Networks
@@ -65,12 +66,12 @@ class WorldModel(flax.struct.PyTreeNode):
             )
         no = jnp.zeros(count, bool)
         steps = Transition(seen, action, jnp.zeros(count), no.at[0].set(state is None), no, no)
-        start = _batched(state.latent) if state else networks.rssm.initial(1)
+        start = batch_of_one(state.latent) if state else networks.rssm.initial(1)
         steps = jax.tree.map(lambda x: x[:, None], steps)
         latent = jax.tree.map(lambda x: x[-1, 0], networks.observe(self._params, start, steps, key))
         offset = None
         if "vector" in seen:
-            offset = seen["vector"][-1] - self._decode(_batched(latent))["vector"][0]
+            offset = seen["vector"][-1] - self._decode(batch_of_one(latent))["vector"][0]
         return ModelState(latent, offset, not hasattr(observations, "keys"))
 
     def imagine(self, state: ModelState, actions: Array, key: jax.Array | None = None) -> Future:
@@ -82,7 +83,7 @@ class WorldModel(flax.struct.PyTreeNode):
         networks, action = self._networks, self._forms.pack_actions(actions)[:, None]
         noise = networks.rssm.noise(jax.random.key(0) if key is None else key, action.shape[:2])
         noise = jax.tree.map(jnp.zeros_like, noise) if key is None else noise
-        latent = networks.imagine(self._params, _batched(state.latent), action, noise)
+        latent = networks.imagine(self._params, batch_of_one(state.latent), action, noise)
         latent = jax.tree.map(lambda x: x[:, 0], latent)
         seen, offset = self._decode(latent), None
         if "vector" in seen:
@@ -115,7 +116,3 @@ def load_world_model(run: Path | str, checkpoint: int | None = None) -> WorldMod
     agent = agent_with_model(folder.required_config(), forms.spec)
     params = checkpoints.require(folder, agent, checkpoint).state.agent.world.params
     return WorldModel(jax.tree.map(jnp.asarray, params), agent.world, forms)
-
-
-def _batched(latent: Latent) -> Latent:
-    return jax.tree.map(lambda x: x[None], latent)

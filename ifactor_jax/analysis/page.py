@@ -10,9 +10,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from ..common import figures
 from ..common.animations import encode_gif, side_by_side
-from ..common.figures import panels
-from . import figures
 from .findings import UNUSED_KL, Findings
 from .interventions import Forecast
 
@@ -57,7 +56,7 @@ def _r2(findings: Findings) -> Figure | None:
     tables = {title: table for title, table in tables.items() if table}
     if not tables:
         return None
-    figure, axes = panels(len(tables), 4.8, 1.1 + 0.42 * len(findings.r2))
+    figure, axes = figures.panels(len(tables), 4.8, 1.1 + 0.42 * len(findings.r2))
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         values = np.array([list(scores.values()) for scores in table.values()])
         sets = list(next(iter(table.values())))
@@ -100,7 +99,7 @@ def _clips(forecast: Forecast) -> dict[str, np.ndarray]:
 
 
 def _action_effect(findings: Findings) -> Figure:
-    figure, (axis,) = panels(1, 4.8, 2.6)
+    figure, (axis,) = figures.panels(1, 4.8, 2.6)
     blocks, lags = findings.action_effect.shape
     names = [_name(str(block + 1)) for block in range(blocks)]
     later = [str(lag + 1) for lag in range(lags)]
@@ -120,7 +119,7 @@ def _training(logged: Logged) -> Figure | None:
         return {name: (updates, values) for name, values in zip(names, series, strict=False)}
 
     estimates = lines("mi/", figures.MI_LABELS)
-    figure, (kl, *mi) = panels(2 if estimates else 1, 4.8, 3.2)
+    figure, (kl, *mi) = figures.panels(2 if estimates else 1, 4.8, 3.2)
     blocks = [_name(block) for block in "1234"]
     figures.curves(kl, lines("kl/", blocks), xlabel="updates", ylabel="KL, nats", yscale="log")
     kl.yaxis.set_major_formatter("{x:g}")

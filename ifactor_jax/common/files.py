@@ -44,6 +44,13 @@ def natural_order(name: str) -> list[int | str]:
     return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", name.lower()))]
 
 
+def files_of(path: Path, *suffixes: str) -> list[Path]:
+    """A folder's visible files of those types, in order, or else the path if it is one."""
+    files = path.glob("[!.]*") if path.is_dir() else [path]
+    fitting = [file for file in files if file.suffix.lower() in suffixes and not file.is_dir()]
+    return sorted(fitting, key=lambda file: natural_order(file.name))
+
+
 def cache_folder() -> Path:
     """Where compiled programs and decoded videos are kept."""
     try:

@@ -62,9 +62,14 @@ def stack(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *xs: jnp.stack(xs), *trees)
 
 
-def take(tree: Any, index: int, axis: int) -> Any:
+def take(tree: Any, index: int = 0, axis: int = 0) -> Any:
     """One index of every array, without that axis."""
     return jax.tree.map(lambda x: jax.lax.index_in_dim(x, index, axis, keepdims=False), tree)
+
+
+def batch_of_one(tree: Any) -> Any:
+    """Every array with a new first axis, which `take` removes again."""
+    return jax.tree.map(lambda x: jnp.asarray(x)[None], tree)
 
 
 def _whole(x: jax.Array) -> jax.Array:

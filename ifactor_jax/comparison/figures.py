@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from ..analysis.figures import MI_LABELS
-from ..common.figures import panels
+from ..common.figures import MI_LABELS, panels
 from ..objectives.mi_terms import MI_NAMES
 from .aggregates import Aggregate
 from .groups import Group

@@ -8,6 +8,7 @@ from .fields import MAX_SIZE, check, setting
 from .schema import MAX_SEED, Config
 
 MAX_COORDINATES = 16
+_NEVER_INVERTIBLE = ("beta_vae", "factor_vae", "slow_vae", "pcl")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,10 +36,7 @@ class SyntheticConfig:
     method: str = setting(
         "ifactor",
         "the method to train",
-        choices=(
-            *("ifactor", "denoised_mdp", "tdrl", "history_free"),
-            *("beta_vae", "factor_vae", "slow_vae", "pcl"),
-        ),
+        choices=("ifactor", "denoised_mdp", "tdrl", "history_free", *_NEVER_INVERTIBLE),
     )
     encoder: str = setting(
         "auto",
@@ -77,12 +75,7 @@ class SyntheticConfig:
             raise InputError(
                 f"block_sizes must each be at least 1, and sum to at most {MAX_COORDINATES}."
             )
-        if self.kind == "invertible" and self.method in (
-            "beta_vae",
-            "factor_vae",
-            "slow_vae",
-            "pcl",
-        ):
+        if self.kind == "invertible" and self.method in _NEVER_INVERTIBLE:
             raise InputError(f"{self.method} has no form with the invertible encoder.")
 
     @property

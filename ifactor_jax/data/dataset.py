@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from ..common.checksums import checksum
 from ..records import ArraySpec, EnvSpec, Transition
 from .parts import Part
 
@@ -84,7 +83,3 @@ class Dataset:
         sizes = np.diff(starts, append=len(self))
         offsets = np.arange(sizes.max())[:, None]
         return starts + np.minimum(offsets, sizes - 1), offsets < sizes
-
-    def fingerprint(self) -> int:
-        """A checksum of all that training reads."""
-        return checksum(self.steps)

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
 
-from ..analysis.figures import observation_rows
-from ..common.figures import Figures, panels
+from ..common.figures import Figures, observation_rows, panels
 from .clustering import Evidence
 from .methods import Answer
 from .scoring import HORIZONS, roll_out

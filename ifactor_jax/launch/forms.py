@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..config import Config
 from ..data import images
 from ..data.parts import Part
 from ..errors import InputError
@@ -42,15 +41,11 @@ class Forms:
         config = folder.required_config()
         if config.is_online:
             return cls.of_environment(folder.stored_spec())
-        return cls.of_dataset(DataRecord.read(folder), config)
-
-    @classmethod
-    def of_dataset(cls, record: DataRecord, config: Config) -> Self:
-        """Those of an offline run."""
+        record = DataRecord.read(folder)
         units, scale = record.units, tuple(record.units.action_scale)
         return cls(
             record.spec(config),
-            record.observed(config),
+            record.parts,
             (0.0,) * len(scale),
             scale,
             tuple(units.action_values),
@@ -72,11 +67,8 @@ class Forms:
         """Each part by its name, or the only one alone -> the model's "image" and "vector"."""
         names = [part.name for part in self.parts]
         given = observation if isinstance(observation, Mapping) else {names[0]: observation}
-        given = (
-            dict(zip(names, given.values(), strict=True))
-            if len(given) == len(names) == 1
-            else given
-        )
+        if len(given) == len(names) == 1:
+            given = dict(zip(names, given.values(), strict=True))
         if missing := [name for name in names if name not in given]:
             raise InputError(
                 f"An observation is a dict of {', '.join(names)}. It lacks {missing[0]}."
@@ -89,9 +81,8 @@ class Forms:
             packed["image"] = jnp.concatenate([self._panes(*x) for x in arrays if x[0].cameras], -1)
         if "vector" in self.spec.observation:
             vector = jnp.concatenate([_numbers(*x) for x in arrays if not x[0].cameras], -1)
-            packed["vector"] = (vector - np.array(self.vector_mean, "f4")) / np.array(
-                self.vector_std, "f4"
-            )
+            centred = vector - np.array(self.vector_mean, "f4")
+            packed["vector"] = centred / np.array(self.vector_std, "f4")
         return packed
 
     def unpack(self, packed: Mapping[str, jax.Array]) -> dict[str, jax.Array]:

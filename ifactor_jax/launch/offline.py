@@ -24,11 +24,8 @@ from .startup import introduce, open_run
 def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[str, Any]:
     """Trains to `offline.updates`, from the folder's checkpoint if any. Returns result.json."""
     started = time.monotonic()
-    budget, spec, placement = (
-        config.offline.updates,
-        data.record.spec(config),
-        place(config, folder=folder),
-    )
+    budget, spec = config.offline.updates, data.record.spec(config)
+    placement = place(config, folder=folder)
     enable_compilation_cache()
     introduce(
         config, spec, f"{len(data.training):,} recorded steps for {budget:,} updates", placement

@@ -1,22 +1,24 @@
 """The dataset of an offline run, and what its folder remembers of it."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..common.checksums import checksum
 from ..common.console import warn
 from ..common.files import read_mapping, write_json
 from ..config import Config
 from ..data.dataset import Dataset
 from ..data.episodes import keys_of
-from ..data.formats.base import OBSERVATION_KEYS, Keys
+from ..data.formats.base import Keys
 from ..data.loading import load_episodes
 from ..data.parts import Part, model_shapes
 from ..data.reader import stored_episodes
 from ..data.units import Units
 from ..errors import InputError
 from ..records import EnvSpec
-from ..storage import RunFolder
+from ..storage import RunFolder, migrations
 
 _MIN_HELD_OUT, _FEW_HELD_OUT = 4, 200
 _POLICY_REWARDS = 10.0  # up to it they keep their units, as in an online run that starts from this
@@ -29,14 +31,16 @@ class DataRecord:
     fingerprint: int  # before the units are applied
     can_terminate: bool
     units: Units
-    parts: tuple[Part, ...] = ()  # release 0.1.0 stored none, and read one array
+    parts: tuple[Part, ...]
     has_reward: bool = True
+    first_of: Sequence[str] = ()  # if any, it observes only the first of these that a dataset has
 
     @classmethod
     def read(cls, folder: RunFolder) -> "DataRecord":
-        values: Any = read_mapping(folder.data)
+        stored, side = read_mapping(folder.data), folder.required_config().env.image_size
         try:
-            parts = tuple(map(Part.from_json, values.get("parts", ())))
+            values: Any = migrations.data_record(stored, side)
+            parts = tuple(map(Part.from_json, values["parts"]))
             return cls(**values | {"units": Units(**values["units"]), "parts": parts})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder.data} is damaged: {error}") from error
@@ -44,15 +48,9 @@ class DataRecord:
     def write(self, folder: RunFolder) -> None:
         write_json(folder.data, dataclasses.asdict(self))
 
-    def observed(self, config: Config) -> tuple[Part, ...]:
-        """The parts of an observation, also of a run that stored none."""
-        size, side = len(self.units.vector_mean), config.env.image_size
-        only = Part("observation", (size,)) if size else Part("observation", (side, side, 3), 1)
-        return self.parts or (only,)
-
     def spec(self, config: Config) -> EnvSpec:
         """That of the run's agent. Only an actor needs to know that the actions are discrete."""
-        shapes = model_shapes(self.observed(config), config.env.image_size)
+        shapes = model_shapes(self.parts, config.env.image_size)
         discrete = bool(self.units.action_values) and config.offline.learn_policy
         return EnvSpec(shapes, len(self.units.action_scale), self.can_terminate, discrete)
 
@@ -82,7 +80,7 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
         )
     if len(held_out) < _FEW_HELD_OUT:
         warn(f"Only {len(held_out)} steps are held out, so the scores will be rough.")
-    fingerprint = dataset.fingerprint()
+    fingerprint = checksum(dataset.steps)
     if record is None:
         units = Units.of(training, _POLICY_REWARDS if offline.learn_policy else 1.0)
         about = (dataset.spec.can_terminate, units, dataset.parts, dataset.has_reward)
@@ -109,7 +107,7 @@ def read_episodes(
 ) -> Dataset:
     """The dataset at `path`, read as the run with that `record` reads its own."""
     keys = chosen_keys(config)
-    if record and not record.parts:
+    if record and record.first_of:
         held = stored_episodes(path)[1][0].arrays
-        keys = keys._replace(observation=tuple(x for x in OBSERVATION_KEYS if x in held)[:1])
+        keys = keys._replace(observation=tuple(x for x in record.first_of if x in held)[:1])
     return load_episodes(path, config.env.image_size, config.offline.max_gib, keys, may_stream)

@@ -47,11 +47,8 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
     record = DataRecord.read(folder)
     learned, units = record.spec(theirs), record.units
     one_hot = bool(units.action_values)
-    if (dict(learned.observation), learned.action_size, one_hot) != (
-        dict(spec.observation),
-        spec.action_size,
-        spec.discrete,
-    ):
+    same_sizes = learned.observation == spec.observation and learned.action_size == spec.action_size
+    if not same_sizes or one_hot != spec.discrete:
         raise InputError(
             f"{folder.path} learned from {learned.describe()}, and this environment has "
             f"{spec.describe()}."

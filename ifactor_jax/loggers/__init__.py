@@ -7,9 +7,8 @@ from typing import Protocol
 
 from .. import registry
 from ..common.console import warn
-from ..common.imports import optional
 from ..config import Config
-from ..errors import InputError
+from ..errors import InputError, optional
 
 Row = Mapping[str, float]
 Callback = Callable[[Row], object]

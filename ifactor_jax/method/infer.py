@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ..common.optimisation import merged
-from ..common.sharding import over_devices
+from ..common.sharding import batch_of_one, over_devices, take
 from ..config import ModelConfig
 from ..nets import BlockRSSM, Latent, ScalarHead
 from ..nets.rssm import Blocks
@@ -190,8 +190,7 @@ class WorldModel:
         self, params: Params, latent: Latent, step: Transition, key: jax.Array | None
     ) -> Latent:
         """`observe`, for one step [B, ...]."""
-        states = self.observe(params, latent, jax.tree.map(lambda x: x[None], step), key)
-        return jax.tree.map(lambda x: x[0], states)
+        return take(self.observe(params, latent, batch_of_one(step), key))
 
     def imagine_step(
         self, params: Params, latent: Latent, action: jax.Array, noise: Blocks

@@ -72,3 +72,13 @@ def migrate(kind: str, table: Table, version: object, path: Path) -> Table:
     for migration in MIGRATIONS[version - 1 :]:
         table = migration(kind, table)
     return table
+
+
+def data_record(table: Table, image_size: int) -> Table:
+    """An offline run's data.json, which states no version. In version 1 it observed one array."""
+    if table.get("parts"):
+        return table
+    size = len(table["units"]["vector_mean"])
+    form: Table = {"shape": [size]} if size else {"shape": [image_size] * 2 + [3], "cameras": 1}
+    arrays = ["observation", "observation.image", "observation.vector"]
+    return table | {"parts": [{"name": "observation", **form}], "first_of": arrays}

@@ -37,9 +37,7 @@ class Progress:
     eval_success: float | None = None  # the rate, if the environment says what a success is
     eval_diverged: int = 0  # of the last evaluation's episodes
     logged_bytes: int = 0  # the length of metrics.jsonl
-    chunks: list[list[int]] = dataclasses.field(
-        default_factory=list
-    )  # [start, stop] in vector steps
+    chunks: list[list[int]] = dataclasses.field(default_factory=list)  # [start, stop] in ticks
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Progress":

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis import figures
-from ..common.figures import Figures, panels
+from ..common.figures import MI_LABELS, Figures, curves, heat_map, panels
 
 _BLOCKS = ("1", "2", "3", "4")
 
@@ -15,12 +14,12 @@ def draw(result: Mapping[str, Any]) -> Figures:
     """Without the ground truth there are only the MI curves."""
     scored, steps = "r2_curves" in result, result["curve_steps"]
     training, axes = panels(1 + scored, 4.8, 3.2)
-    lines = {k: (steps, x) for k, x in zip(figures.MI_LABELS, result["mi_curves"], strict=True)}
-    figures.curves(axes[-1], lines, xlabel="updates", ylabel="MI, nats")
+    lines = {k: (steps, x) for k, x in zip(MI_LABELS, result["mi_curves"], strict=True)}
+    curves(axes[-1], lines, xlabel="updates", ylabel="MI, nats")
     if not scored:
         return {"training.png": training, "r2.png": None}
     lines = {f"block {k}": (steps, x) for k, x in zip(_BLOCKS, result["r2_curves"], strict=True)}
-    figures.curves(axes[0], lines, xlabel="updates", ylabel="R², learned to true")
+    curves(axes[0], lines, xlabel="updates", ylabel="R², learned to true")
 
     suffix = ", matched" if result["matched"] else ""
     control = result["untrained_matched" if result["matched"] else "untrained"]
@@ -33,5 +32,5 @@ def draw(result: Mapping[str, Any]) -> Figures:
     heat, axes = panels(len(maps), 2.9, 2.9)
     for axis, (matrix, title, source, target) in zip(axes, maps, strict=True):
         labels = {"title": title, "ylabel": f"{source} block", "xlabel": f"{target} block"}
-        figures.heat_map(axis, np.array(matrix), _BLOCKS, _BLOCKS, **labels)
+        heat_map(axis, np.array(matrix), _BLOCKS, _BLOCKS, **labels)
     return {"training.png": training, "r2.png": heat}

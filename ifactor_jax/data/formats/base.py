@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...common.files import natural_order
 from ...records import Array
 
 OBSERVATION_KEYS = ("observation", "observation.image", "observation.vector")
@@ -56,13 +55,6 @@ class StoredEpisodes(NamedTuple):
 
 # The episodes of a file or a folder, in order, or none if it is in another format.
 Format = Callable[[Path], Iterable[StoredEpisodes]]
-
-
-def files_of(path: Path, *suffixes: str) -> list[Path]:
-    """A folder's visible files of those types, in order, or else the path if it is one."""
-    files = path.glob("[!.]*") if path.is_dir() else [path]
-    fitting = [file for file in files if file.suffix.lower() in suffixes and not file.is_dir()]
-    return sorted(fitting, key=lambda file: natural_order(file.name))
 
 
 def ending(length: int, is_terminal: bool) -> np.ndarray:

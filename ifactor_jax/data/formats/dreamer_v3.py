@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ...common.files import files_of
 from ..arrays import Lazy, joined, open_npz, rows_of
-from .base import FLAGS, Keys, StoredEpisodes, files_of
+from .base import FLAGS, Keys, StoredEpisodes
 
 _CHUNK = re.compile(r"[^-]+-(?P<own>\w+)-(?P<next>\w+)-(?P<length>\d+)\.npz")
 _NOT_SEEN = re.compile(r"action|reward|reset|stepid|id|consec|log_.*|.*/.*")  # such as dyn/deter

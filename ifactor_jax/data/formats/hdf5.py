@@ -9,8 +9,7 @@ import numpy as np
 
 from ...common.console import warn
 from ...common.files import natural_order
-from ...common.imports import optional
-from ...errors import InputError
+from ...errors import InputError, optional
 from ...records import Array
 from ..arrays import joined, rows_of, with_blank_row
 from .base import BOTH, Keys, StoredEpisodes, ending

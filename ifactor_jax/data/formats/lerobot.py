@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...common.files import read_mapping
-from ...common.imports import optional
-from ...errors import InputError
+from ...errors import InputError, optional
 from ..arrays import Lazy
 from .base import BOTH, Keys, StoredEpisodes
 from .parquet import columns_of, read_table

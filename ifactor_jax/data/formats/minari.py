@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ...common.imports import optional
-from ...errors import InputError
+from ...errors import InputError, optional
 from ..arrays import Lazy, with_blank_row
 from .base import BOTH, Keys, StoredEpisodes, ending
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ...common.console import logger
+from ...common.files import files_of
 from ..arrays import Lazy, joined, open_npz
-from .base import OBSERVATION_KEYS, Keys, StoredEpisodes, files_of
+from .base import OBSERVATION_KEYS, Keys, StoredEpisodes
 
 _CHUNK = re.compile(r"(\d{9})-(\d{9})\.npz")
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ...common.imports import optional
-from ...errors import InputError
+from ...errors import InputError, optional
 from ..arrays import Lazy
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ...common.console import warn
+from ...common.files import files_of
 from ...errors import InputError
 from ..arrays import Lazy, rows_of
-from .base import BOTH, Keys, StoredEpisodes, files_of
+from .base import BOTH, Keys, StoredEpisodes
 from .csv import read_columns
 from .parquet import columns_of, read_table
 

@@ -166,7 +166,7 @@ def _named(task: str) -> Any:
     module, _, name = task.rpartition(":")
     if not module:
         raise InputError(f"With gym.on_device the task is MODULE:NAME, not {task}.")
-    names = vars(import_named(task.rpartition(":")[0]))
+    names = vars(import_named(module))
     if name not in names:
         raise InputError(f"{module} does not define {name}.{suggest(name, names)}")
     return names[name]

@@ -12,9 +12,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ...common.console import warn
-from ...common.files import natural_order
-from ...common.imports import optional
-from ...errors import InputError, missing_extra
+from ...common.files import files_of
+from ...errors import InputError, missing_extra, optional
 
 VIDEO_TYPES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"),
@@ -49,10 +48,10 @@ def find_clips(root: Path) -> list[Path]:
         visited.add(folder.resolve())
         # DAVIS keeps its segmentation masks, which are no footage, in Annotations.
         folders[:] = sorted(x for x in folders if not x.startswith((".", "__", "Annotations")))
-        clips += (videos := _of_types(folder, VIDEO_TYPES))
+        clips += (videos := files_of(folder, *VIDEO_TYPES))
         # DAVIS has each sequence in several resolutions, and only one of them may count.
         sequence = folder.name if folder.resolve().parent.parent.name == "JPEGImages" else folder
-        if not videos and len(files_of(folder)) > 1 and sequence not in sequences:
+        if not videos and len(sources_of(folder)) > 1 and sequence not in sequences:
             sequences.add(sequence)
             clips.append(folder)
     if not clips:
@@ -63,9 +62,9 @@ def find_clips(root: Path) -> list[Path]:
     return clips
 
 
-def files_of(clip: Path) -> list[Path]:
+def sources_of(clip: Path) -> list[Path]:
     """Its frames in order, or the video itself."""
-    return _of_types(clip, _FRAME_TYPES) if clip.is_dir() else [clip]
+    return files_of(clip, *_FRAME_TYPES) if clip.is_dir() else [clip]
 
 
 def decode(clips: Sequence[Path], side: int, mode: str, limit: int) -> Iterator[np.ndarray]:
@@ -88,13 +87,8 @@ def decode(clips: Sequence[Path], side: int, mode: str, limit: int) -> Iterator[
             warn(f"leaving out {clip}: {getattr(error, 'strerror', None) or error}")
 
 
-def _of_types(folder: Path, types: Sequence[str]) -> list[Path]:
-    files = (x for x in folder.iterdir() if x.suffix.lower() in types and not x.is_dir())
-    return sorted((x for x in files if x.name[0] != "."), key=lambda x: natural_order(x.name))
-
-
 def _pictures(clip: Path) -> Iterator[Image.Image]:
-    for file in files_of(clip):
+    for file in sources_of(clip):
         with Image.open(file) as picture:
             upright = ImageOps.exif_transpose(picture)
             deep = upright.mode.startswith("I")  # 16 bits, which `convert` would clip to white

@@ -11,7 +11,7 @@ import numpy as np
 from ...common.console import logger
 from ...common.files import cache_folder, replacing
 from ...errors import InputError
-from .clips import decode, files_of, find_clips, packaged_clips
+from .clips import decode, find_clips, packaged_clips, sources_of
 
 _HELD_OUT = 0.3
 _MAX_HELD_OUT = 10_000  # frames
@@ -59,7 +59,7 @@ def prepare_footage(
     The packaged ones, which move very differently, are each cut in two, as is a user's only clip.
     """
     clips = find_clips(Path(videos).expanduser()) if videos else packaged_clips()
-    files = [(str(file), _stamp(file)) for clip in clips for file in files_of(clip)]
+    files = [(str(file), _stamp(file)) for clip in clips for file in sources_of(clip)]
     recipe = (_LAYOUT, side, mode, frames, max_clips, files)
     name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
     footage = Footage(

@@ -134,7 +134,7 @@ def _make(task: str, kwargs: dict[str, Any]) -> Any:
     module, _, name = task.rpartition(":")
     try:
         if module:
-            names = vars(import_named(task.rpartition(":")[0]))
+            names = vars(import_named(module))
             if callable(factory := names.get(name)) and name not in gymnasium.registry:
                 return factory(**kwargs)
             if not any(known.startswith(name) for known in gymnasium.registry):

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...errors import InputError
-from ...method import Forward, Layers, Losses, Term, Transition, WholeImage
-from ...method.observe import image_decoder, image_encoder, image_error, running_mean
+from ...method import Forward, LayeredImage, Layers, Losses, ModelSpec, Term, Transition, WholeImage
+from ...method.observe import image_error, running_mean
 from ...method.parts import apply
 from ...nets.base import Net, cpu_barrier, to_pixels
-from ...nets.layered_images import LayerDecoder, TwoEncoders
 from ...records import Array, Params
 from ..scenes import colour_index
 
@@ -56,13 +55,11 @@ class ColourKey(Net):
 
 
 @dataclasses.dataclass(frozen=True)
-class Foreground(WholeImage):
+class Foreground(LayeredImage):
     """The reward-relevant blocks model the colours that stand out, and the other blocks the rest.
 
     It adds the parameters `colour_key`, and the statistic `colour_shares`.
     """
-
-    views = 2
 
     def __post_init__(self) -> None:
         if (image := self.spec.env.observation.get("image")) and image.shape[-1] != 3:
@@ -72,17 +69,6 @@ class Foreground(WholeImage):
     def scorer(self) -> ColourKey:
         return ColourKey(self.spec.env.action_size)
 
-    @property
-    def encoder(self) -> nn.Module:
-        spec = self.spec
-        return TwoEncoders(image_encoder(spec), image_encoder(spec), spec.config.background_stride)
-
-    @property
-    def decoder(self) -> nn.Module:
-        spec, stride = self.spec, self.spec.config.background_stride
-        front, back = image_decoder(spec), image_decoder(spec, stride=stride)
-        return LayerDecoder(front, back, spec.policy_size, stride)
-
     def init(self, keys: jax.Array, x: jax.Array, features: jax.Array) -> Params:
         return super().init(keys, x, features) | {
             "colour_key": self.scorer.init(jax.random.fold_in(keys[0], 1), x),
@@ -91,12 +77,12 @@ class Foreground(WholeImage):
 
     def update_stats(self, params: Params, x: jax.Array, updates: Array) -> Params:
         # If the mean image showed the agent, the foreground would lose it in its usual pose.
-        stats = super().update_stats(params, self.cut(params, x[:1]).back, updates)
+        stats = WholeImage.update_stats(self, params, self.cut(params, x[:1]).back, updates)
         shares = running_mean(params["colour_shares"], colour_shares(x[:1]), updates)
         return stats | {"colour_shares": shares}
 
-    def embed(self, params: Params, x: Array) -> jax.Array:
-        return super().embed(params, self.cut(params, x))
+    def decode(self, params: Params, features: jax.Array) -> jax.Array:
+        return WholeImage.decode(self, params, features)  # the gaps are the mean image, not black
 
     def losses(self, forward: Forward) -> Losses:
         """Equation 2 for each layer, and the key's inverse dynamics."""
@@ -130,6 +116,9 @@ class Foreground(WholeImage):
         )
         error = jnp.square(predicted - steps.action[1:_KEY_STEPS]).mean(-1)
         return jnp.mean(error * ~steps.is_first[1:_KEY_STEPS])
+
+    def _background(self) -> tuple[ModelSpec, int]:
+        return self.spec, self.spec.config.background_stride
 
 
 def colour_shares(images: jax.Array) -> jax.Array:

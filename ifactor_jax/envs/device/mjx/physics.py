@@ -19,6 +19,7 @@ _DIVERGED = 1e10  # MuJoCo's own limit on a position or a speed
 # MJX takes every turn of its line search, needed or not. With the models' own 50, it agrees with
 # MuJoCo no better.
 _LINE_SEARCH_TURNS = 4
+_MOVING = ("qpos", "qvel", "act", "qacc_warmstart")  # the fields of `Body` that a step changes
 
 
 class Body(NamedTuple):
@@ -34,16 +35,9 @@ class Body(NamedTuple):
     @classmethod
     def of(cls, physics: Any) -> "Body":
         """The present state of dm_control's `Physics`."""
-        data, model = physics.data, physics.model
-        parts = (
-            data.qpos,
-            data.qvel,
-            data.act,
-            data.qacc_warmstart,
-            model.geom_pos,
-            model.site_pos,
-        )
-        return cls(*(np.array(part, np.float32) for part in parts))
+        moving = [getattr(physics.data, name) for name in _MOVING]
+        placed = [physics.model.geom_pos, physics.model.site_pos]
+        return cls(*(np.array(part, np.float32) for part in moving + placed))
 
     def has_diverged(self) -> jax.Array:
         """[] bool. A NaN counts."""
@@ -65,7 +59,7 @@ class Physics:
 
         def substep(_: int, body: Body) -> Body:
             data = mjx.step(self._model, self._data(body).replace(ctrl=control))
-            return body._replace(**{name: getattr(data, name) for name in Body._fields[:4]})
+            return body._replace(**{name: getattr(data, name) for name in _MOVING})
 
         with jax.default_matmul_precision("highest"):
             return jax.lax.fori_loop(0, self._substeps, substep, body)
@@ -80,4 +74,4 @@ class Physics:
         return data
 
     def _data(self, body: Body) -> Any:
-        return self._blank.replace(**{name: getattr(body, name) for name in Body._fields[:4]})
+        return self._blank.replace(**{name: getattr(body, name) for name in _MOVING})
