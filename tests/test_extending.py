@@ -85,7 +85,7 @@ def test_the_examples_run_resumes_evaluates_and_exports(forget):
 def test_an_agent_without_a_world_model_learns_in_an_outside_environment(forget, monkeypatch):
     def train(folder, steps):
         forget()
-        flags = ["--import=my_parts", "--agent=my_parts:make", "--task=drift", "--env.repeat=1"]
+        flags = ["--import=my_parts", "--agent=my_parts:make", "--task=drift"]
         argv = ["ifactor", "drift", *flags, *BRIEF, f"--logdir={folder}", f"--steps={steps}"]
         monkeypatch.setattr(sys, "argv", argv)
         __main__.main()

@@ -35,7 +35,10 @@ def environment(
     make = registry.load("env", config.suite)
     if task and config.suite not in ("gym", "sac"):
         raise InputError(f"Only a Gymnasium run takes an environment, and this is {config.suite}.")
-    return make(config, scoring, task) if task else make(config, scoring)
+    source = make(config, scoring, task) if task else make(config, scoring)
+    if isinstance(source, DeviceEnv) and not config.on_device:  # one that a user has registered
+        return users.make(config, source)  # the replay is sized for the run's action repeat
+    return source
 
 
 def open_envs(source: Environment, count: int, config: EnvConfig) -> Envs:
