@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from . import convolutions
+
 Dense = Callable[[str, jax.Array], jax.Array]  # applies the layer of that name
 
 
@@ -75,15 +77,12 @@ class Ops:
 
     def convolve(self, fine: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         """[N, H, W, C] and [K, K, C, D] -> [N, h, w, D], without padding."""
-        axes, strides = ("NHWC", "HWIO", "NHWC"), (stride, stride)
-        fine = fine.astype(kernel.dtype)
-        return lax.conv_general_dilated(fine, kernel, strides, "VALID", dimension_numbers=axes)
+        return _by_platform(convolutions.by_matmul, convolutions.by_xla, fine, kernel, stride)
 
     def convolve_transposed(self, coarse: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         """[N, h, w, D] and [K, K, C, D] -> [N, H, W, C], with H = (h - 1) stride + K."""
-        padding = [(len(kernel) - 1, len(kernel) - 1)] * 2
-        coarse = coarse.astype(kernel.dtype)
-        return lax.conv_transpose(coarse, kernel, (stride, stride), padding, transpose_kernel=True)
+        forms = (convolutions.transposed_by_matmul, convolutions.transposed_by_xla)
+        return _by_platform(*forms, coarse, kernel, stride)
 
     def map_frames(self, function: Callable[..., jax.Array], frames: jax.Array) -> jax.Array:
         """`function(frames)`, for one that treats each of the frames [N, ...] apart."""
@@ -94,3 +93,16 @@ class Ops:
     ) -> jax.Array:
         """`loss(params, inputs, targets)`, for a sum over frames. The targets get no gradient."""
         return loss(params, inputs, lax.stop_gradient(targets))
+
+
+def _by_platform(
+    on_cpu: Callable[..., jax.Array],
+    elsewhere: Callable[..., jax.Array],
+    x: jax.Array,
+    kernel: jax.Array,
+    stride: int,
+) -> jax.Array:
+    return lax.platform_dependent(
+        cpu=lambda: on_cpu(x, kernel, stride).astype(kernel.dtype),
+        default=lambda: elsewhere(x, kernel, stride),
+    )

@@ -108,7 +108,10 @@ def test_convolutions(size, stride, sides):
         (fine, coarse, kernel), ops = inputs, compute.ops
         return ops.convolve(fine, kernel, stride), ops.convolve_transposed(coarse, kernel, stride)
 
-    assert_as_plain(run, CPU, random_like(lambda: list(map(jnp.zeros, shapes))))
+    inputs = random_like(lambda: list(map(jnp.zeros, shapes)))
+    by_xla = with_gradient(run, ACCELERATOR, inputs)
+    chex.assert_trees_all_close(assert_as_plain(run, CPU, inputs), by_xla, rtol=1e-3, atol=1e-4)
+    assert "stablehlo.convolution" not in jax.jit(lambda x: run(PLAIN, x)).lower(inputs).as_text()
 
 
 def test_chunks_of_frames():

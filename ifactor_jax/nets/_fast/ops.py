@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from .. import convolutions
 from ..ops import Ops
 from . import chunks, convolution, matmuls, scans
 
@@ -25,6 +26,8 @@ class AcceleratorOps(Ops):
     """Scans launch few kernels."""
 
     matmul = staticmethod(matmuls.matmul)
+    convolve = staticmethod(convolutions.by_xla)
+    convolve_transposed = staticmethod(convolutions.transposed_by_xla)
     scan_layers = scans.scan_layers
     rollout = scans.rollout
 
