@@ -42,6 +42,7 @@ def test_imports_start_no_backend_and_the_benchmark_needs_no_simulator(tmp_path)
     assert Image.open(tmp_path / "chart.png").width > 500
 
 
+@pytest.mark.long
 def test_env_steps_has_a_row_for_each_rendering_and_number_of_workers(tmp_path):
     path = tmp_path / "rows.json"
     env_steps.main(["--preset=small", "--envs=1", "--repeats=1", f"--json={path}"])
@@ -60,6 +61,7 @@ def test_end_to_end_times_training_beside_its_two_halves(counting_agent):
     assert {"collect", "learn", "evaluate", "save"} <= set(rows[0]["phase_seconds_per_step"])
 
 
+@pytest.mark.long
 def test_both_benchmarks_take_a_device_environment(counting_agent):
     env = UsersEnv(Drift(), EnvConfig(repeat=2, episode_steps=0))
     config = counting_config(envs=3, **{"env.repeat": 2})

@@ -18,6 +18,7 @@ def scored(tmp_path_factory):
     return folder, json.loads((folder / "result.json").read_text())
 
 
+@pytest.mark.long
 def test_the_blocks_are_identified_without_matching(scored):
     _, result = scored
     for name in ("r2_true_to_learned", "r2_learned_to_true"):
@@ -40,15 +41,20 @@ def test_the_same_episodes_in_a_file_without_the_truth_give_the_same_latents(sco
     assert "r2_true_to_learned" not in json.loads((tmp_path / "run/result.json").read_text())
 
 
+@pytest.mark.long
+def test_results_are_not_overwritten_by_another_method(scored):
+    with pytest.raises(InputError, match="holds results with another method"):
+        synthetic.main([f"--logdir={scored[0]}", "--method=tdrl"])
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--method=tdrl"], "holds results with another method"),
         (["--method=vae"], "one of ifactor, denoised_mdp"),
         (["--method=pcl", "--encoder=invertible"], "no form with the invertible"),
         (["--data=a.npz", "--length=5"], "--length is for generated episodes"),
     ],
 )
-def test_bad_flags_are_named(flags, message, scored):
+def test_bad_flags_are_named(flags, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        synthetic.main([f"--logdir={scored[0]}", *flags])
+        synthetic.main([f"--logdir={tmp_path}", *flags])

@@ -95,7 +95,10 @@ def test_a_run_that_is_killed_at_random_equals_an_unbroken_one(start, tmp_path):
     assert not [*folder.path.rglob("*.partial"), *folder.checkpoints.glob("*.*")]
 
 
-@pytest.mark.parametrize(("number", "fault"), [(signal.SIGINT, ""), (signal.SIGTERM, "stuck")])
+@pytest.mark.parametrize(
+    ("number", "fault"),
+    [(signal.SIGINT, ""), pytest.param(signal.SIGTERM, "stuck", marks=pytest.mark.long)],
+)
 def test_a_signal_to_the_group_saves_and_leaves_nothing_behind(number, fault, start, tmp_path):
     folder = RunFolder(tmp_path)
     process = start(folder, LONG | {"output.save_every": 10**6, "eval.every": 10**6}, fault)

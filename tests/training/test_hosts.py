@@ -74,6 +74,7 @@ def test_two_hosts_make_the_updates_of_one_and_a_run_moves_between_them(tmp_path
     assert train(Dot, config_of(120), together)["updates"] == 20  # on one device again
 
 
+@pytest.mark.long
 def test_hosts_with_different_settings_both_stop(tmp_path):
     flags = [f"--logdir={tmp_path / 'run'}", "--task=dot", "--preset=debug"]
     for output, status in run_hosts(flags, [*flags, "--seed=1"]):
