@@ -4,8 +4,8 @@ It starts from a bare checkout, on a machine with its own JAX and no network, gi
 benchmarks.offline_kit. Each result is in --out as soon as its step ends.
 """
 
-# Until the kit is unpacked, only the standard library can be imported. And this process never
-# starts JAX, so that each step has the devices to itself.
+# Until the kit is unpacked, only the standard library and our settings can be imported. This
+# process never starts JAX, so that each step has the devices to itself.
 
 import argparse
 import contextlib
@@ -23,6 +23,8 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
+
+from ifactor_jax.config import PRESET_NAMES
 
 _FIND_DEVICES = "import jax; print(jax.default_backend())"
 _CHEETAH = "--preset=small --task=cheetah_run"
@@ -150,7 +152,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--minutes", type=float, default=8, help="the time limit [8]")
     add("--kit", type=Path, metavar="DIR", help="wheels for the packages that this Python lacks")
     add("--out", type=Path, default=Path("runs/device_check"), help="[runs/device_check]")
-    add("--preset", help="use it in every step; debug rehearses the check")
+    add("--preset", choices=PRESET_NAMES, help="use it in every step; debug rehearses the check")
     add("--allow-cpu", action="store_true", help="go on without an accelerator")
     flags = parser.parse_args(argv)
     names = list(STEPS) if flags.only == "all" else flags.only.replace(",", " ").split()

@@ -30,6 +30,8 @@ def main(argv: Argv = None) -> None:
     parser.add_argument("--python", default="3.12", metavar="X.Y", help="its version [3.12]")
     parser.add_argument("--machine", default="x86_64", help="its `uname -m` [x86_64]")
     flags = parser.parse(argv)
+    if not re.fullmatch(r"3\.\d+", flags.python):
+        raise InputError(f"--python must be a version such as 3.12, not {flags.python!r}.")
     if any(flags.out.glob("*.whl")):
         raise InputError(f"{flags.out} holds wheels already. Delete them, or give another --out.")
     try:
