@@ -11,7 +11,7 @@ from .. import registry
 from ..config import Config
 from ..config.presets import for_a_robot
 from ..errors import InputError
-from ..launch.configure import configure, in_default_folders
+from ..launch.configure import configure, given_in, in_default_folders
 from ..storage import RunFolder, is_toml, read_settings
 from .allocator import keep_freed_memory, rare_garbage_collections
 from .parser import Argv, Parser, given_seeds, given_settings
@@ -20,6 +20,7 @@ from .parser import Argv, Parser, given_seeds, given_settings
 def run_training(parser: Parser, argv: Argv, suite: str = "dmc") -> None:
     """The whole command of one suite."""
     flags = parse_training(parser, argv, suite)
+    registry.require("env", suite)
     with rare_garbage_collections(), _among_hosts(flags):
         config, folders = plan_runs(flags, suite)
         # Workers import the command's file too, and have no use for JAX.
@@ -91,10 +92,8 @@ def plan_runs(flags: argparse.Namespace, suite: str = "dmc") -> tuple[Config, di
 
 def file_and_flags(flags: argparse.Namespace) -> dict[str, Any]:
     """The settings of `--config`, and over them those that were typed."""
-    given, typed = read_settings(flags.config) if flags.config else {}, given_settings(flags)
-    if flags.config and is_toml(flags.config):
-        registry.allow(given)
-    elif flags.config:  # a config.json may be anyone's, and holds settings that nobody chose
+    given, typed = given_in(flags.config) if flags.config else {}, given_settings(flags)
+    if flags.config and not is_toml(flags.config):  # it holds settings that nobody chose
         given |= for_a_robot(typed)
     return given | typed | ({} if flags.preset == "auto" else {"preset": flags.preset})
 

@@ -13,8 +13,8 @@ from ..config import checked
 from ..envs.host.from_gym import MakeGym
 from ..errors import InputError, Interrupted
 from ..loggers import Callback
-from ..storage import RunFolder, is_toml, read_settings
-from .configure import FUNCTION, configure
+from ..storage import RunFolder
+from .configure import FUNCTION, configure, given_in
 
 if TYPE_CHECKING:
     from ..envs.device.base import DeviceEnv
@@ -54,10 +54,9 @@ def train(
     if not all(map(callable, callbacks)):
         raise InputError(f"callbacks must be functions of a logged row: {callbacks!r}")
     if isinstance(config, str | os.PathLike):
-        given = read_settings(Path(config))
+        given = given_in(Path(config))
     else:
         given = checked({k: x for k, x in (config or {}).items() if (k, x) != ("preset", "auto")})
-    if not isinstance(config, str | os.PathLike) or is_toml(Path(config)):
         registry.allow(given)
     if on_device:
         repeat = getattr(make_env, "repeat", 1)

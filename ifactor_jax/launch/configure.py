@@ -17,7 +17,7 @@ from ..common.console import logger
 from ..config import Config, differences, preset, show, values_of, walk
 from ..config.fields import Settings
 from ..errors import InputError
-from ..storage import RunFolder
+from ..storage import RunFolder, is_toml, read_settings
 
 FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
 
@@ -50,6 +50,20 @@ def in_default_folders(
     if kept := [f"{own.name}={show(own.value)}" for _, own in differences(plain, config)]:
         logger.info(f"The run in {begun.path} keeps its own {' '.join(kept)}")
     return config, folders
+
+
+def given_in(file: Path) -> dict[str, Any]:
+    """The settings of a config file. TOML is the user's own, so the code that it names may run.
+
+    A config.json may be anyone's, and also holds what nobody chose. Its usual `output.keep` must
+    not delete the checkpoints that a run was told to keep.
+    """
+    given = read_settings(file)
+    if is_toml(file):
+        registry.allow(given)
+    elif given.get("output.keep") == Config().output.keep:
+        del given["output.keep"]
+    return given
 
 
 def weights_need(source: Config) -> dict[str, Any]:

@@ -131,6 +131,9 @@ def test_a_forgotten_keep_deletes_no_checkpoints():
     begin("--task=a_b", "--keep=0")
     assert parse("--task=a_b")[0].output.keep == 0
     assert parse("--task=a_b", "--keep=2")[0].output.keep == 2
+    begin("--task=a_b", "--logdir=other")
+    for folder in ([], ["--logdir=runs/a_b/small-seed0"]):
+        assert parse("--config=other/config.json", *folder)[0].output.keep == 0
 
 
 def test_flags_for_a_robot_override_what_they_imply_in_another_runs_config(tmp_path):
