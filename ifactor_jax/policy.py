@@ -147,23 +147,23 @@ class Policy(flax.struct.PyTreeNode):
 class _OwnPolicy(Policy):
     """That of an agent with an `act` of its own, which sees no reward here.
 
-    Its state is the agent's carry, and whether the episode has begun.
+    Its state is the agent's carry, and the step's number, which gives the key if there is none.
     """
 
     def initial(self) -> PolicyState:
         carry = take(self._agent.init_carry(1))
-        return PolicyState((carry, jnp.zeros((), bool)), jnp.zeros(self._spec.action_size))
+        return PolicyState((carry, jnp.zeros((), jnp.int32)), jnp.zeros(self._spec.action_size))
 
     def act(
         self, state: PolicyState, observation: Observation, key: jax.Array | None = None
     ) -> tuple[PolicyState, jax.Array]:
-        (carry, begun), explore = state.latent, key is not None
-        step = self._step(observation, state.action)._replace(is_first=jnp.logical_not(begun))
-        key = jax.random.key(0) if key is None else key
+        (carry, number), explore = state.latent, key is not None
+        step = self._step(observation, state.action)._replace(is_first=number == 0)
+        key = jax.random.fold_in(jax.random.key(0), number) if key is None else key
         carry, action = take(
             self._agent.act(self._weights, *batch_of_one((carry, step)), key, explore)
         )
-        return PolicyState((carry, jnp.ones((), bool)), action), self._outward(action)
+        return PolicyState((carry, number + 1), action), self._outward(action)
 
     def encode(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError("This agent acts in its own way, so its policy has no blocks to show.")

@@ -5,6 +5,7 @@ environment workers start without JAX. Only what is registered is ever imported:
 file is not enough. CONTRIBUTING.md has an example of each kind.
 """
 
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
@@ -21,6 +22,11 @@ _PARTS: dict[str, dict[str, Factory]] = {kind: {} for kind in _KINDS}
 
 # The flag that names a part of each kind.
 FLAGS = {"agent": "agent", "regulariser": "model.regularisers", "separator": "model.separator"}
+_MEMBERS = {
+    "agent": "init update act policy_params init_carry",
+    "regulariser": "init losses",
+    "separator": "key init embed decode losses",
+}
 
 
 def register(kind: str, name: str, factory: Factory) -> None:
@@ -82,6 +88,20 @@ def load(kind: str, name: str) -> Any:
     if not callable(found):
         raise InputError(f"The module {module} has no function or class {attribute!r}.")
     return found
+
+
+def make(kind: str, name: str, *arguments: Any) -> Any:
+    """An agent, a regulariser or a separator. It refuses a factory of another kind of part."""
+    factory = load(kind, name)
+    try:
+        inspect.signature(factory).bind(*arguments)
+    except TypeError as error:
+        takes = ", ".join(type(x).__name__ for x in arguments)
+        raise InputError(f"The {kind} {name} must take ({takes}): {error}.") from None
+    part = factory(*arguments)
+    if lacking := [x for x in _MEMBERS[kind].split() if not hasattr(part, x)]:
+        raise InputError(f"{name} gives no {kind}: {type(part).__name__} has no {lacking[0]}.")
+    return part
 
 
 def import_named(module: str) -> ModuleType:

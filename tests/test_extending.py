@@ -78,14 +78,21 @@ def test_the_examples_run_resumes_evaluates_and_exports(forget):
     for observation, expected in zip(seen, exported_actions("policy.jax", seen), strict=True):
         state, action = act(state, observation)
         np.testing.assert_allclose(action, expected, atol=1e-6)
+    # At every step the same noise would be a constant error in the state.
+    carry, number = state.latent
+    now, later = (act(state._replace(latent=(carry, n)), seen[0])[0] for n in (number, number + 1))
+    assert not np.allclose(now.latent[0].z[0], later.latent[0].z[0])
     with pytest.raises(InputError, match="acts in its own way"):
         policy.features(state)
 
 
-def test_an_agent_without_a_world_model_learns_in_an_outside_environment(forget, monkeypatch):
+def test_an_agent_without_a_world_model_learns_in_an_outside_environment(
+    forget, monkeypatch, capsys
+):
     def train(folder, steps):
         forget()
         flags = ["--import=my_parts", "--agent=my_parts:make", "--task=drift"]
+        flags += ["--model.regularisers=examples.outside_parts:Smooth"]
         argv = ["ifactor", "drift", *flags, *BRIEF, f"--logdir={folder}", f"--steps={steps}"]
         monkeypatch.setattr(sys, "argv", argv)
         __main__.main()
@@ -94,10 +101,26 @@ def test_an_agent_without_a_world_model_learns_in_an_outside_environment(forget,
     train("resumed", 60)
     chex.assert_trees_all_equal(state := train("resumed", 100), train("unbroken", 100))
     assert state.agent.action.any()
+    assert "model.regularisers has no effect on my_parts:make" in capsys.readouterr().err
     assert RunFolder("resumed").stored_result()["eval_lengths"] == [50]
     export.main(["--logdir=resumed", "--out=policy.jax"])
     actions = exported_actions("policy.jax", np.zeros((2, 1), np.float32))
     np.testing.assert_allclose(actions, [state.agent.action] * 2)
+
+
+@pytest.mark.parametrize(
+    ("setting", "part", "message"),
+    [
+        ("agent", "Smooth", r"must take \(Config, EnvSpec, Compute\)"),
+        ("model.regularisers", "make", r"must take \(WorldModel\)"),
+        ("model.separator", "Smooth", "gives no separator: Smooth has no key"),
+    ],
+)
+def test_a_part_of_another_kind_is_refused(setting, part, message):
+    registry.allow(settings := {setting: f"examples.outside_parts:{part}"})
+    spec = ifactor_jax.EnvSpec({"vector": ifactor_jax.ArraySpec((5,), "float32")}, 1)
+    with pytest.raises(InputError, match=message):
+        make_agent(preset("debug", settings), spec)
 
 
 def test_a_separator_takes_the_place_of_the_sensor_gate():

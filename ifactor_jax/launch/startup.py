@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 
-from ..agents import Agent
+from ..agents import Agent, make_agent
 from ..common.console import say, warn
 from ..config import MODEL_FREE, Config, departures, show
 from ..devices import hosts
 from ..devices.placement import Placement, replicate
 from ..loggers import Callback, open_listeners
+from ..method import WorldModelAgent
 from ..records import EnvSpec
 from ..storage import RunFolder, Writer, checkpoint_folder, checkpoints, write_config
 from ..storage.logs import Logs
@@ -68,12 +69,17 @@ def _warn_of_idle_settings(config: Config, spec: EnvSpec) -> None:
     of_imagination = ("horizon", "starts", "burn_in", "return_lambda", "entropy", "scale_returns")
     of_world_model = ["model.", "mi.", *(f"policy.{x}" for x in of_imagination)]
     of_workers = ("workers", "timeout", "render_gpu")
+    has_model = isinstance(make_agent(config, spec), WorldModelAgent)
     unread = {
         "without images": ("image" not in spec.observation, [f"model.{x}" for x in of_images]),
         "without a vector": ("vector" not in spec.observation, ["model.vector_weight"]),
         "on discrete actions": (spec.discrete, ["policy.distribution", "policy.exploration"]),
         f"on {config.agent}": (config.agent in ("dreamer", "denoised_mdp", "tia"), ["mi.lambdas"]),
         "without a world model": (config.agent in MODEL_FREE, of_world_model),
+        f"on {config.agent}, which has no world model of ours": (
+            config.agent not in MODEL_FREE and not has_model,
+            ["model.regularisers", "model.separator"],
+        ),
         "with a world model": (config.agent not in MODEL_FREE, ["model_free."]),
         "on device environments": (config.on_device, [f"env.{x}" for x in of_workers]),
         "but on tia": (config.agent != "tia", ["tia."]),

@@ -63,7 +63,7 @@ class Objective:
         """An agent's `own` regularisers, and then those that the settings ask for."""
         model, clip = config.model, config.train.clip
         open_loop = [OpenLoop(world, model.open_loop)] if model.open_loop else []
-        named = [registry.load("regulariser", name)(world) for name in model.regularisers]
+        named = [registry.make("regulariser", name, world) for name in model.regularisers]
         optimizer = Adam("world", model.learning_rate, clip, model.weight_decay)
         auxiliary_optimizer = Adam("side", config.mi.learning_rate, clip)
         return cls(world, (*own, *open_loop, *named), auxiliary, optimizer, auxiliary_optimizer)

@@ -301,7 +301,7 @@ def choose_separators(spec: ModelSpec, image: type[WholeImage]) -> tuple[Separat
     """One for each entry of the observation, the image's first. `image` is the default for that."""
     if spec.config.decoder == "masked" and "image" not in spec.env.observation:
         raise InputError("model.decoder=masked, which tia uses too, needs images, not vectors.")
-    named = [registry.load("separator", name)(spec) for name in spec.config.separator]
+    named = [registry.make("separator", name, spec) for name in spec.config.separator]
     if len({x.key for x in named}) < len(named):
         names = ",".join(spec.config.separator)
         raise InputError(f"model.separator takes one for images and one for vectors, not {names}.")
