@@ -9,7 +9,6 @@ from ..config import MODEL_FREE, Config, departures, show
 from ..devices import hosts
 from ..devices.placement import Placement, replicate
 from ..loggers import Callback, open_listeners
-from ..method import WorldModelAgent
 from ..records import EnvSpec
 from ..storage import RunFolder, Writer, checkpoint_folder, checkpoints, write_config
 from ..storage.logs import Logs
@@ -69,7 +68,7 @@ def _warn_of_idle_settings(config: Config, spec: EnvSpec) -> None:
     of_imagination = ("horizon", "starts", "burn_in", "return_lambda", "entropy", "scale_returns")
     of_world_model = ["model.", "mi.", *(f"policy.{x}" for x in of_imagination)]
     of_workers = ("workers", "timeout", "render_gpu")
-    has_model = isinstance(make_agent(config, spec), WorldModelAgent)
+    has_model = hasattr(make_agent(config, spec), "objective")  # as `WorldModelAgent` has
     unread = {
         "without images": ("image" not in spec.observation, [f"model.{x}" for x in of_images]),
         "without a vector": ("vector" not in spec.observation, ["model.vector_weight"]),
