@@ -103,6 +103,7 @@ def test_a_task_that_it_lacks_is_refused_with_those_that_it_has():
         environment(preset("small", {"task": "humanoid_walk", "env.backend": "mjx"}))
 
 
+@pytest.mark.long
 def test_a_stopped_run_ends_as_an_unbroken_one_and_plays_in_dm_control(tmp_path):
     flags = ["--task=reacher_easy", "--preset=debug", "--env.backend=mjx", "--distractor=video"]
     flags += ["--agent=counting", "--env.image_size=16", "--train.replay_steps=300"]

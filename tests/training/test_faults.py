@@ -128,6 +128,7 @@ def test_a_hang_up_saves_though_nothing_reads_the_output_any_more(start, tmp_pat
     assert folder.has_checkpoint()
 
 
+@pytest.mark.long
 def test_a_stuck_worker_dies_with_its_killed_parent(start, tmp_path):
     process = start(RunFolder(tmp_path), OFTEN | {"train.prefill": 1000}, "stuck")
     wait_until(process, (tmp_path / "stuck").exists)
