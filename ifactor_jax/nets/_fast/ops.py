@@ -12,24 +12,28 @@ from . import chunks, convolution, matmuls, scans
 _MAX_UNROLLED = 16  # steps
 
 
-class CpuOps(Ops):
-    """Convolutions are matmuls, on a few frames at a time."""
+class _TrainingOps(Ops):
+    """What wins on every device."""
 
     matmul = staticmethod(matmuls.matmul)
+    scan_layers = scans.scan_layers
+    rollout = scans.rollout
+
+
+class CpuOps(_TrainingOps):
+    """Convolutions are matmuls, on a few frames at a time."""
+
     convolve = staticmethod(convolution.convolve)
     convolve_transposed = staticmethod(convolution.convolve_transposed)
     map_frames = staticmethod(chunks.map_frames)
     sum_frames = staticmethod(chunks.sum_frames)
 
 
-class AcceleratorOps(Ops):
+class AcceleratorOps(_TrainingOps):
     """Scans launch few kernels."""
 
-    matmul = staticmethod(matmuls.matmul)
     convolve = staticmethod(convolutions.by_xla)
     convolve_transposed = staticmethod(convolutions.transposed_by_xla)
-    scan_layers = scans.scan_layers
-    rollout = scans.rollout
 
     def scan(self, step: Callable[..., Any], carry: Any, xs: Any) -> tuple[Any, Any]:
         """A loop takes a kernel to store each array that its gradient needs, at every step.

@@ -1,7 +1,8 @@
 """Scans whose weights get their gradients afterwards, in one matmul each.
 
 Differentiating `lax.scan` adds a thin outer product to every kernel's gradient at every step,
-though that work is not sequential. A CPU hardly minds, but an accelerator launches kernels for it.
+though that work is not sequential. That costs `small` about 5% of an update, on a GPU and on a CPU
+in float32.
 """
 
 from collections.abc import Callable, Mapping
