@@ -10,6 +10,7 @@ from ..ops import Ops
 from . import chunks, convolution, matmuls, scans
 
 _MAX_UNROLLED = 16  # steps
+_MAX_THIN = 512  # rows
 
 
 class _TrainingOps(Ops):
@@ -17,7 +18,6 @@ class _TrainingOps(Ops):
 
     matmul = staticmethod(matmuls.matmul)
     scan_layers = scans.scan_layers
-    rollout = scans.rollout
 
 
 class CpuOps(_TrainingOps):
@@ -28,10 +28,18 @@ class CpuOps(_TrainingOps):
     map_frames = staticmethod(chunks.map_frames)
     sum_frames = staticmethod(chunks.sum_frames)
 
+    def rollout(self, policy: Any, step: Any, start: Any, action_noise: Any, noise: Any) -> Any:
+        """With many starts no product is thin, and running the policy again only costs time."""
+        is_thin = action_noise.shape[1] <= _MAX_THIN
+        return (scans.rollout if is_thin else Ops.rollout)(
+            self, policy, step, start, action_noise, noise
+        )
+
 
 class AcceleratorOps(_TrainingOps):
     """Scans launch few kernels."""
 
+    rollout = scans.rollout
     convolve = staticmethod(convolutions.by_xla)
     convolve_transposed = staticmethod(convolutions.transposed_by_xla)
 
