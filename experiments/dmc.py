@@ -1,4 +1,4 @@
-"""Train an agent on a DeepMind Control Suite task, from pixels, with or without distractors."""
+"""Train an agent on a DeepMind Control Suite task, from pixels or states, with any distractor."""
 
 from ifactor_jax.cli import Argv, Parser, run_command, run_training
 

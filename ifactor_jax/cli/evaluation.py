@@ -33,7 +33,7 @@ def evaluate_run(
         "env_steps": checkpoint.progress.env_steps,
         **stored_scores(played.returns, played.lengths, played.success_rate, played.diverged),
     }
-    if config.task == "robodesk" or config.env.distractor != "none":
+    if config.task == "robodesk" or config.env.plays_video:
         result["footage"] = config.eval.footage
     with writing(out):
         out.mkdir(exist_ok=True)

@@ -28,16 +28,25 @@ class EnvConfig:
         choices=("dm_control", "mjx"),
         only="dmc",
     )
+    observation: str = setting(
+        "pixels",
+        "what the agent sees: frames, or the task's own sensors",
+        choices=("pixels", "state"),
+        only="dmc",
+    )
     camera: int = constant(-1, "camera index; -1 for the task's usual one", ge=-1)
     fast_render: bool = setting(
         True, "render without shadows or reflections, and with coarser meshes", only="dmc robodesk"
     )
     distractor: str = setting(
         "none",
-        "a video behind the scene, or a level of the Distracting Control Suite",
-        choices=("none", *VIDEO_DISTRACTORS, *DCS_DISTRACTORS),
+        "a video behind the scene, a level of the Distracting Control Suite, or noise sensors",
+        choices=("none", *VIDEO_DISTRACTORS, *DCS_DISTRACTORS, "sensors"),
         short=True,
         only="dmc",
+    )
+    noise_sensors: int = setting(
+        100, "how many sensors --distractor=sensors adds", ge=1, le=4096, only="dmc"
     )
     dynamic: bool = setting(
         False, "let a dcs level's video, colours and camera change within an episode", only="dmc"
@@ -81,6 +90,11 @@ class EnvConfig:
         short=True,
         **_OF_WORKERS,
     )
+
+    @property
+    def plays_video(self) -> bool:
+        """Whether its distractor shows footage."""
+        return self.distractor in (*VIDEO_DISTRACTORS, *DCS_DISTRACTORS)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -62,7 +62,14 @@ def for_a_robot(flags: Settings) -> dict[str, Any]:
 def departures(config: Config) -> list[Setting]:
     """The settings that are not those of the config's own preset."""
     values = values_of(config)
-    choosing = ("suite", "task", "agent", "model.factorization", "env.distractor")
+    choosing = (
+        "suite",
+        "task",
+        "agent",
+        "model.factorization",
+        "env.observation",
+        "env.distractor",
+    )
     usual = preset(config.preset, {name: values[name] for name in choosing})
     return [own for _, own in differences(usual, config)]
 

@@ -216,9 +216,9 @@ class Config:
 
     @property
     def scene(self) -> str:
-        """The task, with its distractor if it has one, and its backend if that is MJX."""
-        parts = (self.task, self.env.distractor, self.env.backend)
-        return "-".join(x for x in parts if x not in ("none", "dm_control"))
+        """The task, with its observation, distractor and backend unless they are the usual."""
+        parts = (self.task, self.env.observation, self.env.distractor, self.env.backend)
+        return "-".join(x for x in parts if x not in ("pixels", "none", "dm_control"))
 
     @property
     def default_folder(self) -> str:
@@ -269,6 +269,13 @@ class Config:
 
     def _check_environment(self) -> None:
         env = self.env
+        if env.observation == "state" and env.plays_video:
+            raise InputError(
+                f"--distractor={env.distractor} changes frames, and env.observation=state has "
+                "none. Its distractor is sensors."
+            )
+        if env.observation == "pixels" and env.distractor == "sensors":
+            raise InputError("--distractor=sensors needs --env.observation=state.")
         if env.distractor in VIDEO_DISTRACTORS and not env.recolour:
             raise InputError("A distractor needs env.recolour, which tells the background apart.")
         if env.dynamic and env.distractor not in DCS_DISTRACTORS:
@@ -284,7 +291,7 @@ class Config:
             raise InputError(
                 "gym.pixels replaces the observation, so it takes no observation_keys."
             )
-        if env.videos and self.suite == "dmc" and env.distractor == "none":
+        if env.videos and self.suite == "dmc" and not env.plays_video:
             raise InputError("--videos needs a --distractor that plays them, such as video.")
         if self.suite == "cartpole" and env.repeat != 1:
             raise InputError(f"The cartpole's env.repeat must be 1, not {env.repeat}.")

@@ -51,7 +51,9 @@ def open_envs(source: Environment, count: int, config: EnvConfig) -> Envs:
 def control_suite(config: Config, scoring: bool) -> Environment:
     """That of `experiments.dmc`. Only dm_control shows the true factors, for scoring."""
     if config.env.backend == "dm_control" or scoring:
-        make_env = functools.partial(dmc.DMC, config.task, config.env, truth=scoring)
+        kind = dmc.WithNoiseSensors if config.env.distractor == "sensors" else dmc.FromStates
+        shown = dmc.DMC if config.env.observation == "pixels" else kind
+        make_env = functools.partial(shown, config.task, config.env, truth=scoring)
         footage = dmc.footage_of(config)
         return _playing(footage, make_env, config, scoring) if footage else make_env
     if not importlib.util.find_spec("mujoco.mjx"):

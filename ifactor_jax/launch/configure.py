@@ -22,7 +22,7 @@ from ..storage import RunFolder, is_toml, read_settings
 FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
 
 # These choose the other settings' defaults, so a run with other ones lends nothing.
-_CHOOSING = ("preset", "agent", "model.factorization", "env.distractor")
+_CHOOSING = ("preset", "agent", "model.factorization", "env.observation", "env.distractor")
 
 
 def configure(given: Settings, suite: str, named: Sequence[RunFolder] = ()) -> Config:

@@ -19,7 +19,7 @@ from ..envs.device.base import DeviceEnv
 from ..envs.device.vector import AsHostEnv
 from ..envs.host import MakeEnv, Outcome, Split
 from ..envs.host.base import close_all
-from ..envs.host.dmc import from_states
+from ..envs.host.dmc import ForSAC
 from ..envs.sources import environment
 from ..errors import InputError
 from ..method import agent_with_model
@@ -71,7 +71,7 @@ class FrozenFeatures:
 def make(config: Config, scoring: bool, task: Any = None) -> MakeEnv:
     """The frozen run's own environment, seen through its model, or else the task's states."""
     if not config.sac.run:
-        return functools.partial(from_states, config.task, config.env)
+        return functools.partial(ForSAC, config.task, config.env)
     folder = RunFolder(config.sac.run)
     if (folder.stored_result() or {}).get("updates") != config.sac.updates:
         raise InputError(f"{folder.path} has been trained further since SAC began on its blocks.")

@@ -18,7 +18,7 @@ from ifactor_jax.agents import make_agent, state_shapes
 from ifactor_jax.config import EnvConfig, preset
 from ifactor_jax.envs.distractors.clips import decode
 from ifactor_jax.envs.host import Outcome, Reset, VectorEnv, from_gym, rendering
-from ifactor_jax.envs.host.dmc import DMC
+from ifactor_jax.envs.host.dmc import FromStates
 from ifactor_jax.envs.host.from_gym import FromGym
 from ifactor_jax.envs.host.spaces import Actions, Observations, Packing
 from ifactor_jax.records import image_spec
@@ -220,7 +220,7 @@ def test_a_users_mujoco_task_renders_with_no_screen(monkeypatch):
 
 
 def test_states_need_no_renderer_even_where_a_reset_would_start_one():
-    env = DMC("quadruped_escape", EnvConfig(), pixels=False)
+    env = FromStates("quadruped_escape", EnvConfig())
     env.reset(0)
     assert env.physics._contexts is None
 

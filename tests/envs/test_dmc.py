@@ -80,7 +80,7 @@ def test_states_need_no_opengl(monkeypatch):
     monkeypatch.setenv("__EGL_VENDOR_LIBRARY_FILENAMES", "missing.json")
     monkeypatch.delenv("MUJOCO_GL", raising=False)
     with VectorEnv(
-        functools.partial(dmc.from_states, "cartpole_balance", CONFIG), 1, CONFIG
+        functools.partial(dmc.FromStates, "cartpole_balance", CONFIG), 1, CONFIG
     ) as envs:
         envs.advance([Reset(0)])
         assert envs.latest.observation["vector"][0, 1] == pytest.approx(1, abs=0.01)  # upright

@@ -14,7 +14,7 @@ from ifactor_jax.envs.device.mjx import env as mjx_env
 from ifactor_jax.envs.device.mjx.distractors import Playing
 from ifactor_jax.envs.device.mjx.physics import Body
 from ifactor_jax.envs.device.mjx.rewards import REWARDS, Readings
-from ifactor_jax.envs.host.dmc import DMC, footage_of
+from ifactor_jax.envs.host.dmc import DMC, FromStates, footage_of
 from ifactor_jax.envs.sources import environment
 from ifactor_jax.errors import InputError
 
@@ -28,7 +28,7 @@ def few_starts(monkeypatch):
 
 @pytest.mark.parametrize("task", REWARDS)
 def test_rewards_are_dm_controls_in_states_that_earn_much_and_little(task):
-    host, generator = DMC(task, EnvConfig(), pixels=False), np.random.default_rng(0)
+    host, generator = FromStates(task, EnvConfig()), np.random.default_rng(0)
     physics, found = host.physics, []
     host.reset(0)
     fields = ("qpos", "qvel", "xpos", "xipos", "site_xpos", "geom_xpos", "sensordata", "ctrl")

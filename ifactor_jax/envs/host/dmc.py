@@ -1,7 +1,7 @@
-"""DeepMind Control Suite tasks, from pixels."""
+"""DeepMind Control Suite tasks, from pixels or from their own sensors."""
 
+import abc
 import functools
-import os
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,6 +22,7 @@ from ..distractors.background import (
 )
 from ..distractors.distracting_suite import LEVELS, SKY_SIDE, DistractingSuite
 from ..distractors.footage import Footage, Video, prepare_footage
+from ..distractors.noise_sensors import NoiseSensors
 from .base import Outcome, Repeating, shapes_of, truth_of
 from .rendering import check_camera, draw_with, import_suite, open_camera, renderer_name
 
@@ -30,11 +31,66 @@ _HINGE = 3  # in MuJoCo's joint types
 _UNBOUNDED = 1e9  # dm_control gives limits of ±1e10 to an actuator that has none
 
 
-class DMC(Repeating):
-    """An `Env` for the task named `domain_task`.
+class _Task(Repeating):
+    """The physics and the reward of the task named `domain_task`.
 
-    A distractor plays `video`. With `truth` it also shows the true factors. Without `pixels`
-    it shows the task's own state. `contexts` are another's to draw with: see `sibling`.
+    With `truth` it also shows the true factors.
+    """
+
+    def __init__(self, task: str, config: EnvConfig, suite: ModuleType, truth: bool) -> None:
+        self._domain, name, self._camera_index = locate(task, config, suite)
+        # The seed matters to lqr, which draws its body on loading.
+        settings = {"random": 0, "time_limit": float("inf")}
+        self._env = suite.load(self._domain, name, task_kwargs=settings)
+        self.config, self._truth, self.steps = config, truth, 0
+        self._centre, self._reach = control_range(self._env)
+        self.physics = self._env.physics
+
+    @abc.abstractmethod
+    def observe(self) -> Mapping[str, np.ndarray]: ...
+
+    @functools.cached_property
+    def spec(self) -> EnvSpec:
+        shapes = shapes_of(self.observe())
+        return EnvSpec(shapes, len(self._centre), can_terminate=self._domain == "lqr")
+
+    def reset(self, seed: int) -> None:
+        self._env.task.random.seed(seed)
+        self._env.reset()
+        self.steps = 0
+
+    def env_step(self, action: np.ndarray) -> Outcome:
+        from dm_control.rl.control import PhysicsError
+
+        try:
+            result = self._env.step(self._centre + self._reach * action)
+        except PhysicsError:
+            return Outcome(is_last=True, diverged=True)
+        return Outcome(float(result.reward), 1, result.last(), result.discount == 0)
+
+    def _sensors(self) -> dict[str, np.ndarray]:
+        """The task's own observation, by name."""
+        return {k: np.ravel(x) for k, x in self._env.task.get_observation(self.physics).items()}
+
+    def _state(self) -> dict[str, np.ndarray]:
+        """The same, with velocities apart from all else."""
+        parts: dict[str, list[np.ndarray]] = {}
+        for name, x in self._sensors().items():
+            parts.setdefault("speeds" if "vel" in name else "agent", []).append(x)
+        return {name: np.concatenate(x) for name, x in parts.items()}
+
+    def _factors(self) -> dict[str, np.ndarray]:
+        """With each hinge's cosine and sine: the state may count turns, which no image shows."""
+        model = self.physics.model
+        angles = self.physics.data.qpos[model.jnt_qposadr[model.jnt_type == _HINGE]]
+        pose = {"pose": np.concatenate([np.cos(angles), np.sin(angles)])} if len(angles) else {}
+        return self._state() | pose
+
+
+class DMC(_Task):
+    """An `Env` that shows the task's frames.
+
+    A distractor plays `video`. `contexts` are another's to draw with: see `sibling`.
     """
 
     def __init__(
@@ -43,29 +99,19 @@ class DMC(Repeating):
         config: EnvConfig,
         video: Path | None = None,
         truth: bool = False,
-        pixels: bool = True,
         contexts: Any = None,
     ) -> None:
-        self._make = functools.partial(DMC, task, config, video, truth, pixels)
-        suite = import_suite()
-        domain, name, camera = locate(task, config, suite)
-        # The seed matters to lqr, which draws its body on loading.
-        self._env = suite.load(domain, name, task_kwargs={"random": 0, "time_limit": float("inf")})
-        self.config, self._truth, self.steps = config, truth, 0
-        self._centre, self._reach = control_range(self._env)
-        self.physics = physics = self._env.physics
+        super().__init__(task, config, import_suite(), truth)
+        self._make = functools.partial(DMC, task, config, video, truth)
+        physics, camera = self.physics, self._camera_index
         check_camera(physics, camera)
-        if contexts or not pixels:  # quadruped_escape would start OpenGL at each reset
+        if contexts:
             draw_with(physics, contexts)
         if config.recolour:
-            recolour(physics.model, domain)
-        self._distractor = self._play(Video(video), domain, camera) if video else Distractor()
-        size, fast = config.image_size, config.fast_render
-        self._camera = open_camera(physics, camera, size, fast) if pixels else None
-        self.renderer = renderer_name(physics) if pixels else ""
-        self.spec = EnvSpec(
-            shapes_of(self.observe()), len(self._centre), can_terminate=domain == "lqr"
-        )
+            recolour(physics.model, self._domain)
+        self._distractor = self._play(Video(video)) if video else Distractor()
+        self._camera = open_camera(physics, camera, config.image_size, config.fast_render)
+        self.renderer = renderer_name(physics)
 
     def sibling(self) -> "DMC":
         """Another of these, for the same thread, which this one must outlive.
@@ -77,57 +123,83 @@ class DMC(Repeating):
         return self._make(None if uploads else self.physics.contexts)
 
     def reset(self, seed: int) -> None:
-        self._env.task.random.seed(seed)
-        self._env.reset()
+        super().reset(seed)
         self._distractor.reset(seed)
-        self.steps = 0
 
     def env_step(self, action: np.ndarray) -> Outcome:
-        from dm_control.rl.control import PhysicsError
-
-        try:
-            result = self._env.step(self._centre + self._reach * action)
-        except PhysicsError:
-            return Outcome(is_last=True, diverged=True)
+        outcome = super().env_step(action)
         self._distractor.advance()
-        return Outcome(float(result.reward), 1, result.last(), result.discount == 0)
+        return outcome
 
     def observe(self) -> Mapping[str, np.ndarray]:
-        if self._camera is None:
-            return {"vector": np.concatenate(list(self._state().values()), dtype=np.float32)}
         seen = {"image": self._distractor.render(self._camera)}
         if not self._truth:
             return seen
-        return seen | truth_of(**self._state(), **self._pose(), **self._distractor.factors())
+        return seen | truth_of(**self._factors(), **self._distractor.factors())
 
-    def _play(self, video: Video, domain: str, camera: int) -> Distractor:
+    def _play(self, video: Video) -> Distractor:
         name, dynamic = self.config.distractor, self.config.dynamic
         if level := LEVELS.get(name):
-            return DistractingSuite(self.physics, domain, camera, video, level.scale, dynamic)
-        background = VideoBackground(video, domain, name == "video_jitter")
+            scene = (self.physics, self._domain, self._camera_index)
+            return DistractingSuite(*scene, video, level.scale, dynamic)
+        background = VideoBackground(video, self._domain, name == "video_jitter")
         if name == "video_sensor":
             reward, sensor = self._env.task.get_reward, NoisySensor(self.physics, background)
             self._env.task.get_reward = lambda _: reward(sensor)
         return background
 
-    def _pose(self) -> dict[str, np.ndarray]:
-        """Each hinge's cosine and sine. The state may count whole turns, which no image shows."""
-        model = self.physics.model
-        angles = self.physics.data.qpos[model.jnt_qposadr[model.jnt_type == _HINGE]]
-        return {"pose": np.concatenate([np.cos(angles), np.sin(angles)])} if len(angles) else {}
 
-    def _state(self) -> dict[str, np.ndarray]:
-        """What the task shows an agent that learns from states, with velocities apart."""
-        parts: dict[str, list[np.ndarray]] = {}
-        for name, x in self._env.task.get_observation(self.physics).items():
-            parts.setdefault("speeds" if "vel" in name else "agent", []).append(np.ravel(x))
-        return {name: np.concatenate(x) for name, x in parts.items()}
+class FromStates(_Task):
+    """An `Env` that shows the task's own sensors, in dm_control's order. It needs no OpenGL."""
+
+    def __init__(self, task: str, config: EnvConfig, truth: bool = False) -> None:
+        super().__init__(task, config, import_suite(draws=False), truth)
+        draw_with(self.physics, None)  # quadruped_escape would start OpenGL at each reset
+
+    def observe(self) -> Mapping[str, np.ndarray]:
+        seen = {"vector": np.concatenate(list(self._shown().values()), dtype=np.float32)}
+        return seen | truth_of(**self._factors()) if self._truth else seen
+
+    def _shown(self) -> dict[str, np.ndarray]:
+        return self._sensors()
+
+
+class WithNoiseSensors(FromStates):
+    """The same, followed by `env.noise_sensors` that read only noise and the actions."""
+
+    def __init__(self, task: str, config: EnvConfig, truth: bool = False) -> None:
+        super().__init__(task, config, truth)
+        self._noise = NoiseSensors(config.noise_sensors, len(self._centre))
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self._normal = np.random.default_rng(seed).standard_normal
+        self._sources = self._noise.start(self._normal((2, self._noise.sources)))
+
+    def env_step(self, action: np.ndarray) -> Outcome:
+        noise = self._normal(self._noise.sources)
+        self._sources = self._noise.advance(self._sources, action, noise)
+        return super().env_step(action)
+
+    def _shown(self) -> dict[str, np.ndarray]:
+        return self._sensors() | {"noise": self._noise.read(self._sources)}
+
+    def _factors(self) -> dict[str, np.ndarray]:
+        return super()._factors() | self._noise.factors(self._sources)
+
+
+class ForSAC(FromStates):
+    """The states as `experiments.sac` stores them, with the velocities together."""
+
+    def _shown(self) -> dict[str, np.ndarray]:
+        return self._state()
 
 
 def footage_of(config: Config) -> Footage | None:
     """The videos that a run's distractor plays."""
     env = config.env
-    if env.distractor == "none":
+    if not env.plays_video:
         return None
     if level := LEVELS.get(env.distractor):
         return prepare_footage(env.videos, SKY_SIDE, "RGB", env.tape_frames, level.clips)
@@ -141,13 +213,6 @@ def control_range(env: Any) -> tuple[np.ndarray, np.ndarray]:
     bounded = limits.maximum < _UNBOUNDED
     centre = np.where(bounded, (limits.maximum + limits.minimum) / 2, 0.0)
     return centre, np.where(bounded, (limits.maximum - limits.minimum) / 2, 1.0)
-
-
-def from_states(task: str, config: EnvConfig) -> DMC:
-    """The task with its true states. A worker then needs no OpenGL library."""
-    if not config.in_process:
-        os.environ.setdefault("MUJOCO_GL", "off")
-    return DMC(task, config, pixels=False)
 
 
 def locate(task: str, config: EnvConfig, suite: ModuleType) -> tuple[str, str, int]:

@@ -3,6 +3,7 @@
 import ctypes.util
 import functools
 import logging
+import multiprocessing
 import os
 import sys
 from types import ModuleType
@@ -13,8 +14,14 @@ from ...errors import InputError
 _GL_PACKAGES = {"egl": "libegl1 libegl-mesa0 libgl1-mesa-dri", "osmesa": "libosmesa6"}
 
 
-def import_suite() -> ModuleType:
-    """dm_control picks its GL backend on import, so that is chosen first."""
+def import_suite(draws: bool = True) -> ModuleType:
+    """dm_control picks its GL backend on import, so that is chosen first.
+
+    A caller that never `draws` needs none. The main process may draw later, so it takes EGL if
+    there is one.
+    """
+    if not draws and (multiprocessing.parent_process() or not _has_egl()):
+        os.environ.setdefault("MUJOCO_GL", "off")
     if sys.platform == "linux":
         os.environ.setdefault("MUJOCO_GL", "egl")
     # Mesa's software renderer is faster without threads on so small an image.
@@ -36,7 +43,7 @@ def import_suite() -> ModuleType:
 def render_without_screen() -> None:
     """A user's MuJoCo task would open a window. Where there is no EGL, it must still import."""
     has_screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if sys.platform == "linux" and not has_screen and ctypes.util.find_library("EGL"):
+    if sys.platform == "linux" and not has_screen and _has_egl():
         os.environ.setdefault("MUJOCO_GL", "egl")
 
 
@@ -84,6 +91,12 @@ def renderer_name(physics: Any) -> str:
 
     with physics.contexts.gl.make_current() as context:
         return context.call(GL.glGetString, GL.GL_RENDERER).decode()
+
+
+@functools.cache
+def _has_egl() -> bool:
+    """Only Linux can lack a way to render."""
+    return sys.platform != "linux" or bool(ctypes.util.find_library("EGL"))
 
 
 def _is_of_use(record: logging.LogRecord) -> bool:
