@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+import tempfile
 import tokenize
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..common.files import cache_folder, writing
 from ..errors import InputError
 from ..records import Array
 
@@ -55,6 +57,18 @@ def joined(arrays: Sequence[Array], axis: int = 0) -> Lazy:
 def with_blank_row(array: Array) -> Lazy:
     """`array` and a row of zeros, unread."""
     return joined([array, np.zeros((1, *array.shape[1:]), array.dtype)])
+
+
+def on_disk(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros in a nameless file, which goes with the process."""
+    with writing(folder := cache_folder()):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            # A full disk must fail now: under a mapping it would kill the process.
+            for _ in range(0, math.prod(shape) * dtype.itemsize, 2**24):
+                file.write(bytes(2**24))
+            file.flush()
+            return np.memmap(file, dtype, "r+", shape=shape)
 
 
 def open_npz(path: Path) -> dict[str, Lazy]:

@@ -1,8 +1,7 @@
-"""Stored steps in the form that a model takes: one image, one vector, and float32 actions."""
+"""Stored steps in the form that a model takes: one image, one vector, and the actions."""
 
 import numpy as np
 
-from ..common.rounding import warn_of_lost_changes
 from . import images
 from .parts import Part, parts_of
 from .reader import EpisodeReader, Steps
@@ -11,11 +10,12 @@ from .reader import EpisodeReader, Steps
 class Conversion:
     """Converts the readers of one dataset that no environment describes.
 
-    Images become squares of `side`. Actions that are indices stay integers, [N].
+    Images become squares of `side`. Actions that are indices stay integers, [N]. Other numbers
+    become float32 if that holds them, and else float64: an offset must go before they are rounded.
     """
 
     def __init__(self, side: int) -> None:
-        self._side, self._warned = side, set[str]()
+        self._side = side
         self._bright: set[tuple[str, np.dtype]] = set()  # the pixels that were seen beyond 0-1
         self._scaled: set[tuple[str, np.dtype]] = set()  # those that were taken for 0-1
 
@@ -27,13 +27,10 @@ class Conversion:
                 panes = [self._rgb(reader, part, pane) for pane in part.panes(array)]
                 pieces.setdefault("image", []).extend(panes)
             else:
-                if part.name not in self._warned and warn_of_lost_changes(part.name, array):
-                    self._warned.add(part.name)
-                numbers = array.reshape(len(array), -1).astype(np.float32)
-                pieces.setdefault("vector", []).append(numbers)
+                pieces.setdefault("vector", []).append(_floats(array.reshape(len(array), -1)))
         seen = {key: np.concatenate(x, -1) if x[1:] else x[0] for key, x in pieces.items()}
         action = steps.action
-        action = action[:, 0].astype(np.int64) if are_indices(action) else action.astype(np.float32)
+        action = action[:, 0].astype(np.int64) if are_indices(action) else _floats(action)
         return steps._replace(observation=seen, action=action)
 
     def misjudged(self) -> bool:
@@ -49,6 +46,10 @@ class Conversion:
         unit = 1 if kind in self._bright else unit
         (self._bright if unit == 1 else self._scaled).add(kind)
         return images.to_rgb(frames, self._side, unit)
+
+
+def _floats(numbers: np.ndarray) -> np.ndarray:
+    return numbers.astype(np.promote_types(numbers.dtype, np.float32), copy=False)
 
 
 def are_indices(actions: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
+from ..common.checksums import checksum
 from ..records import ArraySpec, EnvSpec, Transition
 from .parts import Part
 
@@ -15,7 +16,8 @@ class Dataset:
     """NumPy arrays of N steps. `steps.is_first` marks where each episode begins.
 
     Attributes:
-        steps: [N, ...], with the observation "image", "vector" or both.
+        steps: [N, ...], with the observation "image", "vector" or both. Vectors and actions may be
+            float64 until `Units` has standardised them.
         factors: the true factors by name, [N, K] each, for scoring only.
         action_values: the integer that each entry stands for, if the actions were made one-hot.
         parts: the stored arrays that make up the observation.
@@ -53,9 +55,18 @@ class Dataset:
     def spec(self) -> EnvSpec:
         """That of an environment which could have produced it."""
         shapes = {
-            k: ArraySpec(x.shape[1:], x.dtype.name) for k, x in self.steps.observation.items()
+            key: ArraySpec(x.shape[1:], "uint8" if key == "image" else "float32")
+            for key, x in self.steps.observation.items()
         }
         return EnvSpec(shapes, self.steps.action.shape[1], bool(self.steps.is_terminal.any()))
+
+    def fingerprint(self) -> int:
+        """The checksum of its steps, with their numbers rounded to float32."""
+        crc = 0
+        for array in jax.tree.leaves(self.steps):
+            for rows in np.array_split(array, 1 + array.nbytes // 2**26):
+                crc = checksum(rows.astype("f4") if rows.dtype == float else rows, crc)
+        return crc
 
     def episodes(self) -> np.ndarray:
         """[N]: the number of each step's episode, from 0."""

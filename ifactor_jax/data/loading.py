@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -10,9 +9,10 @@ import jax
 import numpy as np
 
 from ..common.console import logger
-from ..common.files import cache_folder, writing
+from ..common.files import cache_folder
 from ..errors import InputError
 from ..records import ArraySpec, Transition
+from .arrays import on_disk
 from .conversion import Conversion
 from .dataset import Dataset
 from .formats.base import Keys
@@ -66,7 +66,7 @@ def gather(
     size = sum(reader.length for reader in readers) * per_step
     if not (streams := may_stream and size > max_gib * 2**30):
         _check_size(path, size, max_gib, "Give fewer")
-    allocate: Allocate = _on_disk if streams else np.zeros
+    allocate: Allocate = on_disk if streams else np.zeros
     seen, action, reward, is_first, is_terminal, factors = _joined(readers, convert, allocate)
     if is_first.all():
         raise InputError(f"{path} holds no episode of two steps or more.")
@@ -103,6 +103,14 @@ def tell(dataset: Dataset, readers: Sequence[EpisodeReader], seen: str = "") -> 
 
 def _joined(readers: Sequence[EpisodeReader], convert: Convert, allocate: Allocate) -> Steps:
     """It holds one reader's arrays at a time beside the whole."""
+
+    def widened(held: np.ndarray, new: np.ndarray) -> np.ndarray:
+        if np.can_cast(new.dtype, held.dtype):
+            return held
+        wider = allocate(held.shape, new.dtype)
+        wider[:stop] = held[:stop]
+        return wider
+
     most, stop = sum(reader.length for reader in readers), 0
     for reader in readers:
         own = convert(reader)
@@ -110,23 +118,12 @@ def _joined(readers: Sequence[EpisodeReader], convert: Convert, allocate: Alloca
         if reader is readers[0]:
             whole = jax.tree.map(lambda x: allocate((most, *x.shape[1:]), x.dtype), own)
         _check_alike(reader, own, readers[0], whole)
+        whole = jax.tree.map(widened, whole, own)
         start, stop = stop, stop + len(own.reward)
         for into, array in zip(jax.tree.leaves(whole), jax.tree.leaves(own), strict=True):
             into[start:stop] = array
         del own, array
     return jax.tree.map(lambda x: x[:stop], whole)
-
-
-def _on_disk(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros in a nameless file, which goes with the process."""
-    with writing(folder := cache_folder()):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder) as file:
-            # A full disk must fail now: under a mapping it would kill the process.
-            for _ in range(0, math.prod(shape) * dtype.itemsize, 2**24):
-                file.write(bytes(2**24))
-            file.flush()
-            return np.memmap(file, dtype, "r+", shape=shape)
 
 
 def _check_size(path: Path | str, size: int, max_gib: float, way_out: str) -> None:

@@ -62,6 +62,8 @@ class Units:
             seen["vector"] = own(vector)
             seen["vector"] -= np.array(self.vector_mean, "f4")
             seen["vector"] /= np.array(self.vector_std, "f4")
+            seen["vector"] = seen["vector"].astype("f4", copy=False)
+        action = action.astype("f4", copy=False)
         reward = steps.reward / np.float32(self.reward_scale)
         steps = steps._replace(observation=seen, action=action, reward=reward)
         return dataclasses.replace(dataset, steps=steps, action_values=tuple(self.action_values))

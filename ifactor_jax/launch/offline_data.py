@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..common.checksums import checksum
 from ..common.console import warn
 from ..common.files import read_mapping, write_json
 from ..config import Config
@@ -80,7 +79,7 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
         )
     if len(held_out) < _FEW_HELD_OUT:
         warn(f"Only {len(held_out)} steps are held out, so the scores will be rough.")
-    fingerprint = checksum(dataset.steps)
+    fingerprint = dataset.fingerprint()
     if record is None:
         units = Units.of(training, _POLICY_REWARDS if offline.learn_policy else 1.0)
         about = (dataset.spec.can_terminate, units, dataset.parts, dataset.has_reward)

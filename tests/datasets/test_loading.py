@@ -35,7 +35,7 @@ def test_a_file_becomes_one_stream_with_its_episodes_marked(tmp_path):
     assert recording.ages().tolist() == [0, 1, 2, 3, 4, 0, 1, 0, 1, 2]
     assert np.flatnonzero(steps.is_last).tolist() == [4, 6, 9]
     assert steps.action[:, 0].tolist() == (0.5 * ~steps.is_first).tolist()
-    assert steps.reward.dtype == recording.observation.dtype == np.float32
+    assert (steps.reward.dtype, recording.observation.dtype) == (np.float32, np.float64)
     assert recording.observation[7].tolist() == [14, 15]
     sizes = {name: x.shape[1] for name, x in recording.factors.items()}
     assert sizes == {"latent_1": 1, "latent_3": 2, "latent_4": 1}
@@ -114,6 +114,12 @@ def test_a_folder_of_unequal_episodes_with_stray_files(tmp_path, capsys):
     np.savez(tmp_path / "stats.npz", mean=0)
     assert load_episodes(tmp_path).ages().tolist() == [0, 1, 0, 1, 2, 0, 1, 2, 3]
     assert "stats.npz" in capsys.readouterr().err
+
+
+def test_a_large_offset_is_not_rounded_even_after_a_file_of_float32(tmp_path):
+    np.savez(tmp_path / "a.npz", **episodes(2, observation=np.float32([1, 2])))
+    np.savez(tmp_path / "b.npz", **episodes(2, observation=[1e9 + 0.25, 101325.001]))
+    assert load_episodes(tmp_path).observation[:, 0].tolist() == [1, 2, 1e9 + 0.25, 101325.001]
 
 
 def test_a_replays_chunks_are_joined_in_time(tmp_path):
