@@ -151,7 +151,7 @@ _BUILT_IN = {
         "robomimic": "data.formats.hdf5:robomimic",
         "minari": "data.formats.minari:minari",
         "lerobot": "data.formats.lerobot:lerobot",
-        "replay": "data.formats.npz:replay",
+        "replay": "storage.replay_format:replay",
     },
     "logger": {  # (Config, the run folder's path) -> Logger
         "wandb": "loggers.wandb:WandbLogger",

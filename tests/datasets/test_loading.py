@@ -8,6 +8,7 @@ from experiments import offline
 from ifactor_jax.data.loading import load_episodes
 from ifactor_jax.data.units import Units
 from ifactor_jax.errors import InputError
+from ifactor_jax.storage import migrations
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 5, 8, 8, 3), np.uint8)
 
@@ -133,6 +134,19 @@ def test_a_replays_chunks_are_joined_in_time(tmp_path):
     assert recording.steps.reward.tolist() == list(range(10))
     assert recording.episodes().tolist() == [0] * 5 + [1] * 5
     assert recording.steps.action[:, 0].tolist() == [0, 0.5, 0.5, 0.5, 0.5] * 2
+
+
+def test_a_replay_is_migrated_and_one_of_a_later_version_is_refused(tmp_path, monkeypatch):
+    def doubled(kind, arrays):
+        return arrays | {"reward": 2 * np.asarray(arrays["reward"])}
+
+    file, today = tmp_path / "000000000-000000003.npz", migrations.format_version()
+    np.savez(file, **episodes(1, 3), format_version=today + 1)
+    with pytest.raises(InputError, match=f"has format version {today + 1}"):
+        load_episodes(tmp_path)
+    np.savez(file, **episodes(1, 3), format_version=today)
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, doubled])
+    assert load_episodes(tmp_path).steps.reward.tolist() == [0, 2, 4]
 
 
 @pytest.mark.parametrize(
