@@ -14,6 +14,7 @@ from ifactor_jax.envs.device.mjx import env as mjx_env
 from ifactor_jax.envs.device.mjx.distractors import Playing
 from ifactor_jax.envs.device.mjx.physics import Body
 from ifactor_jax.envs.device.mjx.rewards import REWARDS, Readings
+from ifactor_jax.envs.device.mjx.sensors import vector
 from ifactor_jax.envs.host.dmc import DMC, FromStates, footage_of
 from ifactor_jax.envs.sources import environment
 from ifactor_jax.errors import InputError
@@ -27,30 +28,49 @@ def few_starts(monkeypatch):
 
 
 @pytest.mark.parametrize("task", REWARDS)
-def test_rewards_are_dm_controls_in_states_that_earn_much_and_little(task):
+def test_rewards_and_sensors_are_dm_controls_in_states_that_earn_much_and_little(task):
     host, generator = FromStates(task, EnvConfig()), np.random.default_rng(0)
-    physics, found = host.physics, []
+    physics, found, sensed = host.physics, [], []
     host.reset(0)
     fields = ("qpos", "qvel", "xpos", "xipos", "site_xpos", "geom_xpos", "sensordata", "ctrl")
-    for _ in range(3000):
+    fields += ("act",)
+    for index in range(3000):
         spread = generator.choice([0.05, 0.3, 2])
         physics.data.qpos = generator.normal(physics.model.qpos0, spread)
         if task == "ball_in_cup_catch":  # chance alone never puts the ball in the cup
             physics.data.qpos[2:] = physics.data.qpos[:2] + generator.normal((0, 0.35), 0.05)
         physics.data.qvel = generator.normal(0, 6 * spread, physics.model.nv)
         physics.data.ctrl = generator.uniform(-1, 1, physics.model.nu)
+        physics.data.act = generator.uniform(-1, 1, physics.model.na)
         with physics.suppress_physics_errors():
             physics.forward()
         arrays = {name: getattr(physics.data, name).copy() for name in fields}
         arrays["xmat"] = physics.data.xmat.reshape(-1, 3, 3).copy()
         found.append((arrays, host._env.task.get_reward(physics)))
+        if index < 200:
+            sensed.append(host.observe()["vector"])
     states, expected = jax.tree.map(lambda *xs: np.stack(xs), *found)
 
-    def reward(x):
-        return REWARDS[task](Readings(physics.model.ptr, types.SimpleNamespace(**x), x["ctrl"]))
+    def read(x):
+        now = Readings(physics.model.ptr, types.SimpleNamespace(**x), x["ctrl"])
+        return REWARDS[task](now), vector(task, now)
 
+    rewards, vectors = jax.jit(jax.vmap(read))(states)
     assert np.ptp(expected) > 0.5
-    np.testing.assert_allclose(jax.jit(jax.vmap(reward))(states), expected, atol=1e-5)
+    np.testing.assert_allclose(rewards, expected, atol=1e-5)
+    np.testing.assert_allclose(np.array(vectors)[:200], sensed, rtol=1e-5, atol=1e-5)
+
+
+def test_noise_sensors_follow_the_tasks_own_as_on_the_host():
+    settings = {"env.observation": "state", "env.distractor": "sensors", "task": "finger_spin"}
+    host = environment(preset("small", settings))()
+    device = environment(preset("small", settings | {"env.backend": "mjx"}))
+    host.step(np.ones(2))
+    host.physics.named.data.sensordata["touchtop"] = 3  # only a step's physics would tell this
+    state = mjx_env.State(Body.of(host.physics), host._sources, 0, host.physics.data.sensordata)
+    seen = jax.jit(device.observe)(jax.tree.map(lambda x: np.array([x]), state))
+    assert device.spec == host.spec
+    np.testing.assert_allclose(seen["vector"][0], host.observe()["vector"], 1e-4, 1e-4)
 
 
 @pytest.mark.long
@@ -91,7 +111,9 @@ def test_a_dynamic_distraction_moves_within_its_clip_and_its_limits():
     settings = {"env.distractor": "dcs_easy", "env.dynamic": True, "env.backend": "mjx"}
     suite = environment(preset("small", settings | {"task": "reacher_easy"}))._distractor
     keys = jax.random.split(jax.random.key(0), 400)
-    _, states = jax.lax.scan(lambda x, key: (suite.advance(x, key), x), suite.reset(keys[0]), keys)
+    _, states = jax.lax.scan(
+        lambda x, key: (suite.advance(x, None, key), x), suite.reset(keys[0]), keys
+    )
     assert set(np.abs(np.diff(states.frame))) == {1}
     assert set(states.frame.tolist()) == set(range(*states.clip[0]))
     assert 0.01 < np.ptp(states.colours, 0).max() <= 0.2001

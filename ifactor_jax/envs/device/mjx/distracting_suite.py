@@ -53,7 +53,7 @@ class DistractingSuite(Distractor):
         direction = jax.random.rademacher(keys[2], ())
         return Distraction(clip, frame, direction, colours, offset, jnp.zeros(3), jnp.zeros(()))
 
-    def advance(self, state: Distraction, key: jax.Array) -> Distraction:
+    def advance(self, state: Distraction, action: jax.Array, key: jax.Array) -> Distraction:
         if not self._dynamic:
             return state
         keys, (first, end), scale = jax.random.split(key, 3), state.clip, self._scale

@@ -12,19 +12,20 @@ from jax.scipy.ndimage import map_coordinates
 from ....records import Array
 from ...distractors import walk
 from ...distractors.background import JITTER, is_background, sensed_patch
+from ...distractors.noise_sensors import NoiseSensors, Sources
 from .scene import Scene
 
 Draw = Callable[[Scene], jax.Array]
 
 
 class Distractor:
-    """What changes the images of a task. This base changes nothing, and has no state."""
+    """What changes a task's frames or sensors. This base changes nothing, and has no state."""
 
     def reset(self, key: jax.Array) -> Any:
         """Its state at the start of an episode."""
         return {}
 
-    def advance(self, state: Any, key: jax.Array) -> Any:
+    def advance(self, state: Any, action: jax.Array, key: jax.Array) -> Any:
         """Its state after one env step."""
         return state
 
@@ -32,9 +33,30 @@ class Distractor:
         """The image [H, W, 3] uint8."""
         return draw(scene)
 
+    def sense(self, state: Any, vector: jax.Array) -> jax.Array:
+        """The observation, from the task's own sensors [D]."""
+        return vector
+
     def sensor_noise(self, state: Any) -> Array:
         """[] in [-0.5, 0.5], which `video_sensor` adds to one of the reward's readings."""
         return 0.0
+
+
+class AddedSensors(Distractor):
+    """`NoiseSensors`, after the task's own."""
+
+    def __init__(self, count: int, action_size: int) -> None:
+        self._noise = NoiseSensors(count, action_size)
+
+    def reset(self, key: jax.Array) -> Sources:
+        return self._noise.start(jax.random.normal(key, (2, self._noise.sources)))
+
+    def advance(self, state: Sources, action: jax.Array, key: jax.Array) -> Sources:
+        return self._noise.advance(state, action, jax.random.normal(key, (self._noise.sources,)))
+
+    def sense(self, state: Sources, vector: jax.Array) -> jax.Array:
+        with jax.default_matmul_precision("highest"):
+            return jnp.concatenate([vector, self._noise.read(state)])
 
 
 class Playing(NamedTuple):
@@ -57,7 +79,7 @@ class VideoBackground(Distractor):
         frame = jax.random.randint(frame_key, (), 0, len(self._video))
         return Playing(frame, shift * walk.REACH / math.sqrt(2), speed * walk.PUSH)
 
-    def advance(self, state: Playing, key: jax.Array) -> Playing:
+    def advance(self, state: Playing, action: jax.Array, key: jax.Array) -> Playing:
         is_far = jnp.linalg.norm(state.shift) >= walk.REACH
         force = jnp.where(
             is_far, -walk.PULL * state.shift, walk.PUSH * jax.random.normal(key, (2,))

@@ -3,6 +3,7 @@
 import functools
 import textwrap
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -12,19 +13,20 @@ import numpy as np
 from ....common.seeds import Purpose, derive
 from ....config import Config, EnvConfig
 from ....errors import InputError
-from ....records import image_spec
+from ....records import Array, ArraySpec, EnvSpec, image_spec
 from ...distractors.background import recolour
 from ...distractors.distracting_suite import LEVELS
 from ...distractors.footage import Video
 from ...host import dmc
 from ...host.rendering import check_camera, import_suite
-from ..base import DeviceEnv, StepResult, batched
+from ..base import DeviceEnv, StepResult, batched, blank_states
 from .distracting_suite import DistractingSuite
-from .distractors import Distractor, VideoBackground
+from .distractors import AddedSensors, Distractor, VideoBackground
 from .physics import Body, Physics
 from .ray_caster import RayCaster
 from .rewards import REWARDS, Readings
 from .scene import Stage
+from .sensors import vector
 
 # A reset takes hundreds of physics steps in some tasks, and a scan would pay for one at every
 # step. So dm_control draws this many starts once, and evaluation has others than training.
@@ -37,10 +39,75 @@ class State(NamedTuple):
     body: Body
     distractor: Any
     steps: jax.Array
+    felt: Array = None  # the last step's `sensordata`, which frames have no use for
 
 
-class ControlSuite(DeviceEnv):
-    """The task named `domain_task`. A distractor plays `videos`: training's, then evaluation's."""
+class _Task(DeviceEnv):
+    """The physics and the reward of the task named `domain_task`."""
+
+    def __init__(self, task: str, config: EnvConfig, suite: ModuleType, purpose: Purpose) -> None:
+        self._domain, name, self._camera = dmc.locate(task, config, suite)
+        if task not in REWARDS:
+            listing = textwrap.fill("Its tasks are: " + ", ".join(REWARDS), 100)
+            raise InputError(f"env.backend=mjx lacks {task}, which dm_control has.\n{listing}")
+        self._task, self._config, self.repeat = task, config, config.repeat
+        self._host = host = suite.load(self._domain, name)
+        self._starts = _draw_starts(host, purpose)  # a task also sizes its target in a reset
+        host.physics.reset()
+        self._centre, self._reach = dmc.control_range(host)
+        self._model = host.physics.model.ptr
+        substeps = round(host.control_timestep() / host.physics.timestep())
+        self._physics, self._distractor = Physics(self._model, substeps), Distractor()
+
+    @batched
+    def reset(self, key: jax.Array) -> State:
+        start_key, distractor_key = jax.random.split(key)
+        index = jax.random.randint(start_key, (), 0, len(self._starts[0].qpos))
+        body, felt = jax.tree.map(lambda x: jnp.asarray(x)[index], self._starts)
+        distractor = self._distractor.reset(distractor_key)
+        return State(body, distractor, jnp.zeros((), jnp.int32), self._kept(felt))
+
+    @batched
+    def step(self, state: State, action: jax.Array, key: jax.Array) -> tuple[State, StepResult]:
+        control = self._centre + self._reach * action
+        (body, felt), steps = self._physics.step(state.body, control), state.steps + 1
+        noise = self._distractor.sensor_noise(state.distractor)
+        readings = Readings(self._model, self._physics.measure(body), control, noise)
+        reward = REWARDS[self._task](readings).astype(jnp.float32)
+        is_last = steps >= self._config.episode_steps
+        result = StepResult(reward, is_last, jnp.zeros_like(is_last), body.has_diverged())
+        distractor = self._distractor.advance(state.distractor, action, key)
+        return State(body, distractor, steps, self._kept(felt)), result
+
+    def _kept(self, felt: jax.Array) -> Array:
+        """What the state holds of a step's `sensordata`."""
+        return None
+
+
+class FromStates(_Task):
+    """It shows the task's own sensors, and then any noise sensors."""
+
+    def __init__(self, task: str, config: EnvConfig, purpose: Purpose = Purpose.EPISODE) -> None:
+        super().__init__(task, config, import_suite(draws=False), purpose)
+        if config.distractor == "sensors":
+            self._distractor = AddedSensors(config.noise_sensors, len(self._centre))
+        seen = jax.eval_shape(lambda: self.observe(blank_states(self, 1)))["vector"]
+        self.spec = EnvSpec({"vector": ArraySpec(seen.shape[1:], "float32")}, len(self._centre))
+
+    def for_evaluation(self) -> "FromStates":
+        return FromStates(self._task, self._config, Purpose.EVAL_EPISODE)
+
+    @batched
+    def observe(self, state: State) -> dict[str, jax.Array]:
+        now = Readings(self._model, self._physics.measure(state.body, state.felt))
+        return {"vector": self._distractor.sense(state.distractor, vector(self._task, now))}
+
+    def _kept(self, felt: jax.Array) -> Array:
+        return felt
+
+
+class ControlSuite(_Task):
+    """It shows the task's frames. A distractor plays `videos`: training's, then evaluation's."""
 
     def __init__(
         self,
@@ -49,46 +116,18 @@ class ControlSuite(DeviceEnv):
         videos: tuple[Path, ...] = (),
         purpose: Purpose = Purpose.EPISODE,
     ) -> None:
-        suite = import_suite()
-        domain, name, camera = dmc.locate(task, config, suite)
-        if task not in REWARDS:
-            listing = textwrap.fill("Its tasks are: " + ", ".join(REWARDS), 100)
-            raise InputError(f"env.backend=mjx lacks {task}, which dm_control has.\n{listing}")
-        self._task, self._config, self._videos, self.repeat = task, config, videos, config.repeat
-        host = suite.load(domain, name)
-        physics, model = host.physics, host.physics.model.ptr
-        check_camera(physics, camera)
+        super().__init__(task, config, import_suite(), purpose)
+        self._videos, physics = videos, self._host.physics
+        check_camera(physics, self._camera)
         if config.recolour:
-            recolour(physics.model, domain)
-        self._starts = _draw_starts(host, purpose)  # a task also sizes its target in a reset
-        physics.reset()
-        self._centre, self._reach = dmc.control_range(host)
-        self._physics = Physics(model, round(host.control_timestep() / physics.timestep()))
-        self._stage = Stage(model, physics.data.ptr, camera)
+            recolour(physics.model, self._domain)
+        self._stage = Stage(self._model, physics.data.ptr, self._camera)
         self._draw = RayCaster(self._stage, config.image_size)
-        self._distractor = self._make_distractor(physics, domain)
+        self._distractor = self._make_distractor(physics, self._domain)
         self.spec = image_spec(config.image_size, len(self._centre))
 
     def for_evaluation(self) -> "ControlSuite":
         return ControlSuite(self._task, self._config, self._videos[-1:], Purpose.EVAL_EPISODE)
-
-    @batched
-    def reset(self, key: jax.Array) -> State:
-        start_key, distractor_key = jax.random.split(key)
-        index = jax.random.randint(start_key, (), 0, len(self._starts.qpos))
-        body = jax.tree.map(lambda x: jnp.asarray(x)[index], self._starts)
-        return State(body, self._distractor.reset(distractor_key), jnp.zeros((), jnp.int32))
-
-    @batched
-    def step(self, state: State, action: jax.Array, key: jax.Array) -> tuple[State, StepResult]:
-        control = self._centre + self._reach * action
-        body, steps = self._physics.step(state.body, control), state.steps + 1
-        noise = self._distractor.sensor_noise(state.distractor)
-        readings = Readings(self._stage.model, self._physics.measure(body), control, noise)
-        reward = REWARDS[self._task](readings).astype(jnp.float32)
-        is_last = steps >= self._config.episode_steps
-        result = StepResult(reward, is_last, jnp.zeros_like(is_last), body.has_diverged())
-        return State(body, self._distractor.advance(state.distractor, key), steps), result
 
     @batched
     def observe(self, state: State) -> dict[str, jax.Array]:
@@ -105,21 +144,25 @@ class ControlSuite(DeviceEnv):
         return DistractingSuite(physics, self._stage, domain, *settings)
 
 
-def make(config: Config) -> ControlSuite:
+def make(config: Config) -> DeviceEnv:
     """The environment of `experiments.dmc --env.backend=mjx`."""
+    if config.env.observation == "state":
+        return _shared(FromStates, config.task, config.env)
     footage = dmc.footage_of(config)
     videos = (footage.training, getattr(footage, config.eval.footage)) if footage else ()
-    return _shared(config.task, config.env, videos)
+    return _shared(ControlSuite, config.task, config.env, videos)
 
 
-_shared = functools.cache(ControlSuite)  # so that equal environments share compiled programs
+@functools.cache  # so that equal environments share compiled programs
+def _shared(kind: type, *arguments: Any) -> DeviceEnv:
+    return kind(*arguments)
 
 
-def _draw_starts(host: Any, purpose: Purpose) -> Body:
-    """[starts, ...], the same for every run."""
+def _draw_starts(host: Any, purpose: Purpose) -> tuple[Body, Array]:
+    """Bodies and their `sensordata`, [starts, ...], the same for every run."""
     host.task.random.seed(derive(0, purpose, 0))
     starts = []
     for _ in range(_STARTS[purpose]):
         host.reset()
-        starts.append(Body.of(host.physics))
+        starts.append((Body.of(host.physics), np.float32(host.physics.data.sensordata)))
     return jax.tree.map(lambda *xs: np.stack(xs), *starts)

@@ -54,20 +54,23 @@ class Physics:
         self._model, self._blank = mjx.put_model(model), mjx.make_data(model)
         self._substeps = substeps
 
-    def step(self, body: Body, control: jax.Array) -> Body:
-        """One env step."""
+    def step(self, body: Body, control: jax.Array) -> tuple[Body, jax.Array]:
+        """One env step, and the `sensordata` of its last substep."""
 
-        def substep(_: int, body: Body) -> Body:
-            data = mjx.step(self._model, self._data(body).replace(ctrl=control))
-            return body._replace(**{name: getattr(data, name) for name in _MOVING})
+        def substep(_: int, before: tuple[Body, jax.Array]) -> tuple[Body, jax.Array]:
+            data = mjx.step(self._model, self._data(before[0]).replace(ctrl=control))
+            return body._replace(**{name: getattr(data, name) for name in _MOVING}), data.sensordata
 
         with jax.default_matmul_precision("highest"):
-            return jax.lax.fori_loop(0, self._substeps, substep, body)
+            return jax.lax.fori_loop(0, self._substeps, substep, (body, self._blank.sensordata))
 
-    def measure(self, body: Body) -> Any:
-        """MJX's `Data`, with the poses and speeds of `body`. Those after `mjx.step` are stale."""
+    def measure(self, body: Body, felt: Array = None) -> Any:
+        """MJX's `Data`, with the poses and speeds of `body`. Those after `mjx.step` are stale.
+
+        Sensors of touch, force and acceleration keep what the last step `felt`, as in dm_control.
+        """
         model = self._model.replace(geom_pos=body.geom_pos, site_pos=body.site_pos)
-        data = self._data(body)
+        data = self._data(body) if felt is None else self._data(body).replace(sensordata=felt)
         with jax.default_matmul_precision("highest"):
             for stage in (mjx.kinematics, mjx.com_pos, mjx.camlight, mjx.com_vel, mjx.sensor_vel):
                 data = stage(model, data)

@@ -16,7 +16,7 @@ class Readings(NamedTuple):
 
     model: Any  # MuJoCo's `MjModel`
     data: Any  # MJX's `Data`
-    control: jax.Array
+    control: Array = None
     noise: Array = 0.0  # of `video_sensor`, in [-0.5, 0.5]
 
     def position(self, body: str) -> jax.Array:
@@ -37,7 +37,12 @@ class Readings(NamedTuple):
 
     def sensor(self, name: str) -> jax.Array:
         """Its first entry, which is the forward one of a velocity."""
-        return self.data.sensordata[self.model.sensor(name).adr[0]]
+        return self.sensors(name)[0]
+
+    def sensors(self, *names: str) -> jax.Array:
+        """All their entries, in a row."""
+        places = ((x.adr[0], x.dim[0]) for x in map(self.model.sensor, names))
+        return jnp.concatenate([self.data.sensordata[at : at + size] for at, size in places])
 
 
 def _bell(excess: Array, margin: float) -> jax.Array:
