@@ -80,6 +80,8 @@ def _under(distractor: str, stored: Config) -> dict[str, Any]:
     if stored.suite != "dmc":
         raise InputError(f"--distractor is for the Control Suite, and this run is {stored.suite}.")
     env = stored.env
+    if env.observation == "state" and distractor != env.distractor:
+        raise InputError("A run from states plays only with the sensors that it learned from.")
     return {
         "env.recolour": env.recolour or distractor in VIDEO_DISTRACTORS,
         "env.dynamic": env.dynamic and distractor in DCS_DISTRACTORS,

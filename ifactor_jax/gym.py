@@ -11,8 +11,10 @@ import gymnasium
 
 from .config import Config, walk
 from .config import preset as _preset
+from .envs.distractors.held_out import IS_HELD_OUT
 from .envs.distractors.wrapper import AddDistractors
 from .envs.host.as_gym import AsGym
+from .errors import InputError
 
 __all__ = ["AddDistractors"]
 
@@ -29,7 +31,10 @@ def _make(**given: Any) -> AsGym:
         x.name.partition(".")[2]: x.name for x in walk(Config()) if x.name.startswith(sections)
     }
     settings = {names.get(name, name): value for name, value in given.items()}
-    config = _preset(preset, settings | {"eval.footage": "training"})
+    footage = "held_out" if IS_HELD_OUT.get() else "training"
+    config = _preset(preset, settings | {"eval.footage": footage})
+    if render_mode and config.env.observation == "state":
+        raise InputError('observation="state" draws no frames, so it takes no render_mode.')
     if config.suite == "cartpole":  # for scoring, its carts would start further out
         env = Cartpole(config.cartpole, config.env.image_size, config.env.episode_steps, True)
         return AsGym(AsHostEnv(env), config.env.repeat, render_mode)

@@ -46,7 +46,16 @@ class EnvConfig:
         only="dmc",
     )
     noise_sensors: int = setting(
-        100, "how many sensors --distractor=sensors adds", ge=1, le=4096, only="dmc"
+        0,
+        "how many sensors --distractor=sensors adds; it has 100 by default",
+        ge=0,
+        le=4096,
+        only="dmc",
+    )
+    centre_sensor: bool = setting(
+        True,
+        "centre video_sensor's noise on the footage's own brightness, and not on mid-grey",
+        only="dmc",
     )
     dynamic: bool = setting(
         False, "let a dcs level's video, colours and camera change within an episode", only="dmc"

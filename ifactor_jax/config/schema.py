@@ -142,7 +142,7 @@ class EvalConfig:
         choices=("held_out", "training"),
         may_change=True,
         short=True,
-        only="dmc robodesk sac",
+        unless="cartpole",
     )
 
 
@@ -276,6 +276,8 @@ class Config:
             )
         if env.observation == "pixels" and env.distractor == "sensors":
             raise InputError("--distractor=sensors needs --env.observation=state.")
+        if (env.distractor == "sensors") != (env.noise_sensors > 0):
+            raise InputError("--distractor=sensors and an env.noise_sensors above 0 go together.")
         if env.distractor in VIDEO_DISTRACTORS and not env.recolour:
             raise InputError("A distractor needs env.recolour, which tells the background apart.")
         if env.dynamic and env.distractor not in DCS_DISTRACTORS:

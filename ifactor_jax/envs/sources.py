@@ -13,6 +13,7 @@ from .device import users
 from .device.base import DeviceEnv
 from .device.vector import DeviceVectorEnv
 from .distractors.footage import Footage, prepare_footage
+from .distractors.held_out import HeldOut
 from .host import Env, MakeEnv, Split, VectorEnv, dmc, from_gym
 from .host.from_gym import Task
 from .host.robodesk import RoboDesk
@@ -21,6 +22,8 @@ from .host.robodesk_scene import desk_file
 
 Environment = MakeEnv | DeviceEnv
 Envs = VectorEnv | DeviceVectorEnv
+
+_PLAY_THEIR_OWN = ("dmc", "robodesk", "sac")  # these suites choose evaluation's footage themselves
 
 
 def environment(
@@ -38,7 +41,9 @@ def environment(
     source = make(config, scoring, task) if task else make(config, scoring)
     if isinstance(source, DeviceEnv) and not config.on_device:  # one that a user has registered
         return users.make(config, source)  # the replay is sized for the run's action repeat
-    return source
+    if isinstance(source, DeviceEnv) or config.suite in _PLAY_THEIR_OWN:
+        return source
+    return _holding_out(source, scoring) if config.eval.footage == "held_out" else source
 
 
 def open_envs(source: Environment, count: int, config: EnvConfig) -> Envs:
@@ -90,6 +95,12 @@ def users_own(config: Config, scoring: bool, task: Task = None) -> Environment:
 def no_environment(config: Config, scoring: bool) -> NoReturn:
     """Stands in for that of an offline run."""
     raise InputError("This run learned from a dataset, so it has no environment and no policy.")
+
+
+def _holding_out(source: MakeEnv, scoring: bool) -> MakeEnv:
+    """A user's environments, in which evaluation and `scoring` play held-out footage."""
+    evaluation = functools.partial(HeldOut, getattr(source, "evaluation", source))
+    return evaluation if scoring else Split(source, evaluation)
 
 
 def _playing(

@@ -49,6 +49,8 @@ def _to_version_3(kind: str, table: Table) -> Table:
     model["separator"] = [part for switch, part in parts.items() if model.pop(switch, False)]
     table["train"].pop("convolutions", None)
     table.pop("first_format_version", None)
+    if isinstance(env := table.get("env"), dict) and env.get("distractor") == "video_sensor":
+        env["centre_sensor"] = False
     if isinstance(table.get("gym"), dict):
         table["gym"].pop("seed_bits", None)
     return table | ({"agent": "sac"} if table.get("suite") == "sac" else {})

@@ -1,11 +1,14 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 from examples.robot import Arm
 from ifactor_jax import InputError
+from ifactor_jax.config import preset
+from ifactor_jax.envs.sources import environment
 from ifactor_jax.gym import AddDistractors
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:gymnasium")
@@ -41,6 +44,36 @@ def test_a_video_replaces_the_background_and_nothing_else(background, tmp_path):
     assert colour[:2].tolist() == [10, 20]
     later = [env.step(np.array([12.0]))[0]["wrist"][-1, -1, 2] for _ in range(7)]
     assert sorted(later) == list(range(100, 107))  # the last three frames are held out
+
+
+@pytest.mark.parametrize("way", ["function", "made before", "registered", "our own"])
+def test_a_run_evaluates_and_is_scored_on_held_out_footage(way, tmp_path, monkeypatch):
+    for number in range(10):
+        Image.new("RGB", (8, 8), (0, 0, 100 + number)).save(tmp_path / f"{number}.png")
+
+    def make():
+        return gymnasium.wrappers.TimeLimit(AddDistractors(Arm(), video=tmp_path), 100)
+
+    def our_own():
+        settings = {"distractor": "video_rgb", "videos": str(tmp_path), "repeat": 1}
+        return gymnasium.make("ifactor/DMC-v0", task="reacher_easy", **settings)
+
+    def frames(make_env):
+        env, seen = make_env(), set()
+        env.reset(0)
+        for _ in range(7):
+            env.step(np.zeros(env.spec.action_size))
+            seen.add(int(np.median(env.observe()["image"][..., -1])) - 100)
+        return seen
+
+    made = make()
+    monkeypatch.setitem(gymnasium.registry, "Filmed-v0", EnvSpec("Filmed-v0", make))
+    ways = {"function": make, "made before": lambda: made, "registered": "Filmed-v0"}
+    task, settings = ways.get(way, our_own), {"suite": "gym", "task": "Filmed-v0"}
+    source = environment(config := preset("debug", settings), task=task)
+    assert frames(source.for_evaluation()) == frames(environment(config, True, task)) == {7, 8, 9}
+    on_request = environment(preset("debug", settings | {"eval.footage": "training"}), True, task)
+    assert frames(source) == frames(on_request) == set(range(7))
 
 
 def test_a_background_that_shows_no_video_is_named(tmp_path, caplog):

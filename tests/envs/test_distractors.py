@@ -1,23 +1,27 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.ndimage
 
 from ifactor_jax.config import EnvConfig, preset
+from ifactor_jax.envs.device.mjx import distractors as mjx
 from ifactor_jax.envs.distractors.background import shifted
 from ifactor_jax.envs.distractors.footage import Video, prepare_footage
 from ifactor_jax.envs.distractors.walk import Walk
 from ifactor_jax.envs.host.dmc import DMC
 from ifactor_jax.envs.sources import environment
 from ifactor_jax.errors import InputError
+from ifactor_jax.storage import RunFolder
 
 
 @pytest.fixture
 def make(tmp_path):
-    def make(task, distractor, levels):
+    def make(task, distractor, levels, **settings):
         np.save(
             tmp_path / f"{levels}.npy", np.uint8(levels)[:, None, None] * np.ones((64, 64), "B")
         )
-        config = EnvConfig(repeat=2, distractor=distractor, recolour=True)
+        config = EnvConfig(repeat=2, distractor=distractor, recolour=True, **settings)
         env = DMC(task, config, tmp_path / f"{levels}.npy")
         env.reset(0)
         return env
@@ -38,15 +42,35 @@ def test_the_video_covers_the_protocols_share_and_moves_a_frame_an_env_step(task
 
 
 def test_a_bright_patch_pays_a_motionless_cheetah_and_changes_no_pixel(make):
-    plain, noisy = (make("cheetah_run", kind, [204]) for kind in ("video", "video_sensor"))
+    kinds = ("video", "video_sensor")
+    plain, noisy = (make("cheetah_run", kind, [204], centre_sensor=False) for kind in kinds)
     rewards = [env.step(np.zeros(6)).reward for env in (plain, noisy)]
     assert rewards == pytest.approx([0, 2 * (204 / 255 - 0.5)], abs=0.02)
     np.testing.assert_array_equal(plain.observe()["image"], noisy.observe()["image"])
 
 
+def test_the_sensors_noise_is_centred_on_dark_footage_on_both_backends(make):
+    env = make("cheetah_run", "video_sensor", [0, 0, 0, 102])  # 0.1 of white on average
+    env._env.physics.speed = lambda: 5.0  # half of the full reward
+    rewards = sorted(env.env_step(np.zeros(6)).reward for _ in range(4))
+    assert rewards == pytest.approx([0.4, 0.4, 0.4, 0.8])
+    device = mjx.VideoBackground(env._distractor._video.frames, "cheetah", env.config)
+    noises = device.sensor_noise(mjx.Playing(np.arange(4), None, None))
+    assert noises.tolist() == pytest.approx([-0.1, -0.1, -0.1, 0.3])
+
+
+def test_a_stored_run_keeps_the_sensor_that_it_learned_with():
+    runs = Path(__file__).parents[2] / "docs/results/returns/video"
+    names = ("cheetah_run-video_sensor-seed5", "cheetah_run-seed5")
+    configs = [RunFolder(runs / name).required_config() for name in names]
+    assert [x.env.centre_sensor for x in configs] == [False, True]
+
+
 def test_a_dark_patch_shortens_the_walker_and_hides_the_reachers_target(make):
     for task, levels in (("walker_stand", (255, 0)), ("reacher_easy", (153, 102))):
-        bright, dark = (make(task, "video_sensor", [level]) for level in levels)
+        bright, dark = (
+            make(task, "video_sensor", [level], centre_sensor=False) for level in levels
+        )
         if task == "reacher_easy":  # on the target, a dark patch makes the distance negative
             for physics in (bright.physics, dark.physics):
                 physics.named.model.geom_pos["target"] = physics.named.data.geom_xpos["finger"]

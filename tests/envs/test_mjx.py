@@ -97,7 +97,7 @@ def test_a_distractor_draws_what_the_hosts_does_from_the_same_state(name):
     host.reset(3)
     theirs = host._distractor
     if name == "video_jitter":
-        own = Playing(theirs._index, theirs._walk.position, np.zeros(2))
+        own = Playing(theirs.index, theirs._walk.position, np.zeros(2))
     else:
         own = device._distractor.reset(jax.random.key(0))._replace(
             frame=theirs._sky.index, colours=theirs._colours.rgb, offset=theirs._viewpoint.offset

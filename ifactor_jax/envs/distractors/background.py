@@ -72,10 +72,14 @@ def is_background(scene: Any, domain: str) -> Any:
     return (blue > red) & (blue > green)
 
 
-def sensed_patch(frame: Any) -> Any:
-    """The part of a video's frame that corrupts a sensor: rows and columns 8-23 of 64."""
-    eighth = max(1, len(frame) // 8)
-    return frame[eighth : 3 * eighth, eighth : 3 * eighth]
+def sensor_noises(frames: np.ndarray, centred: bool) -> np.ndarray:
+    """Grey frames [N, H, W] -> [N], the brightness of rows and columns 8-23 of 64, from 0 to 1.
+
+    Their mean is taken off if `centred`, and otherwise the protocol's 0.5.
+    """
+    eighth = max(1, frames.shape[1] // 8)
+    brightness = frames[:, eighth : 3 * eighth, eighth : 3 * eighth].mean((1, 2)) / 255
+    return brightness - (brightness.mean() if centred else 0.5)
 
 
 def shifted(image: np.ndarray, down: float, across: float) -> np.ndarray:
@@ -98,23 +102,18 @@ class VideoBackground(Distractor):
 
     def reset(self, seed: int) -> None:
         generator = np.random.default_rng(seed)
-        self._index = int(generator.integers(len(self._video.frames)))
+        self.index = int(generator.integers(len(self._video.frames)))
         self._walk = Walk(2, generator) if self._jitter else None
 
     def advance(self) -> None:
-        self._index = (self._index + 1) % len(self._video.frames)
+        self.index = (self.index + 1) % len(self._video.frames)
         if self._walk:
             self._walk.advance()
-
-    def sensor_noise(self) -> float:
-        """In [-0.5, 0.5]: the brightness of a patch of the frame."""
-        patch = sensed_patch(self._video.frames[self._index])
-        return int(patch.sum()) / (255 * patch.size) - 0.5
 
     def render(self, camera: Any) -> np.ndarray:
         image = super().render(camera)
         mask = is_background(image, self._domain)
-        frame = np.broadcast_to(np.atleast_3d(self._video.frames[self._index]), image.shape)
+        frame = np.broadcast_to(np.atleast_3d(self._video.frames[self.index]), image.shape)
         for channel in range(3):  # NumPy is slow to broadcast a mask over three bytes
             np.copyto(image[..., channel], frame[..., channel], where=mask)
         if not self._walk:
@@ -124,25 +123,28 @@ class VideoBackground(Distractor):
 
     def factors(self) -> dict[str, np.ndarray]:
         """The frame's leading principal components, and the image's shift."""
-        background = self._video.components(self._index)
+        background = self._video.components(self.index)
         return {"background": background} | ({"camera": self._walk.position} if self._walk else {})
 
 
 class NoisySensor:
-    """Physics as a task's reward reads it, with the background's noise on one reading."""
+    """Physics as a task's reward reads it, with the noise [N] of each frame on one reading."""
 
-    def __init__(self, physics: Any, background: VideoBackground) -> None:
-        self._physics, self._background = physics, background
+    def __init__(self, physics: Any, background: VideoBackground, noises: np.ndarray) -> None:
+        self._physics, self._background, self._noises = physics, background, noises
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._physics, name)
 
     def speed(self) -> float:
-        return self._physics.speed() + 10 * self._background.sensor_noise()
+        return self._physics.speed() + 10 * self._noise()
 
     def torso_height(self) -> float:
-        return self._physics.torso_height() + 1.2 * self._background.sensor_noise()
+        return self._physics.torso_height() + 1.2 * self._noise()
 
     def finger_to_target_dist(self) -> float:
         radii = self._physics.named.model.geom_size[["target", "finger"], 0].sum()
-        return self._physics.finger_to_target_dist() + radii * self._background.sensor_noise()
+        return self._physics.finger_to_target_dist() + radii * self._noise()
+
+    def _noise(self) -> float:
+        return float(self._noises[self._background.index])

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from ...common.console import warn
 from ...errors import InputError
 from .footage import Video, prepare_footage
+from .held_out import IS_HELD_OUT
 
 _SIDE, _FRAMES = 64, 20_000  # of the decoded footage
 _KEY = "noise"  # of the sensors, in a Dict
@@ -27,7 +28,8 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             and into every uint8 RGB image [H, W, 3] of the observation, which may be a Dict.
         background: the pixels that the video replaces: a colour, or a function from an image to a
             mask [H, W]. By default it is the most frequent colour of each image.
-        held_out: play the clips that are kept for evaluation.
+        held_out: always play the clips that are kept for evaluation. A run's evaluation and
+            analysis play them anyway.
         sensors: how many to add. Each has a variance of 1, and they range from slow to fast. They
             extend a flat Box of floats, and are otherwise the entry "noise" of a Dict.
     """
@@ -46,7 +48,7 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         )
         gymnasium.Wrapper.__init__(self, env)
         _check_arguments(video, background, held_out, sensors)
-        self._background, self._video = background, None
+        self._background, self._videos = background, list[Video]()  # to train on, and held out
         self._has_drawn = False
         if video:
             if not _has_image(env.observation_space) and env.render_mode != "rgb_array":
@@ -56,7 +58,11 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
                 )
             folder = "" if video is True else os.fspath(video)
             footage = prepare_footage(folder, _SIDE, "RGB", _FRAMES)
-            self._video = Video(footage.held_out if held_out else footage.training)
+            self._videos = [
+                Video(footage.held_out if held_out else footage.training),
+                Video(footage.held_out),
+            ]
+        self._video = self._chosen_video()
         self._persistence = np.linspace(0.99, 0, sensors)
         if sensors:
             self.observation_space = _with_sensors(env.observation_space, sensors)
@@ -69,7 +75,7 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         observation, info = self.env.reset(seed=seed, options=options)
         if seed is not None:  # the environment's own stream of that seed must not be repeated
             self._generator = np.random.default_rng(seed).spawn(self.distractor_layers)[-1]
-        self._index = int(self._generator.integers(2**31))
+        self._video, self._index = self._chosen_video(), int(self._generator.integers(2**31))
         self._noise = self._generator.standard_normal(len(self._persistence))
         return self._distracted(observation), self._with_factors(info)
 
@@ -84,6 +90,9 @@ class AddDistractors(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     def render(self) -> Any:
         image: Any = self.env.render()
         return self._draw(image) if self.render_mode == "rgb_array" else image
+
+    def _chosen_video(self) -> Video | None:
+        return self._videos[IS_HELD_OUT.get()] if self._videos else None
 
     def _distracted(self, observation: Any) -> Any:
         space = self.env.observation_space

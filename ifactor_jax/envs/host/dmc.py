@@ -19,6 +19,7 @@ from ..distractors.background import (
     NoisySensor,
     VideoBackground,
     recolour,
+    sensor_noises,
 )
 from ..distractors.distracting_suite import LEVELS, SKY_SIDE, DistractingSuite
 from ..distractors.footage import Footage, Video, prepare_footage
@@ -144,7 +145,11 @@ class DMC(_Task):
             return DistractingSuite(*scene, video, level.scale, dynamic)
         background = VideoBackground(video, self._domain, name == "video_jitter")
         if name == "video_sensor":
-            reward, sensor = self._env.task.get_reward, NoisySensor(self.physics, background)
+            noises = sensor_noises(video.frames, self.config.centre_sensor)
+            reward, sensor = (
+                self._env.task.get_reward,
+                NoisySensor(self.physics, background, noises),
+            )
             self._env.task.get_reward = lambda _: reward(sensor)
         return background
 

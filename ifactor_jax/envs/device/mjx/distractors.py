@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.ndimage import map_coordinates
 
+from ....config import EnvConfig
 from ....records import Array
 from ...distractors import walk
-from ...distractors.background import JITTER, is_background, sensed_patch
+from ...distractors.background import JITTER, is_background, sensor_noises
 from ...distractors.noise_sensors import NoiseSensors, Sources
 from .scene import Scene
 
@@ -38,7 +39,7 @@ class Distractor:
         return vector
 
     def sensor_noise(self, state: Any) -> Array:
-        """[] in [-0.5, 0.5], which `video_sensor` adds to one of the reward's readings."""
+        """[], which `video_sensor` adds to one of the reward's readings."""
         return 0.0
 
 
@@ -68,10 +69,11 @@ class Playing(NamedTuple):
 
 
 class VideoBackground(Distractor):
-    """A video [N, H, W] or [N, H, W, 3] in place of the blue pixels, for the distractor `name`."""
+    """A video [N, H, W] or [N, H, W, 3] in place of the blue pixels, as `config` says."""
 
-    def __init__(self, video: np.ndarray, domain: str, name: str) -> None:
-        self._video, self._domain, self._name = video.reshape(*video.shape[:3], -1), domain, name
+    def __init__(self, video: np.ndarray, domain: str, config: EnvConfig) -> None:
+        self._video, self._domain = video.reshape(*video.shape[:3], -1), domain
+        self._name, self._centred = config.distractor, config.centre_sensor
 
     def reset(self, key: jax.Array) -> Playing:
         frame_key, walk_key = jax.random.split(key)
@@ -99,7 +101,7 @@ class VideoBackground(Distractor):
     def sensor_noise(self, state: Playing) -> Array:
         if self._name != "video_sensor":
             return 0.0
-        return sensed_patch(self._frame(state)).mean() / 255 - 0.5
+        return jnp.asarray(sensor_noises(self._video[..., 0], self._centred))[state.frame]
 
     def _frame(self, state: Playing) -> jax.Array:
         return jnp.asarray(self._video)[state.frame]

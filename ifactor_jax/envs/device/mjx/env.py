@@ -139,7 +139,7 @@ class ControlSuite(_Task):
         if name == "none":
             return Distractor()
         if name not in LEVELS:
-            return VideoBackground(Video(self._videos[0]).frames, domain, name)
+            return VideoBackground(Video(self._videos[0]).frames, domain, self._config)
         settings = (Video(self._videos[0]), LEVELS[name].scale, self._config.dynamic)
         return DistractingSuite(physics, self._stage, domain, *settings)
 

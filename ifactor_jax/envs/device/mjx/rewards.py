@@ -17,7 +17,7 @@ class Readings(NamedTuple):
     model: Any  # MuJoCo's `MjModel`
     data: Any  # MJX's `Data`
     control: Array = None
-    noise: Array = 0.0  # of `video_sensor`, in [-0.5, 0.5]
+    noise: Array = 0.0  # of `video_sensor`
 
     def position(self, body: str) -> jax.Array:
         return self.data.xpos[self.model.body(body).id]
