@@ -27,6 +27,7 @@ from ..errors import InputError, Interrupted, RunError, suggest
 Argv = Sequence[str] | None  # a command's flags; None for those of this process
 
 _NAMED = "named "  # starts the `dest` of a flag that names a stored run's part, and sets nothing
+_CLOSED_PIPE = 141  # the status that SIGPIPE gives
 
 
 class Parser(argparse.ArgumentParser):
@@ -106,7 +107,11 @@ class Parser(argparse.ArgumentParser):
         for kind, flag in registry.FLAGS.items():
             own = f"the run's {kind}, if it is code of your own"
             self.add_argument(
-                f"--{flag}", dest=_NAMED + flag, default="", metavar="MODULE:NAME", help=own
+                f"--{flag}",
+                dest=_NAMED + flag,
+                action="append",
+                metavar="MODULE:NAME",
+                help=own,
             )
         self.add_import()
 
@@ -156,6 +161,9 @@ def run_command(main: Callable[[Argv], None], argv: Argv = None) -> None:
     sys.stdout, sys.stderr = streams
     try:
         main(argv)
+    except SystemExit as stop:  # as after --help
+        if stop.code:
+            raise
     except MemoryError as error:
         _exit(f"error: The machine is out of memory. {error}", 2)
     except (InputError, RunError) as error:
@@ -164,6 +172,11 @@ def run_command(main: Callable[[Argv], None], argv: Argv = None) -> None:
         _exit(f"Stopped by {signal} and saved. The same command resumes.", signal.exit_status)
     except KeyboardInterrupt:
         _exit("Stopped without saving. Earlier checkpoints are intact.", 130)
+    streams[0].flush()
+    if isinstance(failure := streams[0].failure, BrokenPipeError):
+        raise SystemExit(_CLOSED_PIPE)  # quietly, since a reader such as head means to leave
+    if failure:
+        _exit(f"error: The work is done, but stdout could not be written: {failure}", 1)
 
 
 def add_task_flag(parser: Parser) -> None:

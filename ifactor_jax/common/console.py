@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -13,13 +14,18 @@ summary_logger = logger.getChild("summary")
 
 
 class Forgiving:
-    """A text stream whose failures are ignored. A pipe's reader may end, or its disk may fill."""
+    """A text stream whose failures stop no work. A pipe's reader may end, or its disk may fill.
+
+    Attributes:
+        failure: the first error that lost some text.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
+        self.failure: Exception | None = None
 
     def write(self, text: str) -> int:
-        with contextlib.suppress(OSError, ValueError, AttributeError):
+        with self._attempt():
             try:
                 self._stream.write(text)
             except UnicodeEncodeError:  # a file's name need not be text in its encoding
@@ -27,11 +33,20 @@ class Forgiving:
         return len(text)
 
     def flush(self) -> None:
-        with contextlib.suppress(OSError, ValueError, AttributeError):
+        with self._attempt():
             self._stream.flush()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            self.failure = self.failure or error
+        except AttributeError:  # Python has None for a stream that was closed before it began
+            self.failure = OSError("it is closed")
 
 
 class _ConsoleHandler(logging.StreamHandler):
