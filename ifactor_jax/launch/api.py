@@ -1,7 +1,6 @@
 """Training from Python, on an environment of the user's own."""
 
 import datetime
-import functools
 import os
 import signal
 from collections.abc import Iterable, Mapping
@@ -15,6 +14,7 @@ from ..errors import InputError, Interrupted
 from ..loggers import Callback
 from ..storage import RunFolder
 from .configure import FUNCTION, configure, given_in
+from .labels import label_of
 
 if TYPE_CHECKING:
     from ..envs.device.base import DeviceEnv
@@ -64,7 +64,7 @@ def train(
     named = [RunFolder(logdir)] if logdir else []
     # The task is only a label here. Its colon keeps later commands from taking it for an ID.
     stored = getattr(named[0].stored_config(), "task", None) if named else None
-    label = given.get("task") or stored or _label(make_env)
+    label = given.get("task") or stored or label_of(make_env)
     given["task"] = label if ":" in label or label == stored else FUNCTION + label
     chosen = configure(given, "gym", named)
     now = datetime.datetime.now().strftime("%Y%m%d-%H%M%S")
@@ -76,9 +76,3 @@ def train(
             raise KeyboardInterrupt(f"Saved in {folder.path}.") from None
         raise SystemExit(stop.exit_status) from None
     return result | {"logdir": str(folder.path)}
-
-
-def _label(make_env: Any) -> str:
-    """Its name. That of a lambda, a closure or a partial says nothing, and a report warns of it."""
-    named = make_env if hasattr(make_env, "__qualname__") else type(make_env)
-    return "lambda" if "<" in named.__qualname__ or named is functools.partial else named.__name__
