@@ -1,11 +1,13 @@
 """Play a run's saved policy. Returns, a video and predictions go to RUN/evaluation/.
 
-With --distractor=NAME it plays under that distractor, and writes to RUN/evaluation-NAME/.
-With --env.backend=NAME it does the same on that simulator.
+Other conditions have their own folder, such as RUN/evaluation-NAME/ for --distractor=NAME or
+--env.backend=NAME, and RUN/evaluation-training/ for --footage=training. A result of other
+--episodes, --seed or --checkpoint moves to earlier/N/ in its folder.
 """
 
 import argparse
 import statistics
+from pathlib import Path
 from typing import Any
 
 from ifactor_jax import registry
@@ -17,6 +19,7 @@ from ifactor_jax.cli import (
     given_settings,
     run_command,
     share_the_gpu,
+    tell_scores,
 )
 from ifactor_jax.config import Config, override, walk
 from ifactor_jax.config.environments import DCS_DISTRACTORS, VIDEO_DISTRACTORS
@@ -51,28 +54,44 @@ def main(argv: Argv = None) -> None:
     flags = parser.parse(argv)
     share_the_gpu()  # the run may still be training on it
     folder = RunFolder(flags.logdir)
-    stored, given, out = folder.required_config(), given_settings(flags), folder.evaluation
-    if distractor := given.get("env.distractor"):
-        given = _under(distractor, stored) | given
-    config = override(stored, given)
-    for part in config.parts:  # before an environment starts
-        registry.require(*part)
-    if distractor or "env.dynamic" in given:
-        out = out.with_name(f"{out.name}-{config.env.distractor}{'-dynamic' * config.env.dynamic}")
-    if backend := given.get("env.backend"):
-        if stored.suite != "dmc":
-            raise InputError(f"--env.backend is for the Control Suite, not for {stored.suite}.")
-        out = out.with_name(f"{out.name}-{backend}")
+    stored, given = folder.required_config(), given_settings(flags)
+    if given.get("env.videos"):
+        given["env.videos"] = str(Path(given["env.videos"]).expanduser().resolve())
+    if "env.backend" in given and stored.suite != "dmc":
+        raise InputError(f"--env.backend is for the Control Suite, not for {stored.suite}.")
+    implied = _under(given["env.distractor"], stored) if "env.distractor" in given else {}
+    config = override(stored, implied | given)
+    registry.require(*config.parts)  # before an environment starts
+    out = folder.path / "-".join([folder.evaluation.name, *_conditions(given, stored, config)])
     # Workers import this file too, and have no use for JAX.
     from ifactor_jax.cli.evaluation import evaluate_run
     from ifactor_jax.envs.sources import environment
 
     source = environment(config, task=flags.named_task)
     result = evaluate_run(source, config, folder, out, flags.checkpoint)
-    print("Returns:", " ".join(f"{value:.0f}" for value in result["eval_returns"]))
-    length = statistics.mean(result["eval_lengths"])
-    print(f"Mean return {result['eval_return']:.1f}, mean length {length:.1f} env steps.")
+    if result["eval_returns"]:
+        print("Returns:", " ".join(f"{value:.0f}" for value in result["eval_returns"]))
+        print(f"Mean length {statistics.mean(result['eval_lengths']):.1f} env steps.")
+    tell_scores(result)
     print(f"The results are in {out}")
+
+
+def _conditions(given: dict[str, Any], stored: Config, config: Config) -> list[str]:
+    """A word for each flag that changes what is measured, and not only which episodes."""
+    env, footage, metres = config.env, config.eval.footage, config.cartpole.eval_range
+    names_distractor = "env.distractor" in given or "env.dynamic" in given
+    words = (
+        (env.distractor, names_distractor),
+        ("dynamic", names_distractor and env.dynamic),
+        (env.backend, "env.backend" in given),
+        (
+            f"videos-{Path(env.videos).name or 'default'}",
+            "env.videos" in given and env.videos != stored.env.videos,
+        ),
+        (footage, footage != stored.eval.footage),
+        (f"range-{metres:g}", metres != stored.cartpole.eval_range),
+    )
+    return [word for word, applies in words if applies]
 
 
 def _under(distractor: str, stored: Config) -> dict[str, Any]:

@@ -110,7 +110,7 @@ def _arguments(job: Job, first: Job, flags: argparse.Namespace) -> list[str]:
 
 def _finished(job: Job, arguments: list[str], folder: RunFolder) -> bool:
     if job.command == "analyze":
-        return (folder.analysis / "result.json").exists()
+        return (folder.analysis / "index.html").exists()
     if job.command == "sac":
         config, *_ = sac.plan(arguments)
     else:

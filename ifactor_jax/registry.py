@@ -55,31 +55,21 @@ def allow(settings: Mapping[str, Any]) -> None:
     """Registers the parts "module:attribute" in settings that the user has just written."""
     for kind, flag in FLAGS.items():
         value = settings.get(flag) or ()
-        for name in value.replace(",", " ").split() if isinstance(value, str) else value:
+        text = value if isinstance(value, str) else " ".join(value)
+        for name in text.replace(",", " ").split():
             if ":" in name and name not in _PARTS[kind]:
                 register(kind, name, name)
 
 
-def require(kind: str, name: str) -> None:
-    """Refuses a name that is not registered, and says how to register it."""
-    if name in _PARTS[kind]:
-        return
-    if ":" in name and kind in FLAGS:
-        raise InputError(
-            f"This run's {kind} is {name}, and code is never imported because a stored file names "
-            f"it. If you trust it, add --{FLAGS[kind]}={name}, or first call "
-            f"ifactor_jax.register({kind!r}, {name!r}, {name!r})."
-        )
-    raise InputError(
-        f"The {kind} {name} is not one of {', '.join(names(kind))}.{suggest(name, names(kind))} "
-        f"For your own, first call ifactor_jax.register({kind!r}, {name!r}, make), or add "
-        "--import=MODULE for a module that does."
-    )
+def require(*parts: tuple[str, str]) -> None:
+    """Refuses the (kind, name) pairs that are not registered, and says how to register each."""
+    if missing := [(kind, name) for kind, name in parts if name not in _PARTS[kind]]:
+        raise InputError("\n".join(_how_to_register(*part) for part in missing))
 
 
 def load(kind: str, name: str) -> Any:
     """The factory of a registered part."""
-    require(kind, name)
+    require((kind, name))
     if callable(factory := _PARTS[kind][name]):
         return factory
     module, _, attribute = factory.partition(":")
@@ -114,6 +104,20 @@ def import_named(module: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise InputError(f"Cannot import {module}: {error}") from error
+
+
+def _how_to_register(kind: str, name: str) -> str:
+    if ":" in name and kind in FLAGS:
+        return (
+            f"This run's {kind} is {name}, and code is never imported because a stored file names "
+            f"it. If you trust it, add --{FLAGS[kind]}={name}, or first call "
+            f"ifactor_jax.register({kind!r}, {name!r}, {name!r})."
+        )
+    return (
+        f"The {kind} {name} is not one of {', '.join(names(kind))}.{suggest(name, names(kind))} "
+        f"For your own, first call ifactor_jax.register({kind!r}, {name!r}, make), or add "
+        "--import=MODULE for a module that does."
+    )
 
 
 _BUILT_IN = {

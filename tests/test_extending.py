@@ -101,7 +101,7 @@ def test_an_agent_without_a_world_model_learns_in_an_outside_environment(
     train("resumed", 60)
     chex.assert_trees_all_equal(state := train("resumed", 100), train("unbroken", 100))
     assert state.agent.action.any()
-    assert "model.regularisers has no effect on my_parts:make" in capsys.readouterr().err
+    assert "model.regularisers has no effect without a world model" in capsys.readouterr().err
     assert RunFolder("resumed").stored_result()["eval_lengths"] == [50]
     export.main(["--logdir=resumed", "--out=policy.jax"])
     actions = exported_actions("policy.jax", np.zeros((2, 1), np.float32))
@@ -168,6 +168,17 @@ def test_opening_a_run_imports_nothing_that_it_names(setting):
         report.main(["run", "--out=report"])
     assert "planted" not in sys.modules
     assert not Path("executed").exists()
+
+
+def test_every_missing_part_is_named_at_once(forget):
+    folder = RunFolder(shutil.copytree(recorded("0_2") / "pixel_gate", "run"))
+    parts = {"agent": "a:b", "model.regularisers": ("c:d", "e:f"), "model.separator": ("g:h",)}
+    config = override(folder.required_config(), parts)
+    write_config(folder.config, config, "cpu", {}, folder.stored_spec())
+    with pytest.raises(InputError, match=r"(?s)--agent=a:b.*=c:d.*=e:f.*separator=g:h"):
+        ifactor_jax.load_policy("run")
+    with pytest.raises(InputError, match=r"^This run's agent.*\nThis run's separator.*$"):
+        evaluate.main(["--logdir=run", "--model.regularisers=c:d", "--model.regularisers=e:f"])
 
 
 def test_a_part_that_was_registered_in_python_is_asked_for_by_name(forget):

@@ -59,4 +59,5 @@ class Agent(Protocol):
 
 def make_agent(config: Config, spec: EnvSpec, compute: Compute = Compute()) -> Agent:  # noqa: B008
     """The agent that a run's settings name, for an environment."""
+    registry.require(*config.parts)
     return registry.make("agent", config.agent, config, spec, compute)

@@ -6,12 +6,13 @@ import math
 import numpy as np
 from tabulate import tabulate
 
-from ..common.files import check_writable, write_json, writing
+from ..common.files import check_writable, writing
 from ..config import AnalysisConfig
 from ..launch.forms import Forms
 from ..launch.offline_data import OfflineData
 from ..storage import RunFolder
 from ..storage.latent_files import latent_arrays, write_latents
+from ..storage.results import write_result
 from . import analyze, block_latents, write_page
 from .findings import Findings
 from .saved_run import SavedRun
@@ -40,9 +41,9 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
     if config.preset == "debug":
         about += ". This preset only checks the path: its scores and probes mean nothing."
     title = f"{folder.path.parent.name}/{folder.path.name}"
+    write_result(folder.analysis, {"updates": run.updates} | findings.summary())
     with writing(folder.analysis):
         page = write_page(folder.analysis, findings, folder.logged(), title, about)
-        write_json(folder.analysis / "result.json", {"updates": run.updates} | findings.summary())
     _print_summary(findings)
     print(f"Open {page}")
 

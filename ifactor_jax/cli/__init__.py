@@ -16,5 +16,6 @@ from .training import (
     parse_training,
     plan_runs,
     run_training,
+    tell_scores,
     train_and_tell,
 )

@@ -8,13 +8,14 @@ from PIL import Image
 
 from ..agents import make_agent
 from ..common.animations import encode_gif
-from ..common.files import check_writable, write_json, writing
+from ..common.files import check_writable, writing
 from ..config import Config
 from ..devices.compilation_cache import enable_compilation_cache
 from ..envs.sources import Environment
 from ..records import tile_cameras
 from ..storage import RunFolder, checkpoints
-from ..training.evaluation import evaluate, evaluation_envs, stored_scores
+from ..storage.results import write_result
+from ..training.evaluation import evaluate, evaluation_envs
 
 
 def evaluate_run(
@@ -31,13 +32,16 @@ def evaluate_run(
         played: Any = evaluate(agent, params, envs, config)
     result = {
         "env_steps": checkpoint.progress.env_steps,
-        **stored_scores(played.returns, played.lengths, played.success_rate, played.diverged),
+        "checkpoint": checkpoint.number,
+        "seed": config.eval.seed,
+        **played.scores.as_result(),
     }
     if config.task == "robodesk" or config.env.plays_video:
         result["footage"] = config.eval.footage
+    if config.env.videos:
+        result["videos"] = config.env.videos
+    write_result(out, result)
     with writing(out):
-        out.mkdir(exist_ok=True)
-        write_json(out / "result.json", result)
         if "image" in (episode := played.first_episode).observation:
             frames = tile_cameras(episode.observation["image"][:, 0])
             (out / "video.gif").write_bytes(encode_gif(frames))

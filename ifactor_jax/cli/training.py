@@ -4,7 +4,8 @@ import argparse
 import contextlib
 import dataclasses
 import re
-from collections.abc import Sequence
+import statistics
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import registry
@@ -20,7 +21,7 @@ from .parser import Argv, Parser, given_seeds, given_settings
 def run_training(parser: Parser, argv: Argv, suite: str = "dmc") -> None:
     """The whole command of one suite."""
     flags = parse_training(parser, argv, suite)
-    registry.require("env", suite)
+    registry.require(("env", suite))
     with rare_garbage_collections(), _among_hosts(flags):
         config, folders = plan_runs(flags, suite)
         # Workers import the command's file too, and have no use for JAX.
@@ -37,12 +38,24 @@ def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -
     keep_freed_memory()
     for seed, result in train_seeds(source, config, folders).items():
         which = f", seed {seed}" if len(folders) > 1 else ""
-        score = "Finished, without evaluation,"
-        if result["eval_return"] is not None:
-            score = f"Evaluation return {result['eval_return']:.1f}"
-        if "eval_success" in result:
-            score += f" and success {result['eval_success']:.0%}"
-        print(f"{score} at {result['env_steps']:,} env steps{which}.")
+        tell_scores(result, which)
+
+
+def tell_scores(result: Mapping[str, Any], which: str = "") -> None:
+    """Prints the evaluation in a result.json, and the episodes that its mean leaves out."""
+    partial = result.get("eval_partial_returns")
+    score = "No whole episode" if partial else "Finished, without evaluation,"
+    if result["eval_return"] is not None:
+        score = f"Evaluation return {result['eval_return']:.1f}"
+    if "eval_success" in result:
+        score += f" and success {result['eval_success']:.0%}"
+    print(f"{score} at {result['env_steps']:,} env steps{which}.")
+    if partial:
+        print(
+            f"Left out: {result.get('eval_diverged', 0)} episodes that diverged and "
+            f"{result.get('eval_cut', 0)} that were cut, with a mean of "
+            f"{statistics.mean(partial):.1f} as far as they came."
+        )
 
 
 def add_run_flags(parser: Parser, default_folder: str) -> None:

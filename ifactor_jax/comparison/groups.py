@@ -15,7 +15,7 @@ from ..launch.configure import FUNCTION
 from ..storage import RunFolder, read_table, study_of
 
 _POINTS = 200
-_NAMELESS = (f"{FUNCTION}lambda", f"{FUNCTION}env")  # tasks that say nothing of the environment
+_NAMELESS = (f"{FUNCTION}lambda", f"{FUNCTION}env")  # the labels of releases up to 0.2.0
 _NOT_COMPARED = ("seed", "sac.run", "sac.updates", "sac.blocks")
 # These count, though they may change on a resume.
 _ALSO_COMPARED = ("steps", "train.replay_steps", "env.videos", "eval.footage")
@@ -27,8 +27,9 @@ class LoggedRun(NamedTuple):
     path: Path
     config: Config
     rows: list[dict[str, float]]
-    final: float | None  # None until it has reached its budget
+    final: float | None  # None until it has reached its budget, and if no episode was whole
     success: float | None = None  # the final rate, if its environment says what a success is
+    partial: int = 0  # the final episodes that diverged or were cut, which `final` leaves out
 
     def series(self, name: str) -> np.ndarray:
         """[2, N]: env steps and values."""
@@ -107,8 +108,8 @@ def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
     for group in groups:
         if group.scene in _NAMELESS and len(group.runs) > 1:
             warn(
-                f"{len(group.runs)} runs whose environments were lambdas count as one task. If "
-                'they differ, report them apart, and give train a "task" as their label.'
+                f"{len(group.runs)} runs whose environments were lambdas count as one task, since "
+                "their release stored nothing that tells them apart."
             )
         group.runs.sort(key=lambda run: run.config.seed)
         for one, other in itertools.pairwise(group.runs):
@@ -135,10 +136,18 @@ def _logged_run(folder: RunFolder, config: Config) -> LoggedRun:
     result = folder.stored_result() or {}
     if (taken := result.get("env_steps", 0)) >= config.steps + config.envs * config.env.repeat:
         config = override(config, {"steps": taken})
-    if cut := result.get("eval_diverged"):
-        warn(f"The final return of {folder.path} includes {cut} episodes that diverged.")
-    scores = map(result.get, ("eval_return", "eval_success"))
+    partial = result.get("eval_diverged", 0) + result.get("eval_cut", 0)
+    scores = (_whole_return(result), result.get("eval_success"), partial)
     return LoggedRun(folder.path, config, folder.logged(), *scores)
+
+
+def _whole_return(result: dict[str, Any]) -> float | None:
+    """Release 0.2.0 stored diverged episodes among the others. Only their lengths may tell them."""
+    if "eval_diverged" not in result or "eval_partial_returns" in result:
+        return result.get("eval_return")
+    returns, lengths = np.array(result["eval_returns"]), np.array(result["eval_lengths"])
+    is_short = lengths < lengths.max()
+    return float(returns[~is_short].mean()) if is_short.sum() == result["eval_diverged"] else None
 
 
 def _is_ours(folder: RunFolder) -> bool:

@@ -9,7 +9,7 @@ from ..common.figures import save_figures
 from ..common.files import check_writable
 from . import figures, text
 from .aggregates import Aggregate, aggregate
-from .groups import Group
+from .groups import Group, LoggedRun
 from .published import Published
 
 _KEY = ("task", "agent", "seed")
@@ -46,8 +46,8 @@ def _write_points(groups: Sequence[Group], folder: Path) -> None:
     runs = [
         ((group.scene, group.label, run.config.seed), run) for group in groups for run in group.runs
     ]
-    finals = ((*key, run.final, run.path) for key, run in runs)
-    text.write_csv(folder / "returns.csv", [(*_KEY, "final_return", "run"), *finals])
+    finals = ((*key, run.final, run.path, run.partial) for key, run in runs)
+    text.write_csv(folder / "returns.csv", [(*_KEY, "final_return", "run", "partial"), *finals])
     points = ((*key, int(x), y) for key, run in runs for x, y in run.series("eval/return").T)
     text.write_csv(folder / "curves.csv", [(*_KEY, "env_steps", "eval_return"), *points])
 
@@ -61,10 +61,15 @@ def _returns_row(group: Group) -> dict[str, str]:
         "Env steps": f"{group.config.steps if finals else int(reached):,}",
         "Mean return": f"{np.mean(finals):.1f}" if finals else "",
         "95% interval": "{:.1f} to {:.1f}".format(*interval) if interval else "",
-        "By seed": ", ".join(
-            "unfinished" if x.final is None else f"{x.final:.0f}" for x in group.runs
-        ),
+        "By seed": ", ".join(map(_seed_cell, group.runs)),
     }
+
+
+def _seed_cell(run: LoggedRun) -> str:
+    if not run.partial:
+        return "unfinished" if run.final is None else f"{run.final:.0f}"
+    score = "none" if run.final is None else f"{run.final:.0f}"
+    return f"{score} ({run.partial} partial left out)"
 
 
 def _success_cell(group: Group) -> dict[str, str]:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..common.checksums import checksum
 from ..common.console import progress_bar, say
 from ..config import GroupsConfig
 from ..errors import InputError
-from ..launch.study import finishing, studying
+from ..launch.study import finished, finishing, studying
 from ..storage import RunFolder, checkpoint_folder
 from ..storage.logs import Logs
 from .data import worlds
@@ -29,6 +30,10 @@ from .training import SCAN, Fitter
 def run_groups(config: GroupsConfig, folder: RunFolder) -> dict[str, Any]:
     """Trains, scores, and writes the folder. Returns result.json."""
     started, world = time.monotonic(), make_world(config)
+    data_checksum = _checksum(world) if config.data else None
+    if earlier := finished(folder, data_checksum):
+        _print_summary(earlier)
+        return earlier
     table, names = world.transitions.table, world.transitions.names
     data, problems, notes = screen(world.transitions)
     say("method", config.method)
@@ -51,6 +56,7 @@ def run_groups(config: GroupsConfig, folder: RunFolder) -> dict[str, Any]:
         model = GroupModel(config.method, compression, networks, actions, fit.matrices, fit.blocks)
         result = score(answer, fitter.fits, model, world, notes)
         result |= {"updates": SCAN * len(fitter.curves), "seconds": time.monotonic() - started}
+        result["data_checksum"] = data_checksum
         with finishing(folder, config, result, draw(answer, model, table)):
             save_group_model(model, folder)
             with contextlib.closing(Logs(folder, 0, 0, "updates")) as logs:
@@ -76,6 +82,11 @@ def make_world(config: GroupsConfig) -> worlds.World:
         objects = config.objects if any(config.objects) else ()
         return worlds.coil(load_views(Path(config.coil).expanduser(), len(turns), objects), turns)
     return worlds.flatland(config.env == "flatland_permuted", config.env == "flatland_gated")
+
+
+def _checksum(world: worlds.World) -> int:
+    given = (x for x in (world.transitions, world.changed) if x is not None)
+    return checksum([world.labels, *((x.table, x.before, x.action, x.after) for x in given)])
 
 
 def _print_summary(result: Mapping[str, Any]) -> None:

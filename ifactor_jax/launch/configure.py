@@ -89,8 +89,7 @@ def _merged(given: Settings, suite: str, lent: Settings) -> Config:
     paths = {x.name for x in walk(Config()) if x.rule.path and given.get(x.name)}
     absolute = {x: str(Path(given[x]).expanduser().resolve()) for x in paths}
     config = preset(name, {**lent, **given, **absolute, "suite": suite})
-    for part in config.parts:
-        registry.require(*part)
+    registry.require(*config.parts)
     return config
 
 

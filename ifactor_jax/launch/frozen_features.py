@@ -80,6 +80,7 @@ def make(config: Config, scoring: bool, task: Any = None) -> MakeEnv:
     if isinstance(seen, DeviceEnv):
         seen = Split(*(functools.partial(AsHostEnv, x) for x in (seen, seen.for_evaluation())))
     parts = (seen.training, seen.evaluation) if isinstance(seen, Split) else (seen, seen)
+    registry.require(*frozen.parts)
     model = (folder.path, config.sac.blocks, [(*x, registry.load(*x)) for x in frozen.parts])
     return Split(*(functools.partial(FrozenFeatures, x, *model) for x in parts))
 

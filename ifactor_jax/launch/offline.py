@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 from ..common.console import say
-from ..common.files import write_json
 from ..common.optimisation import parameter_count
 from ..config import Config
 from ..data.check import NO_REWARD
@@ -27,11 +26,11 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
     budget, spec = config.offline.updates, data.record.spec(config)
     placement = place(config, folder=folder)
     enable_compilation_cache()
-    introduce(
-        config, spec, f"{len(data.training):,} recorded steps for {budget:,} updates", placement
-    )
     agent = agent_with_model(config, spec)
+    subject = f"{len(data.training):,} recorded steps for {budget:,} updates"
+    introduce(config, agent, spec, subject, placement)
     check_sizes(config, agent, spec)
+    folder.check_has_weights()
     start = Restored(Progress([]), checkpoints.load(folder, agent)).checkpoint(agent, config)
     done = int(start.state.updates)
     placement = placement.resuming(done)
@@ -41,6 +40,9 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
         say("rewards", NO_REWARD)
     say("parameters", f"{parameter_count(start.state.agent.world):,}")
     say("run folder", f"{folder.path} (resuming at {done:,} updates)" if done else str(folder.path))
+    if done >= budget and (result := folder.stored_result()):
+        say("", "This run has reached its budget. A larger --updates extends it.")
+        return result
     with contextlib.ExitStack() as stack, Writer() as writer:
         run = open_run(config, folder, agent, None, start, placement, writer, stack, started)
         data.record.write(folder)
@@ -49,6 +51,6 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
             feed = sources(data.training, config, done, placement.scan_length)
             stack.callback(feed.close)
             Loop([run], DatasetDriver(feed, placement.train_step(config, spec)), writer).run()
-    result = {"updates": run.updates, "seconds": run.progress.seconds}
-    write_json(folder.result, result)
-    return result
+        else:
+            run.finish()
+    return run.result()

@@ -10,7 +10,6 @@ import jax
 
 from ..agents import Agent, make_agent, state_shapes
 from ..common.console import say
-from ..common.files import write_json
 from ..common.optimisation import parameter_count
 from ..config import Config, override
 from ..data.replay_buffer import size_in_bytes
@@ -34,9 +33,8 @@ from ..training.drivers.fused_step import FusedStep
 from ..training.drivers.host import HostDriver
 from ..training.drivers.host_collector import HostCollector
 from ..training.drivers.online import Experience, OnlineDriver
-from ..training.evaluation import evaluation_envs, stored_scores
+from ..training.evaluation import evaluation_envs
 from ..training.loop import Loop
-from ..training.run import Run
 from ..training.schedule import replay_capacity
 from .restore import Restored, restore
 from .startup import introduce, open_run
@@ -58,10 +56,7 @@ def train_seeds(
     with prepared_loop(source, config, folders, callbacks) as loop:
         if loop.runs:
             loop.run()
-        results = {run.config.seed: _result(run) for run in loop.runs}
-        if hosts.is_leader():
-            for seed, result in results.items():
-                write_json(folders[seed].result, result)
+        results = {run.config.seed: run.result() for run in loop.runs}
     return {
         seed: results.get(seed) or folder.stored_result() or {} for seed, folder in folders.items()
     }
@@ -100,7 +95,8 @@ def prepared_loop(
         enable_compilation_cache()
         made = [int(one.saved.state.updates) for one in restored.values() if one.saved]
         placement = placement.resuming(*made)
-        introduce(config, spec, f"{config.scene} for {config.steps:,} env steps", placement)
+        subject = f"{config.scene} for {config.steps:,} env steps"
+        introduce(config, agent, spec, subject, placement)
         if renderer := getattr(next(iter(envs.values())), "renderer", ""):
             say("renderer", renderer)
         if spec.parts:
@@ -215,20 +211,3 @@ def _driver(
 def _own_rows(arrays: Any, config: Config) -> Any:
     rows = hosts.own_rows(config.envs)
     return jax.tree.map(lambda x: x[rows.start : rows.stop], arrays)
-
-
-def _result(run: Run) -> dict[str, Any]:
-    progress = run.progress
-    return {
-        "env_steps": progress.env_steps,
-        "updates": run.updates,
-        **stored_scores(
-            progress.eval_returns,
-            progress.eval_lengths,
-            progress.eval_success,
-            progress.eval_diverged,
-        ),
-        "train_returns": progress.train_returns,
-        "worker_restarts": progress.restarts,
-        "seconds": progress.seconds,
-    }

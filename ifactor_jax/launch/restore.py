@@ -59,11 +59,7 @@ def restore(
     check = functools.partial(_check_replay, folder, config, spec)
     if saved := checkpoints.load(folder, agent, env_state, check):
         return Restored(saved.progress, saved)
-    if folder.result.exists():
-        raise InputError(
-            f"{folder.path} holds a finished run, but its checkpoints are missing. Restore them, "
-            "or choose another folder."
-        )
+    folder.check_has_weights()
     progress, prefill = Progress([] if env_state else [Episode() for _ in range(config.envs)]), None
     if config.train.recordings:
         if (recorder := RunFolder(config.train.recordings)).checkpoints.is_dir():

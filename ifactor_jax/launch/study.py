@@ -10,12 +10,26 @@ from ..common.files import check_writable, write_json, writing
 from ..devices.arithmetic import true_float32
 from ..devices.compilation_cache import enable_compilation_cache
 from ..devices.machine import describe_device
+from ..errors import InputError
 from ..storage import RunFolder, write_config
+
+
+def finished(folder: RunFolder, data_checksum: int | None) -> dict[str, Any] | None:
+    """The result that the same command has written before. Built-in data have no checksum."""
+    if not (result := folder.stored_result()):
+        return None
+    if result.get("data_checksum", data_checksum) != data_checksum:
+        raise InputError(
+            f"{folder.path} holds results from other data. Choose another --logdir, or delete that "
+            "folder."
+        )
+    say("run folder", f"{folder.path} has its result already. Another --logdir trains again.")
+    return result
 
 
 @contextlib.contextmanager
 def studying(folder: RunFolder) -> Iterator[None]:
-    """Holds the folder, and leaves what an earlier run wrote there as it is."""
+    """Holds the folder."""
     with folder.claim(), true_float32():
         check_writable(folder.path)
         enable_compilation_cache()
@@ -25,9 +39,8 @@ def studying(folder: RunFolder) -> Iterator[None]:
 
 @contextlib.contextmanager
 def finishing(folder: RunFolder, config: Any, result: Any, figures: Figures) -> Iterator[None]:
-    """Replaces the folder's files, while the study adds its own. result.json says it is whole."""
+    """Writes the folder's files, while the study adds its own. result.json says it is whole."""
     with writing(folder.path):
-        folder.result.unlink(missing_ok=True)
         write_config(folder.config, config, describe_device(), {})
         yield
         save_figures(folder.path, figures)

@@ -3,15 +3,16 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Literal, Protocol
 
 from .. import registry
 from ..common.console import warn
 from ..config import Config
-from ..errors import InputError, optional
+from ..errors import InputError, Interrupted, optional
 
 Row = Mapping[str, float]
 Callback = Callable[[Row], object]
+Ending = Literal["finished", "stopped", "failed"]
 
 
 class Logger(Protocol):
@@ -19,7 +20,7 @@ class Logger(Protocol):
 
     def __call__(self, row: Row) -> None: ...
 
-    def close(self) -> None: ...
+    def close(self, ending: Ending) -> None: ...
 
 
 def check_logger(config: Config) -> None:
@@ -40,16 +41,22 @@ def open_listeners(
         raise InputError(f"Cannot start --logger={name}: {error}") from error
     failed = False
 
-    def attempt(row: Row | None = None) -> None:
+    def attempt(method: Callable[[Any], None], value: Row | Ending) -> None:
         nonlocal failed
         try:
-            logger.close() if row is None else logger(row)
+            method(value)
         except Exception as error:
             if not failed:
-                warn(
-                    f"{name} has missed a row, and may miss more. metrics.jsonl has all. ({error})"
-                )
+                warn(f"{name}'s record will have gaps. metrics.jsonl has every row. ({error})")
             failed = True
 
-    stack.callback(attempt)
-    return [attempt, *callbacks]
+    stack.push(lambda _, error, __: attempt(logger.close, _ending(folder, error)))
+    return [lambda row: attempt(logger, row), *callbacks]
+
+
+def _ending(folder: Path, error: BaseException | None) -> Ending:
+    """A run that has its result has finished, though another seed or a callback then fails."""
+    if error is None or (folder / "result.json").exists():
+        return "finished"
+    is_asked_for = isinstance(error, Interrupted | KeyboardInterrupt | SystemExit)
+    return "stopped" if is_asked_for else "failed"

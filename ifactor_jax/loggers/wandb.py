@@ -7,7 +7,9 @@ from pathlib import Path
 import wandb
 
 from ..config import Config, walk
-from . import Logger, Row
+from . import Ending, Logger, Row
+
+_EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 255}  # its own code for a Ctrl-C is 255
 
 
 class WandbLogger(Logger):
@@ -30,5 +32,5 @@ class WandbLogger(Logger):
     def __call__(self, row: Row) -> None:
         self._run.log(dict(row))
 
-    def close(self) -> None:
-        self._run.finish()
+    def close(self, ending: Ending) -> None:
+        self._run.finish(exit_code=_EXIT_CODES[ending])

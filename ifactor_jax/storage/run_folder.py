@@ -130,6 +130,14 @@ class RunFolder:
     def no_checkpoint(self) -> InputError:
         return InputError(f"{self.path} has no checkpoint yet.")
 
+    def check_has_weights(self) -> None:
+        """Refuses to train from the start over a finished run."""
+        if self.result.exists() and not self.has_checkpoint():
+            raise InputError(
+                f"{self.path} holds a finished run, but its checkpoints are missing. Restore them, "
+                "or choose another folder."
+            )
+
     def check_resumable(self, config: Config) -> None:
         """Refuses settings that differ from the stored ones, unless the run has never saved."""
         stored = self.stored_config()

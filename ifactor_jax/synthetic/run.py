@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from ..common.checksums import checksum
 from ..common.console import say
 from ..config import SyntheticConfig, show
 from ..data.dataset import Dataset
 from ..data.loading import load_episodes
 from ..errors import InputError
-from ..launch.study import finishing, studying
+from ..launch.study import finished, finishing, studying
 from ..storage import RunFolder
 from ..storage.latent_files import latent_arrays, write_latents
 from .figures import draw
@@ -33,6 +34,10 @@ _TRUE_BLOCKS = ("latent_1", "latent_2", "latent_3", "latent_4")
 def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> None:
     """Trains, scores, and writes the folder."""
     started, dataset = time.monotonic(), _dataset(config)
+    data_checksum = checksum((dataset.steps, dataset.factors)) if config.data else None
+    if earlier := finished(folder, data_checksum):
+        _print_summary(earlier)
+        return
     data = make_windows(dataset, config.block_sizes, source := config.data or "the generator")
     _introduce(config, dataset, data, source)
     model, sizes = Model(config, data.block_sizes), data.block_sizes
@@ -60,7 +65,7 @@ def run_synthetic(config: SyntheticConfig, folder: RunFolder) -> None:
             true = [dataset.factors[name][data.test_rows] for name in _TRUE_BLOCKS]
             result |= score(z_test[:, :, 2], true, sizes, matched=config.method != "ifactor")
         latents = split_blocks(np.asarray(encode(model, snapshots[-1], data.observation)), sizes)
-        result["seconds"] = time.monotonic() - started
+        result |= {"data_checksum": data_checksum, "seconds": time.monotonic() - started}
         with finishing(folder, config, result, draw(result)):
             write_latents(folder, latent_arrays(latents, dataset))
     _print_summary(result)

@@ -1,8 +1,8 @@
 """Playing whole episodes, and scoring a policy on them without exploration."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, count
-from typing import Any, NamedTuple
+from itertools import count
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from ..envs.host import MAX_FAILURES, Outcome, Reset, ShouldStop, Split
 from ..envs.sources import Environment, Envs, open_envs
 from ..errors import EnvFailure
 from ..records import Array, Params, Transition
+from ..storage import Scores
 
 Policy = Callable[[Carry, Transition, int], tuple[Carry, Array]]  # the int counts the steps, from 0
 
@@ -26,28 +27,9 @@ _MAX_RECORDED = 1001  # steps of the first episode
 class Evaluation(NamedTuple):
     """The results of some episodes."""
 
-    returns: list[float]
-    lengths: list[int]  # in env steps
+    scores: Scores
     first_episode: Transition | None  # [T, 1, ...]; None on the hosts that did not play it
     restarts: int = 0  # workers that were replaced
-    successes: Sequence[bool] = ()  # of the episodes whose environment said
-    diverged: int = 0  # episodes that were cut, whose returns count as far as they came
-
-    @property
-    def success_rate(self) -> float | None:
-        return float(np.mean(self.successes)) if self.successes else None
-
-
-def stored_scores(
-    returns: list[float], lengths: list[int], success: float | None, diverged: int
-) -> dict[str, Any]:
-    """An evaluation as a result.json holds it."""
-    rare = {"eval_success": success, "eval_diverged": diverged or None}
-    return {
-        "eval_returns": returns,
-        "eval_return": float(np.mean(returns)) if returns else None,
-        "eval_lengths": lengths,
-    } | {name: value for name, value in rare.items() if value is not None}
 
 
 def evaluation_envs(source: Environment, config: Config) -> Envs:
@@ -67,7 +49,8 @@ def evaluate(
     """Plays `eval.episodes` episodes, which start the same way each time. None if told to stop."""
     restarts, envs.should_stop = envs.restarts, should_stop
     seeds = [derive(config.eval.seed, Purpose.EVAL_EPISODE, i) for i in range(config.eval.episodes)]
-    batches = []
+    episodes: list[Outcome] = []
+    recordings = []
     for first in range(0, len(seeds), envs.count):
         for _ in range(MAX_FAILURES):
             batch = _play(agent, params, envs, config, seeds[first : first + envs.count])
@@ -79,14 +62,18 @@ def evaluate(
             raise EnvFailure(
                 f"An evaluation lost a worker {MAX_FAILURES} times. The causes are above."
             )
-        batches.append(batch)
-    returns, lengths, episodes, _, successes, diverged = zip(*batches, strict=True)
-    replaced, cut = envs.restarts - restarts, sum(diverged)
-    if cut:
-        warn(f"{cut} of {len(seeds)} evaluation episodes diverged, and count as far as they came.")
-    return Evaluation(
-        [*chain(*returns)], [*chain(*lengths)], episodes[0], replaced, [*chain(*successes)], cut
-    )
+        episodes += batch[0]
+        recordings.append(batch[1])
+    scores = _scores(episodes)
+    if scores.eval_diverged:
+        warn(f"{scores.eval_diverged} of {len(seeds)} evaluation episodes diverged.")
+    if scores.eval_cut:
+        warn(
+            f"{scores.eval_cut} of {len(seeds)} evaluation episodes had not ended at "
+            f"eval.max_steps, {config.eval.max_steps:,} agent steps. Only whole episodes count, so "
+            "raise it, or give the task a time limit with --env.episode_steps."
+        )
+    return Evaluation(scores, recordings[0], envs.restarts - restarts)
 
 
 def rollout(
@@ -111,27 +98,48 @@ def rollout(
 
 def _play(
     agent: Agent, params: Params, envs: Envs, config: Config, seeds: Sequence[int]
-) -> Evaluation | None:
-    """An episode for each seed. None if it was told to stop, or lost a worker."""
+) -> tuple[list[Outcome], Transition] | None:
+    """The totals of each seed's episode, and the first one's steps.
+
+    None if it was told to stop, or lost a worker.
+    """
     act, seed, restarts = compiled_act(agent, explore=False), np.uint32(seeds[0]), envs.restarts
     steps = rollout(agent, lambda carry, step, i: act(params, carry, step, seed, i), envs, seeds)
-    returns, lengths, recorded = np.zeros(envs.count), np.zeros(envs.count, int), []
-    successes: dict[int, bool] = {}
-    diverged = 0
+    totals, recorded = [Outcome()] * len(seeds), []
     for index, (step, outcomes) in enumerate(steps):
-        env_steps = np.array([x.env_steps if x else 0 for x in outcomes])
-        successes |= {i: x.success for i, x in enumerate(outcomes) if x and x.success is not None}
         if envs.restarts > restarts or envs.should_stop():
             return None
-        returns += (env_steps > 0) * step.reward
-        lengths += env_steps
-        diverged += sum(x.diverged for x in outcomes if x)
-        if index == 0 or (env_steps[0] and index < _MAX_RECORDED):
+        totals = list(map(_added, totals, outcomes))
+        if outcomes[0] and index < _MAX_RECORDED:
             recorded.append(jax.tree.map(lambda x: x[:1].copy(), step))
-        at_limit = index == config.eval.max_steps and not config.env.episode_steps
-        if at_limit and not step.is_last[: len(seeds)].all():
-            warn(f"Evaluation episodes were cut at eval.max_steps, {index:,} agent steps.")
+        if index == config.eval.max_steps and not config.env.episode_steps:
             break
-    episode = jax.tree.map(lambda *xs: np.stack(xs), *recorded)
-    scores = (returns[: len(seeds)].tolist(), lengths[: len(seeds)].tolist())
-    return Evaluation(*scores, episode, 0, [*successes.values()], diverged)
+    return totals, jax.tree.map(lambda *xs: np.stack(xs), *recorded)
+
+
+def _added(total: Outcome, step: Outcome | None) -> Outcome:
+    if step is None:
+        return total
+    return step._replace(
+        reward=total.reward + float(step.reward),
+        env_steps=total.env_steps + int(step.env_steps),
+        success=total.success if step.success is None else step.success,
+    )
+
+
+def _scores(episodes: Sequence[Outcome]) -> Scores:
+    """A partial episode that had not succeeded has failed, since a task may end only on success."""
+    whole = [x for x in episodes if x.is_last and not x.diverged]
+    partial = [x for x in episodes if x.diverged or not x.is_last]
+    successes = [x.success for x in whole if x.success is not None]
+    successes += [bool(x.success) for x in partial]
+    is_judged = any(x.success is not None for x in episodes)
+    diverged = sum(bool(x.diverged) for x in partial)
+    return Scores(
+        eval_returns=[x.reward for x in whole],
+        eval_lengths=[x.env_steps for x in whole],
+        eval_success=float(np.mean(successes)) if is_judged else None,
+        eval_diverged=diverged,
+        eval_cut=len(partial) - diverged,
+        eval_partial_returns=[x.reward for x in partial],
+    )

@@ -99,6 +99,8 @@ class Loop:
         if run.save_due():
             with self.driver.timer("save"):
                 self.save(run)
+        if run.at_budget:
+            run.finish()
         return run.at_budget
 
     def _progress_bar(self) -> tqdm:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..agents import Agent, Carry, TrainState
 from ..common.console import warn
+from ..common.files import write_json
 from ..config import Config
 from ..devices import placement
 from ..errors import EnvFailure, RunError
@@ -34,8 +35,8 @@ class StepStats(NamedTuple):
     env_steps: Array = 0
     agent_steps: Array = 0
     episodes: Array = 0  # that ended
-    return_sum: Array = 0.0  # of those episodes
-    diverged: Array = 0  # those of them that unstable physics cut
+    return_sum: Array = 0.0  # of the whole ones among them
+    diverged: Array = 0  # the others, which unstable physics cut
     restarts: Array = 0  # workers that were replaced
     judged: Array = 0  # episodes that ended, and said whether they succeeded
     successes: Array = 0
@@ -91,7 +92,7 @@ class Run:
         return Moment(self.now, self._counters(), placement.copied(self.policy_params()))
 
     def record_steps(self, stats: StepStats) -> None:
-        """Counts steps, and logs the mean return of the episodes that they ended."""
+        """Counts steps, and logs the mean return of the whole episodes that they ended."""
         progress = self.progress
         progress.ticks += stats.vector_steps
         progress.env_steps += stats.env_steps
@@ -100,12 +101,12 @@ class Run:
         progress.restarts += stats.restarts
         if not stats.episodes:
             return
-        self.latest["return"] = mean = stats.return_sum / stats.episodes
-        progress.train_returns = [*progress.train_returns, mean][-_LATEST_RETURNS:]
-        success = {"train/success": stats.successes / stats.judged} if stats.judged else {}
-        self._log({"train/return": mean} | success)
-        all_diverged = stats.diverged == stats.episodes
-        self._diverged_in_a_row = self._diverged_in_a_row + stats.diverged if all_diverged else 0
+        if whole := stats.episodes - stats.diverged:
+            self.latest["return"] = mean = stats.return_sum / whole
+            progress.train_returns = [*progress.train_returns, mean][-_LATEST_RETURNS:]
+            success = {"train/success": stats.successes / stats.judged} if stats.judged else {}
+            self._log({"train/return": mean} | success)
+        self._diverged_in_a_row = 0 if whole else self._diverged_in_a_row + stats.diverged
         if stats.diverged and progress.diverged == stats.diverged:
             warn(f"An episode was cut, and its last step dropped: {_DIVERGED}.")
 
@@ -174,22 +175,14 @@ class Run:
 
     def log_evaluation(self, evaluation: Evaluation, moment: Moment) -> None:
         """Logs its scores now, and its video and the agent's report in the background."""
-        returns, lengths, episode, restarts, *_ = evaluation
-        progress = self.progress
-        progress.restarts += restarts
-        progress.evaluated_at = moment.env_steps
-        progress.eval_returns, progress.eval_lengths = returns, lengths
-        self.latest["eval"] = float(np.mean(returns))
-        scores = {"return": np.mean(returns), "std": np.std(returns), "length": np.mean(lengths)}
-        progress.eval_success = evaluation.success_rate
-        if progress.eval_success is not None:
-            scores["success"] = np.float64(progress.eval_success)
-        progress.eval_diverged = evaluation.diverged
-        if evaluation.diverged:
-            scores["diverged"] = np.float64(evaluation.diverged)
+        scores, episode, restarts = evaluation
+        self.progress.restarts += restarts
+        self.progress.evaluated_at = moment.env_steps
+        vars(self.progress).update(vars(scores))
+        values = scores.as_row()
+        self.latest["eval"] = values.get("eval/return", np.nan)
         if not self.logs:
             return
-        values = {f"eval/{name}": float(score) for name, score in scores.items()}
         self._untold.append(self.logs.scalars(moment.env_steps, moment.counters | values))
         if episode and "image" in episode.observation:
             self.writer.submit(self._log_images, self.logs, moment, episode)
@@ -203,6 +196,25 @@ class Run:
             state = placement.copied(placement.on_first_device(self.state))
             checkpoint = checkpoints.Checkpoint(state, carry, copy.deepcopy(progress), env_state)
             self.writer.submit(self._write, checkpoint)
+
+    def result(self) -> dict[str, Any]:
+        """The contents of result.json."""
+        progress = self.progress
+        if not self.config.is_online:
+            return {"updates": self.updates, "seconds": progress.seconds}
+        return {
+            "env_steps": progress.env_steps,
+            "updates": self.updates,
+            **progress.as_result(),
+            "train_returns": progress.train_returns,
+            "worker_restarts": progress.restarts,
+            "seconds": progress.seconds,
+        }
+
+    def finish(self) -> None:
+        """Writes result.json after the last checkpoint, whatever then befalls the command."""
+        if self.logs:
+            self.writer.submit(write_json, self.folder.result, self.result())
 
     def _write(self, checkpoint: checkpoints.Checkpoint) -> None:
         fetched = checkpoint._replace(state=jax.device_get(checkpoint.state))

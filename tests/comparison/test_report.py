@@ -8,6 +8,7 @@ from PIL import Image
 from experiments import grid, report
 from ifactor_jax.comparison.aggregates import Aggregate, aggregate
 from ifactor_jax.comparison.groups import find_runs, group_runs
+from ifactor_jax.comparison.report import _returns_row
 from ifactor_jax.config import preset
 from ifactor_jax.errors import InputError, RunError
 from ifactor_jax.storage import write_config
@@ -33,6 +34,22 @@ def test_the_steps_in_a_report_are_those_that_were_taken(tmp_path):
     report.main([str(tmp_path), f"--out={tmp_path / 'out'}"])
     rows = (tmp_path / "out/returns.md").read_text().splitlines()[2:]
     assert [row.split("|")[3].strip() for row in rows] == ["200,000", "20"]
+
+
+def test_partial_episodes_are_named_and_count_in_no_mean(tmp_path):
+    of_0_2 = {"eval_return": 210, "eval_returns": [200, 30, 400], "eval_diverged": 1}
+    results = [
+        {"eval_return": 100, "eval_diverged": 1, "eval_cut": 1, "eval_partial_returns": [1, 2]},
+        {"eval_return": None, "eval_cut": 3, "eval_partial_returns": [1, 2, 3]},
+        of_0_2 | {"eval_lengths": [1000, 80, 1000]},
+        of_0_2 | {"eval_lengths": [500, 80, 1000]},  # either may be the one
+    ]
+    for seed, result in enumerate(results):
+        write_run(tmp_path / str(seed), None, seed=seed)
+        (tmp_path / str(seed) / "result.json").write_text(json.dumps(result))
+    row = _returns_row(*group_runs(find_runs([tmp_path])))
+    assert row["Mean return"] == "200.0"
+    assert row["By seed"].replace(" partial left out", "") == "100 (2), none (3), 300 (1), none (1)"
 
 
 def test_runs_are_grouped_by_all_but_their_seed(tmp_path):

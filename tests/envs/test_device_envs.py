@@ -99,7 +99,9 @@ def test_no_nan_is_stored_and_an_evaluation_says_what_was_cut(flaky_run):
     stored = np.load(chunk)
     assert np.isfinite(stored["observation.vector"]).all()
     assert (stored["is_first"] & stored["is_last"]).any()  # a reset was among them
-    assert result["eval_diverged"] == sum(x > -3 for x in result["eval_returns"]) > 0
+    assert result["eval_diverged"] == sum(x > -3 for x in result["eval_partial_returns"]) > 0
+    assert result["eval_returns"] == [-3] * (10 - result["eval_diverged"])
+    assert set(result["train_returns"]) == {result["eval_return"]} == {-3}
 
 
 def test_the_commands_take_up_a_run_from_python(flaky_run, tmp_path):

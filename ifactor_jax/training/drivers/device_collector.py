@@ -66,8 +66,7 @@ def vector_step(
         env_steps=taken.sum(),
         agent_steps=jnp.sum(~step.is_first),
         episodes=jnp.sum(step.is_last | diverged),
-        return_sum=jnp.sum(rewards, where=step.is_last)
-        + jnp.sum(before.rewards, where=diverged & ~before.latest.is_last),
+        return_sum=jnp.sum(rewards, where=step.is_last),
         diverged=diverged.sum(),
     )
     return carry, EnvState(states, step, rewards), stats

@@ -91,9 +91,7 @@ class HostCollector:
         ]
         outcomes = self.envs.advance(commands)
         # What diverged is no step of the environment, so a reset takes its place in the replay.
-        cut = [
-            (e.reward, x) for e, x in zip(self.episodes, outcomes, strict=True) if x and x.diverged
-        ]
+        cut = [x for x in outcomes if x and x.diverged]
         while any(lost := [bool(x and (x.lost or x.diverged)) for x in outcomes]):
             again = self.envs.advance([self._begin(i) if x else None for i, x in enumerate(lost)])
             outcomes = [new or old for new, old in zip(again, outcomes, strict=True)]
@@ -101,14 +99,13 @@ class HostCollector:
         for episode, outcome in taken:
             episode.reward += outcome.reward
         returns = [episode.reward for episode, outcome in taken if outcome.is_last]
-        returns += [earlier + outcome.reward for earlier, outcome in cut]
         judged = [x.success for _, x in taken if x.is_last and x.success is not None]
         restarts, self._restarts = self.envs.restarts - self._restarts, self.envs.restarts
         return StepStats(
             vector_steps=1,
-            env_steps=sum(outcome.env_steps for _, outcome in (*taken, *cut)),
+            env_steps=sum(x.env_steps for x in (*outcomes, *cut) if x),
             agent_steps=int((~self.envs.latest.is_first).sum()),
-            episodes=len(returns),
+            episodes=len(returns) + len(cut),
             return_sum=sum(returns),
             diverged=len(cut),
             restarts=restarts,
