@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ifactor_jax.cli import Argv, Parser, run_command
+from ifactor_jax.common.action_units import ActionUnits
 from ifactor_jax.common.files import write_json
 from ifactor_jax.config import EnvConfig, split_list
 from ifactor_jax.errors import InputError
@@ -65,7 +66,8 @@ def compare(task: str) -> tuple[Row, np.ndarray]:
     states, actions, rewards, speeds = jax.tree.map(lambda *xs: np.stack(xs), *played)
 
     keys = jax.random.split(jax.random.key(0), len(actions))
-    after, result = jax.device_get(jax.jit(device.step)(states, actions, keys))
+    controls = ActionUnits.of(device.spec).to_own(actions)
+    after, result = jax.device_get(jax.jit(device.step)(states, controls, keys))
     drawn = np.array(jax.jit(device.observe)(jax.tree.map(lambda x: x[::every], states))["image"])
     row = {
         "name": task,

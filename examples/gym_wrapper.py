@@ -14,7 +14,7 @@ import ifactor_jax
 
 
 class RewardRelevantBlocks(gymnasium.Wrapper):
-    """Observations are the model's features. Actions lie in [-1, 1], or are indices."""
+    """Observations are the model's features. Actions are the environment's own."""
 
     def __init__(self, env: gymnasium.Env, logdir: str) -> None:
         self.policy = ifactor_jax.load_policy(logdir)

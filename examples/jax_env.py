@@ -14,9 +14,11 @@ State = dict[str, jax.Array]
 
 
 class Drift(DeviceEnv):
-    """Steer a point to 0, for 50 steps."""
+    """Steer a point to 0 for 50 steps, at up to 2 metres a second."""
 
-    spec = EnvSpec({"vector": ArraySpec((1,), "float32")}, action_size=1)
+    spec = EnvSpec(
+        {"vector": ArraySpec((1,), "float32")}, action_size=1, action_low=-2, action_high=2
+    )
 
     @batched
     def reset(self, key: jax.Array) -> State:
@@ -24,7 +26,7 @@ class Drift(DeviceEnv):
 
     @batched
     def step(self, state: State, action: jax.Array, key: jax.Array) -> tuple[State, StepResult]:
-        x, steps = state["x"] + 0.1 * action, state["steps"] + 1
+        x, steps = state["x"] + 0.05 * action, state["steps"] + 1
         result = StepResult(reward=-jnp.abs(x[0]), is_last=steps == 50, is_terminal=False)
         return {"x": x, "steps": steps}, result
 

@@ -14,13 +14,15 @@ from jax.flatten_util import ravel_pytree
 from .agents import make_agent
 from .common.sharding import batch_of_one, take
 from .config import EnvConfig
+from .envs.device.base import DeviceEnv
 from .envs.host.as_gym import AsGym, Packed
-from .envs.host.from_gym import observed
+from .envs.host.from_gym import FromGym, Task, observed
 from .envs.host.spaces import spaces_of
 from .errors import InputError
-from .launch.forms import Forms, Observation
+from .launch.forms import Forms, Observation, as_array
 from .method import WorldModelAgent
-from .records import Array, EnvSpec, Params, Transition
+from .method.actor_critic import PolicyParams
+from .records import Array, Params, Transition
 from .storage import RunFolder, checkpoints
 
 
@@ -28,28 +30,28 @@ class PolicyState(NamedTuple):
     """What a policy remembers of one episode."""
 
     latent: Any  # a `Latent` of every block, [size] each, or what another agent carries
-    action: jax.Array  # [A]: the last one chosen, one-hot if it is discrete
+    action: jax.Array  # [A]: the last one, as the networks take it: in [-1, 1], or one-hot
 
 
 class Policy(flax.struct.PyTreeNode):
     """A pytree of weights. Its methods are pure and unbatched, for your own `jit` and `vmap`.
 
     An observation is an image [H, W, 3 x cameras] uint8, a vector [D], or a dict of both under
-    "image" and "vector". An action is [A] in [-1, 1], or an index. Those are the forms of `wrap`.
-    A policy that learned from a dataset takes and gives that dataset's own forms and units.
+    "image" and "vector". An action is [A] in the environment's units and within its limits, or
+    its discrete choice. Those are the forms of `wrap`. A policy that learned from a dataset takes
+    that dataset's own forms and units, and keeps to the range of its actions.
     With a `key`, states and actions are sampled. Without one they are the same every time.
     """
 
     _weights: Params
     _agent: Any = flax.struct.field(pytree_node=False)
-    _spec: EnvSpec = flax.struct.field(pytree_node=False)
-    _wrapping: Any = flax.struct.field(pytree_node=False, default=None)  # for `wrap`
-    _forms: Forms | None = flax.struct.field(pytree_node=False, default=None)  # of a dataset
+    _forms: Forms = flax.struct.field(pytree_node=False)
+    _wrapping: Any = flax.struct.field(pytree_node=False, default=None)  # None for a dataset
 
     def initial(self) -> PolicyState:
         """The state before an episode's first observation."""
         latent = take(self._agent.world.rssm.initial(1))
-        return PolicyState(latent, jnp.zeros(self._spec.action_size))
+        return PolicyState(latent, self._no_action())
 
     def act(
         self, state: PolicyState, observation: Observation, key: jax.Array | None = None
@@ -63,8 +65,8 @@ class Policy(flax.struct.PyTreeNode):
         if keys[1] is None:
             action = distribution.best(jax.random.key(0))
         else:
-            action = distribution.sample(jax.random.normal(keys[1], state.action.shape))
-        return PolicyState(latent, action), self._outward(action)
+            action = distribution.sample(jax.random.normal(keys[1], state.action.shape, "f4"))
+        return PolicyState(latent, action.astype("f4")), self._outward(action)
 
     def encode(
         self,
@@ -73,17 +75,17 @@ class Policy(flax.struct.PyTreeNode):
         action: Array | None = None,
         key: jax.Array | None = None,
     ) -> PolicyState:
-        """Observes. Give the `action` that led to the observation, unless `act` chose it."""
-        spec = self._spec
+        """Observes. Give the `action` that led to the observation, unless `act` chose it.
+
+        None led to an episode's first, so one that comes with the initial state is ignored.
+        """
         if action is None:
             action = state.action
-        elif self._forms:
-            action = self._forms.pack_actions(jnp.asarray(action)[None])[0]
-        elif spec.discrete:
-            action = jax.nn.one_hot(action, spec.action_size)
-        action = jnp.asarray(action, jnp.float32)
-        if action.shape != state.action.shape:
-            raise InputError(f"This policy has {spec.describe()}. Use vmap for a batch of actions.")
+        else:
+            if (action := as_array(action)).size != (width := self._forms.actions.width):
+                raise InputError(f"An action has {width} numbers. Use vmap for a batch of actions.")
+            begins = ~state.latent.features().any()
+            action = self._forms.pack_actions(action[None], begins)[0]
         latent, step = batch_of_one((state.latent, self._step(observation, action)))
         latent = self._agent.world.observe_step(self._weights.world, latent, step, key)
         return PolicyState(take(latent), action)
@@ -103,45 +105,51 @@ class Policy(flax.struct.PyTreeNode):
         """
         if self._wrapping is None:  # it learned from a dataset, and takes that one's forms
             return env
-        (gym, settings), learned = self._wrapping, self._spec
+        (gym, settings), learned = self._wrapping, self._forms.spec
         is_ours = isinstance(env.unwrapped, AsGym)
         has_our_forms = (env.observation_space, env.action_space) == spaces_of(learned)
         if has_our_forms and not learned.parts and not gym.on_device:
             if is_ours and (repeat := env.get_wrapper_attr("repeat")) != settings.repeat:
                 raise InputError(f"This environment's repeat is {repeat}, not {settings.repeat}.")
             return env
-        packed = Packed(observed(env, gym), settings)
-        spec = packed.inner.spec
-        fits = learned.fits(spec) if learned.parts else spaces_of(learned) == spaces_of(spec)
+        inner = FromGym(env := observed(env, gym), settings)
+        spec = inner.spec
+        bare = dataclasses.replace(
+            spec, can_terminate=learned.can_terminate, parts=(), action_keys=()
+        )
+        fits = learned.fits(spec if learned.parts else bare)
         if not fits or (is_ours and not learned.parts):
             seen = f"{env.observation_space} and {env.action_space}" if fits else spec.describe()
             raise InputError(f"This environment has {seen}, and the run {learned.describe()}.")
-        return packed
+        return Packed(env, inner, learned, self._forms.dtype)
+
+    def _no_action(self) -> jax.Array:
+        return jnp.zeros(self._forms.spec.action_size, jnp.float32)
 
     def _outward(self, action: jax.Array) -> jax.Array:
-        if self._forms:
-            return self._forms.unpack_action(action)
-        return action.argmax() if self._spec.discrete else action
+        return self._forms.actions.to_own(action.astype(jnp.float32))
 
     def _step(self, observation: Observation, action: jax.Array) -> Transition:
         no = jnp.zeros((), bool)
-        return Transition(self._checked(observation), action, jnp.zeros(()), no, no, no)
+        return Transition(self._checked(observation), action, jnp.zeros((), "f4"), no, no, no)
 
     def _checked(self, observation: Observation) -> dict[str, jax.Array]:
-        if self._forms:
-            return take(self._forms.pack(batch_of_one(observation)))
-        wanted = self._spec.observation
+        forms, wanted = self._forms, self._forms.spec.observation
+        if self._wrapping is None:
+            if isinstance(observation, Mapping):
+                return take(forms.pack({k: as_array(x)[None] for k, x in observation.items()}))
+            return take(forms.pack(as_array(observation)[None]))
         given = observation if isinstance(observation, Mapping) else {min(wanted): observation}
-        arrays = {key: jnp.asarray(x) for key, x in given.items()}
+        arrays = {key: as_array(x) for key, x in given.items()}
         shapes = {key: x.shape for key, x in arrays.items()}
         if shapes != {key: x.shape for key, x in wanted.items()}:
             raise InputError(
-                f"This policy takes {self._spec.describe()}, not {shapes}. `wrap` converts "
+                f"This policy takes {forms.spec.describe()}, not {shapes}. `wrap` converts "
                 "an environment, and vmap takes a batch."
             )
         if "image" in arrays and arrays["image"].dtype != jnp.uint8:
             raise InputError(f"The image must be uint8, not {arrays['image'].dtype}.")
-        return {key: x.astype(wanted[key].dtype) for key, x in arrays.items()}
+        return {k: forms.standardise([x]) if k == "vector" else x for k, x in arrays.items()}
 
 
 class _OwnPolicy(Policy):
@@ -152,7 +160,7 @@ class _OwnPolicy(Policy):
 
     def initial(self) -> PolicyState:
         carry = take(self._agent.init_carry(1))
-        return PolicyState((carry, jnp.zeros((), jnp.int32)), jnp.zeros(self._spec.action_size))
+        return PolicyState((carry, jnp.zeros((), jnp.int32)), self._no_action())
 
     def act(
         self, state: PolicyState, observation: Observation, key: jax.Array | None = None
@@ -163,7 +171,7 @@ class _OwnPolicy(Policy):
         carry, action = take(
             self._agent.act(self._weights, *batch_of_one((carry, step)), key, explore)
         )
-        return PolicyState((carry, number + 1), action), self._outward(action)
+        return PolicyState((carry, number + 1), action.astype("f4")), self._outward(action)
 
     def encode(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError("This agent acts in its own way, so its policy has no blocks to show.")
@@ -171,16 +179,22 @@ class _OwnPolicy(Policy):
     features = encode
 
 
-def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
-    """A run's newest checkpoint, or that one. It starts no environment."""
+def load_policy(
+    logdir: Path | str, checkpoint: int | None = None, make_env: Task | DeviceEnv = None
+) -> Policy:
+    """A run's newest checkpoint, or that one. It starts no environment.
+
+    `make_env` is a run's `FromGymnax`, or its `module:NAME`. It gives the limits of the actions if
+    the run is of release 0.2.0 or older, which did not store them.
+    """
     folder = RunFolder(logdir)
     config = folder.required_config()
     if not config.is_online and not config.offline.learn_policy:
         raise InputError(
             f"{folder.path} is an offline run with no policy. That needs --learn-policy."
         )
-    forms = None if config.is_online else Forms.of_run(folder)
-    agent = make_agent(config, spec := forms.spec if forms else folder.stored_spec())
+    forms = Forms.of_run(folder).with_limits(folder, make_env)
+    agent = make_agent(config, forms.spec)
     params = agent.policy_params(checkpoints.require(folder, agent, checkpoint).state.agent)
     # Only these settings, so that the policies of several seeds have one pytree structure.
     env = config.env
@@ -189,22 +203,27 @@ def load_policy(logdir: Path | str, checkpoint: int | None = None) -> Policy:
     )
     wrapping = (dataclasses.replace(config.gym, kwargs=""), settings) if config.is_online else None
     kind = Policy if type(agent).act is WorldModelAgent.act else _OwnPolicy
-    return kind(jax.tree.map(jnp.asarray, params), agent, spec, wrapping, forms)
+    forms = forms.with_scales(params.world if isinstance(params, PolicyParams) else {})
+    return kind(jax.tree.map(jnp.asarray, params), agent, forms, wrapping)
 
 
 def export_policy(policy: Policy) -> jax.export.Exported:
-    """`policy.act` without a key, for any device. Its state is one vector, which starts at 0."""
-    start, unflatten = ravel_pytree(policy.initial())
+    """`policy.act` without a key, for any device. Its state is one vector, which starts at 0.
+
+    It takes its vector as float64 if float32 would lose a sensor's changes.
+    """
+    forms, (start, unflatten) = policy._forms, ravel_pytree(policy.initial())
 
     def act(state: jax.Array, observation: Observation) -> tuple[jax.Array, jax.Array]:
         after, action = policy.act(unflatten(state), observation)
         return ravel_pytree(after)[0], action
 
-    shapes = {k: jax.ShapeDtypeStruct(*x) for k, x in policy._spec.observation.items()}
-    if policy._forms:
-        shapes = {
-            x.name: jax.ShapeDtypeStruct(x.shape, "uint8" if x.cameras else "float32")
-            for x in policy._forms.parts
-        }
+    def described(shape: tuple[int, ...], is_image: object) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(shape, "uint8" if is_image else forms.dtype)
+
+    shapes = {k: described(x.shape, k == "image") for k, x in forms.spec.observation.items()}
+    if policy._wrapping is None:
+        shapes = {x.name: described(x.shape, x.cameras) for x in forms.parts}
     observation = shapes if len(shapes) > 1 else next(iter(shapes.values()))
-    return jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))(start, observation)
+    with jax.enable_x64(forms.needs_float64):
+        return jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))(start, observation)

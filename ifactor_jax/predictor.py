@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from .common.sharding import batch_of_one
+from .envs.device.base import DeviceEnv
+from .envs.host.from_gym import Task
 from .errors import InputError
 from .launch.forms import Forms, Observation
 from .method import WorldModel as Networks
@@ -58,14 +60,17 @@ class WorldModel(flax.struct.PyTreeNode):
         They follow `state`, or else begin an episode, and then the first action is ignored.
         """
         networks, seen = self._networks, self._forms.pack(observations)
-        action, count = self._forms.pack_actions(actions), len(next(iter(seen.values())))
+        action = self._forms.pack_actions(actions, begins=state is None)
+        count = len(next(iter(seen.values())))
         if not count or len(action) != count:
             raise InputError(
                 f"observe needs an action for each of one or more observations: the one that led "
                 f"there. It has {len(action)} for {count}."
             )
         no = jnp.zeros(count, bool)
-        steps = Transition(seen, action, jnp.zeros(count), no.at[0].set(state is None), no, no)
+        steps = Transition(
+            seen, action, jnp.zeros(count, "f4"), no.at[0].set(state is None), no, no
+        )
         start = batch_of_one(state.latent) if state else networks.rssm.initial(1)
         steps = jax.tree.map(lambda x: x[:, None], steps)
         latent = jax.tree.map(lambda x: x[-1, 0], networks.observe(self._params, start, steps, key))
@@ -109,10 +114,15 @@ class WorldModel(flax.struct.PyTreeNode):
         return reward * reward_unit(running) if running else reward
 
 
-def load_world_model(run: Path | str, checkpoint: int | None = None) -> WorldModel:
-    """That of an online or offline run, at its newest checkpoint or that one. It reads no data."""
+def load_world_model(
+    run: Path | str, checkpoint: int | None = None, make_env: Task | DeviceEnv = None
+) -> WorldModel:
+    """That of an online or offline run, at its newest checkpoint or that one. It reads no data.
+
+    `make_env` is as for `load_policy`.
+    """
     folder = RunFolder(run)
-    forms = Forms.of_run(folder)
+    forms = Forms.of_run(folder).with_limits(folder, make_env)
     agent = agent_with_model(folder.required_config(), forms.spec)
     params = checkpoints.require(folder, agent, checkpoint).state.agent.world.params
-    return WorldModel(jax.tree.map(jnp.asarray, params), agent.world, forms)
+    return WorldModel(jax.tree.map(jnp.asarray, params), agent.world, forms.with_scales(params))

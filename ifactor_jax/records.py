@@ -13,6 +13,7 @@ import numpy as np
 Array = Any  # NumPy on the host, JAX on the device; workers import this module without JAX
 Params = Any  # a pytree of parameters
 Metrics = dict[str, Array]  # scalars, by the name under which they are logged
+Limit = float | tuple[float, ...] | None  # one for all of an action's numbers, or one for each
 
 TRUTH = "truth."  # starts the key of a ground-truth factor, which is shown for scoring only
 
@@ -52,6 +53,8 @@ class EnvSpec:
     """What an agent must know of an environment.
 
     Its observation is "image" [H, W, 3 x cameras] uint8, "vector" [D] float32, or both.
+    Continuous actions lie between `action_low` and `action_high`, in the environment's units. They
+    are None for a stored run that did not record them.
     """
 
     observation: Mapping[str, ArraySpec]
@@ -60,6 +63,23 @@ class EnvSpec:
     discrete: bool = False  # actions are one-hot
     parts: tuple[str, ...] = ()  # what a Gymnasium environment's arrays and actions mean
     action_keys: tuple[str, ...] = ()  # those of a Dict of actions, in the order of their numbers
+    action_low: Limit = -1.0
+    action_high: Limit = 1.0
+    choices: tuple[tuple[int, int], ...] = ()  # (first, count) of each number of a discrete action
+    # What a run takes off the vector [D] while that is float64. It is the run's, not the task's.
+    vector_offset: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+
+    def __post_init__(self) -> None:
+        """Arrays and lists become plain values, of which equal specs have the same."""
+        choices = tuple(map(tuple, self.choices))
+        plain = {
+            "action_low": _plain(self.action_low),
+            "action_high": _plain(self.action_high),
+            "choices": () if choices == ((0, self.action_size),) else choices,
+            "vector_offset": tuple(self.vector_offset),
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
 
     def __hash__(self) -> int:
         return hash((*sorted(self.observation.items()), self.action_size))
@@ -74,13 +94,27 @@ class EnvSpec:
     def fits(self, other: "EnvSpec") -> bool:
         """Whether weights that were stored with this spec mean the same in `other`."""
         keys = self.action_keys or other.action_keys  # release 0.1.0 stored none
-        return dataclasses.replace(self, action_keys=keys) == other
+        low, high = other.action_low, other.action_high
+        if dataclasses.replace(self, action_keys=keys, action_low=low, action_high=high) != other:
+            return False
+        pairs: Any = ((self.action_low, low), (self.action_high, high))
+        # Releases up to 0.2.0 stored six digits of them, or none.
+        return all(None in pair or np.allclose(*pair, rtol=1e-5, atol=0) for pair in pairs)
+
+    def centred(self, observation: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Observations [...] in the environment's units and precision, as an agent gets them."""
+        if "vector" not in observation:
+            return dict(observation)
+        vector = observation["vector"] - np.array(self.vector_offset or 0.0)
+        return {**observation, "vector": vector.astype(np.float32)}
 
     def describe(self) -> str:
         """The observations and actions in words, for a message."""
         seen = " and ".join(f"{k} {list(x.shape)}" for k, x in sorted(self.observation.items()))
         actions = f"{self.action_size} {'discrete' if self.discrete else 'continuous'} actions"
         actions += f" for {', '.join(self.action_keys)}" * bool(self.action_keys)
+        if not self.parts and (self.action_low, self.action_high) not in ((-1, 1), (None, None)):
+            actions += f" from {self.action_low} to {self.action_high}"
         details = f" ({'; '.join(self.parts)})" if self.parts else ""
         return f"{seen}, {actions}" + ", endings" * self.can_terminate + details
 
@@ -123,3 +157,10 @@ def split_truth(observation: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     """What an agent may see, and the true factors by name."""
     seen = {key: x for key, x in observation.items() if not key.startswith(TRUTH)}
     return seen, {key.removeprefix(TRUTH): x for key, x in observation.items() if key not in seen}
+
+
+def _plain(limit: Any) -> Limit:
+    if limit is None:
+        return None
+    numbers = tuple(np.asarray(limit, float).ravel().tolist())
+    return numbers[0] if len(set(numbers)) == 1 else numbers

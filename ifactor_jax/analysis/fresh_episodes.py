@@ -44,8 +44,8 @@ class FreshEpisodes:
 
     def __iter__(self) -> Iterator[Dataset]:
         generator, learned = np.random.default_rng(self.seed), self.agent.world.spec.env
-        with open_envs(self.source, self._envs, self.config.env) as envs:
-            if (spec := envs.spec.without_truth()) != learned:
+        with open_envs(self.source, self._envs, self.config.env, learned.vector_offset) as envs:
+            if not learned.fits(spec := envs.spec.without_truth()):
                 raise InputError(
                     f"The environment has {spec.describe()}, and the run {learned.describe()}."
                 )

@@ -24,7 +24,7 @@ def evaluate_run(
     """Plays that checkpoint or the newest, and writes returns and images to `out`."""
     check_writable(out)
     enable_compilation_cache()
-    with evaluation_envs(source, config) as envs:
+    with evaluation_envs(source, config, folder.stored_spec().vector_offset) as envs:
         folder.check_spec(envs.spec)
         agent = make_agent(config, envs.spec)
         checkpoint = checkpoints.require(folder, agent, number)

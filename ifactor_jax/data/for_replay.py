@@ -26,7 +26,10 @@ def load_for_replay(
     streams: int,
     keys: Keys = Keys(),  # noqa: B008
 ) -> Transition:
-    """Steps [streams, n, ...] to prefill a replay buffer with. The last stream wraps around."""
+    """Steps [streams, n, ...] to prefill a replay buffer with. The last stream wraps around.
+
+    The vector is not yet rounded to float32.
+    """
     readers = [_reader(packing, stored, keys) for stored in stored_episodes(path)[1]]
     convert = functools.partial(_packed, packing)
     dataset = gather(path, readers, convert, packing.spec.observation, _MAX_GIB)
@@ -82,12 +85,13 @@ def _packed(packing: Packing, reader: EpisodeReader) -> Steps:
         return steps._replace(observation=dict(zip(packing.spec.observation, arrays, strict=True)))
     arrays = arrays if len(arrays) == len(packing.observations.parts) else [np.stack(arrays, -1)]
     packed, later = packing.spec.zeros(len(steps.action)), ~steps.is_first
+    seen = {k: x.astype(float) if k == "vector" else x for k, x in packed.observation.items()}
     try:
         if later.any():
             packed.action[later] = packing.actions.pack(steps.action[later])
         for step, parts in enumerate(zip(*arrays, strict=True)):
             for key, x in packing.observations.pack_parts(parts).items():
-                packed.observation[key][step] = x
+                seen[key][step] = x
     except ValueError as error:
         raise reader.refuse(str(error)) from error
-    return steps._replace(observation=dict(packed.observation), action=packed.action)
+    return steps._replace(observation=seen, action=packed.action)

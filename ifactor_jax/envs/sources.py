@@ -2,7 +2,7 @@
 
 import functools
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -46,11 +46,18 @@ def environment(
     return _holding_out(source, scoring) if config.eval.footage == "held_out" else source
 
 
-def open_envs(source: Environment, count: int, config: EnvConfig) -> Envs:
-    """`count` copies that the host steps together. Use the result as a context manager."""
+def open_envs(
+    source: Environment, count: int, config: EnvConfig, offset: Sequence[float] = ()
+) -> Envs:
+    """`count` copies that the host steps together. Use the result as a context manager.
+
+    `offset` is the `vector_offset` of the run whose agent will see them.
+    """
     if isinstance(source, DeviceEnv):
         return DeviceVectorEnv(source, count)
-    return VectorEnv(source, count, config)
+    envs = VectorEnv(source, count, config)
+    envs.centre_on(offset)
+    return envs
 
 
 def control_suite(config: Config, scoring: bool) -> Environment:

@@ -11,57 +11,88 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..common.action_units import ActionUnits
+from ..common.console import warn
 from ..data import images
 from ..data.parts import Part
+from ..data.units import is_lost
+from ..envs.device.base import DeviceEnv
+from ..envs.host.from_gym import Task
+from ..envs.sources import environment
 from ..errors import InputError
-from ..records import Array, EnvSpec
+from ..records import Array, EnvSpec, Params
 from ..storage import RunFolder
 from .offline_data import DataRecord
 
 Observation = Array | Mapping[str, Array]
 Numbers = tuple[float, ...]
 
+_NEEDS_FLOAT64 = (
+    "A sensor of this run moves so little beside its size that float32 would lose the changes. "
+    "Give observations as float64, and put `jit`, `vmap` and the like under `jax.enable_x64()`."
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Forms:
-    """Its methods are pure, and take steps [T, ...]."""
+    """Its methods are pure, and take steps [T, ...]. They centre NumPy's numbers in float64."""
 
     spec: EnvSpec
     parts: tuple[Part, ...]
-    action_centre: Numbers
-    action_reach: Numbers
-    action_values: tuple[int, ...]  # what each one-hot entry stands for, if they are discrete
+    actions: ActionUnits
     vector_mean: Numbers = (0.0,)
     vector_std: Numbers = (1.0,)
     reward_scale: float | None = 1.0  # None if the data had no reward
+    needs_float64: bool = False
+    clips_actions: bool = False  # they have limits, which a dataset's range is not
 
     @classmethod
     def of_run(cls, folder: RunFolder) -> Self:
         """Those of a stored run, online or offline."""
         config = folder.required_config()
         if config.is_online:
-            return cls.of_environment(folder.stored_spec())
+            spec = folder.stored_spec()
+            parts, offset = _environment_parts(spec), spec.vector_offset or (0.0,)
+            return cls(spec, parts, ActionUnits.of(spec), offset, clips_actions=True)
         record = DataRecord.read(folder)
-        units, scale = record.units, tuple(record.units.action_scale)
+        units = record.units
         return cls(
             record.spec(config),
             record.parts,
-            (0.0,) * len(scale),
-            scale,
-            tuple(units.action_values),
+            units.actions,
             tuple(units.vector_mean),
             tuple(units.vector_std),
             units.reward_scale if record.has_reward else None,
+            units.needs_float64,
         )
 
-    @classmethod
-    def of_environment(cls, spec: EnvSpec) -> Self:
-        """Those of an online run. A Gymnasium environment's come from `spec.parts`."""
-        low, high = action_limits(spec)
-        start = re.fullmatch(r"choices of \[\d+\] from \[(-?\d+)\]", "".join(spec.parts[-1:]))
-        values = tuple(int(start[1] if start else 0) + x for x in range(spec.action_size))
-        centre, reach = (tuple((x / 2).tolist()) for x in (high + low, high - low))
-        return cls(spec, _environment_parts(spec), centre, reach, values * spec.discrete)
+    def with_limits(self, folder: RunFolder, make_env: Task | DeviceEnv) -> Self:
+        """If the run stored no limits for its actions, they are those of its environment."""
+        if self.spec.action_low is not None:
+            return self
+        if make_env is None:
+            warn(
+                f"{folder.path} is too old to know its actions' limits, so they are in [-1, 1], as "
+                "a DeviceEnv's were. For those of FromGymnax, give make_env or --task."
+            )
+            return self
+        theirs = getattr(environment(folder.required_config(), task=make_env), "spec", self.spec)
+        folder.check_spec(theirs)
+        return dataclasses.replace(self, spec=theirs, actions=ActionUnits.of(theirs))
+
+    def with_scales(self, world: Params) -> Self:
+        """An online run's model has measured how far its sensors move, if it standardises."""
+        if not self.spec.vector_offset:
+            return self
+        variance = np.asarray(world.get("scales", {}).get("variance", 0))
+        error = np.spacing(np.abs(np.array(self.vector_mean, np.float32))) / 2
+        std = np.where(variance > 0, np.sqrt(variance), 1)
+        return dataclasses.replace(self, needs_float64=is_lost(error, std))
+
+    @property
+    def dtype(self) -> str:
+        """That which holds the vector in the data's own units."""
+        return "float64" if self.needs_float64 else "float32"
 
     def pack(self, observation: Observation) -> dict[str, jax.Array]:
         """Each part by its name, or the only one alone -> the model's "image" and "vector"."""
@@ -73,24 +104,31 @@ class Forms:
             raise InputError(
                 f"An observation is a dict of {', '.join(names)}. It lacks {missing[0]}."
             )
-        arrays = [(part, jnp.asarray(given[part.name])) for part in self.parts]
+        arrays = [(part, as_array(given[part.name])) for part in self.parts]
         if len({x.shape[:1] for _, x in arrays}) > 1:
             raise InputError("The parts of the observation differ in their number of steps.")
         packed = {}
         if "image" in self.spec.observation:
             packed["image"] = jnp.concatenate([self._panes(*x) for x in arrays if x[0].cameras], -1)
         if "vector" in self.spec.observation:
-            vector = jnp.concatenate([_numbers(*x) for x in arrays if not x[0].cameras], -1)
-            centred = vector - np.array(self.vector_mean, "f4")
-            packed["vector"] = centred / np.array(self.vector_std, "f4")
+            packed["vector"] = self.standardise([_numbers(*x) for x in arrays if not x[0].cameras])
         return packed
+
+    def standardise(self, pieces: list[Array]) -> jax.Array:
+        """The model's vector [..., D], from its pieces in the data's units."""
+        on_host = all(isinstance(x, np.ndarray) for x in pieces)
+        vector = (np if on_host else jnp).concatenate(pieces, -1)
+        if self.needs_float64 and vector.dtype != np.float64 and vector.dtype.kind == "f":
+            raise InputError(_NEEDS_FLOAT64)
+        centred = self._widened(vector) - np.array(self.vector_mean)
+        return jnp.asarray(centred / np.array(self.vector_std), jnp.float32)
 
     def unpack(self, packed: Mapping[str, jax.Array]) -> dict[str, jax.Array]:
         """The inverse of `pack`, but that a camera stays uint8 RGB at the model's size."""
         arrays, starts = dict(packed), {"image": 0, "vector": 0}
         if "vector" in arrays:
-            arrays["vector"] = arrays["vector"] * np.array(self.vector_std, "f4")
-            arrays["vector"] += np.array(self.vector_mean, "f4")
+            vector = self._widened(arrays["vector"]) * np.array(self.vector_std, self.dtype)
+            arrays["vector"] = vector + np.array(self.vector_mean, self.dtype)
         parts = {}
         for part in self.parts:
             key = "image" if part.cameras else "vector"
@@ -99,22 +137,38 @@ class Forms:
             starts[key] += part.size
         return parts
 
-    def pack_actions(self, actions: Array) -> jax.Array:
-        """[T, A], or [T] of one number -> [T, A] in [-1, 1], or one-hot."""
-        actions, size = jnp.asarray(actions), 1 if self.action_values else self.spec.action_size
-        if not actions.ndim or math.prod(actions.shape[1:]) != size:
-            raise InputError(f"The actions must be [steps, {size}], not {list(actions.shape)}.")
-        actions = actions.reshape(-1, size)
-        if self.action_values:
-            return (actions == np.array(self.action_values)).astype(jnp.float32)
-        reach = np.array(self.action_reach, "f4")
-        return (actions - np.array(self.action_centre, "f4")) / np.where(reach > 0, reach, 1)
+    def pack_actions(self, actions: Array, begins: Array = False) -> jax.Array:
+        """[T, width], or [T] of one number -> [T, A] in [-1, 1], or one-hot.
 
-    def unpack_action(self, action: jax.Array) -> jax.Array:
-        """The inverse of `pack_actions`, for one action [A]."""
-        if self.action_values:
-            return jnp.asarray(self.action_values)[action.argmax()]
-        return np.array(self.action_centre, "f4") + action * np.array(self.action_reach, "f4")
+        The first is a placeholder if its step `begins` an episode. A discrete action that the run
+        does not know is refused, or becomes NaN where it is traced.
+        """
+        actions, width = as_array(actions), self.actions.width
+        if not actions.ndim or math.prod(actions.shape[1:]) != width:
+            raise InputError(f"The actions must be [steps, {width}], not {list(actions.shape)}.")
+        actions, ignored = actions.reshape(-1, width), (np.arange(len(actions)) == 0) & begins
+        packed = self.actions.to_agent(actions)
+        if self.actions.choices:
+            unknown = ~(packed.any(-1) | ignored)
+            if not isinstance(unknown, jax.core.Tracer) and unknown.any():
+                raise InputError(
+                    f"This run never had the action {actions[unknown.argmax()].squeeze()}. Its "
+                    f"actions are {self.actions.describe()}."
+                )
+            packed = jnp.where(unknown[:, None], jnp.nan, packed)
+        elif self.clips_actions:  # unlike `clip`, this keeps the whole gradient at a limit
+            packed = jnp.where(abs(packed) > 1, jnp.sign(packed), packed) * (self.actions.reach > 0)
+        return jnp.where(ignored[:, None], 0, packed).astype(jnp.float32)
+
+    def _widened(self, vector: Array) -> Array:
+        """As float64 if the run needs that: JAX's where it has that type, and else NumPy's."""
+        if not self.needs_float64:
+            return vector
+        if jax.dtypes.canonicalize_dtype(np.float64) == np.float64:
+            return vector.astype(np.float64)
+        if isinstance(vector, jax.core.Tracer):
+            raise InputError(_NEEDS_FLOAT64)
+        return np.asarray(vector, np.float64)
 
     def _panes(self, part: Part, frames: jax.Array) -> jax.Array:
         if frames.dtype != jnp.uint8 or frames.ndim not in (3, 4):
@@ -134,12 +188,10 @@ class Forms:
         return jnp.broadcast_to(frames.astype(jnp.uint8), (len(frames), side, side, part.size))
 
 
-def action_limits(spec: EnvSpec) -> tuple[np.ndarray, np.ndarray]:
-    """The environment's own lowest and highest actions, [A] each. Ours have -1 and 1."""
-    words = "".join(spec.parts[-1:])
-    pairs = re.findall(r"\[(\S+), (\S+)\]", words) if words.startswith("actions in") else []
-    low, high = np.array(pairs or [(-1, 1)] * spec.action_size, float).T
-    return low, high
+def as_array(value: Array) -> Array:
+    """JAX's if it holds any of those, and else NumPy's, which keeps float64."""
+    is_jaxs = any(isinstance(x, jax.Array) for x in jax.tree.leaves(value))
+    return jnp.asarray(value) if is_jaxs else np.asarray(value)
 
 
 def _environment_parts(spec: EnvSpec) -> tuple[Part, ...]:
@@ -159,8 +211,8 @@ def _environment_parts(spec: EnvSpec) -> tuple[Part, ...]:
     return tuple(stated or itertools.starmap(part, own))
 
 
-def _numbers(part: Part, array: jax.Array) -> jax.Array:
+def _numbers(part: Part, array: Array) -> Array:
     if not array.ndim or math.prod(array.shape[1:]) != part.size:
         wanted = ", ".join(map(str, ("steps", *part.shape)))
         raise InputError(f"{part.name} must be [{wanted}], not {list(array.shape)}.")
-    return array.reshape(len(array), -1).astype(jnp.float32)
+    return array.reshape(len(array), part.size)

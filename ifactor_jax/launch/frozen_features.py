@@ -38,6 +38,7 @@ class FrozenFeatures:
             registry.register(*part)
         self._env = make_env()
         self._start, self._posterior = _load(path, blocks, self._env.spec)
+        self._centred = RunFolder(path).stored_spec().centred
         self.reset(0)
         vector = ArraySpec(self._features.shape, "float32")
         self.spec = dataclasses.replace(self._env.spec, observation={"vector": vector})
@@ -61,7 +62,7 @@ class FrozenFeatures:
 
     def _update(self, action: np.ndarray) -> None:
         step = self._env.spec.zeros(1)
-        step.action[0], seen = action, self._env.observe()
+        step.action[0], seen = action, self._centred(self._env.observe())
         for key, array in step.observation.items():
             array[0] = seen[key]
         self._latent, self._features = self._posterior(self._latent, step, self._seed, self._index)

@@ -51,7 +51,7 @@ class DataRecord:
         """That of the run's agent. Only an actor needs to know that the actions are discrete."""
         shapes = model_shapes(self.parts, config.env.image_size)
         discrete = bool(self.units.action_values) and config.offline.learn_policy
-        return EnvSpec(shapes, len(self.units.action_scale), self.can_terminate, discrete)
+        return EnvSpec(shapes, self.units.action_size, self.can_terminate, discrete)
 
 
 class OfflineData(NamedTuple):

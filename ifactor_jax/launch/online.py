@@ -85,7 +85,7 @@ def prepared_loop(
         check_sizes(config, agent, spec, len(folders))
         restored = {seed: restore(x, config, agent, envs[seed]) for seed, x in folders.items()}
         for seed, found in restored.items():
-            _try_out(envs[seed], config, found)
+            _try_out_and_centre(envs[seed], config, found)
         capacity = _capacity(config, spec.can_terminate, list(restored.values()))
         replay_bytes = size_in_bytes(spec, config.envs, capacity)
         on_device, resumed = isinstance(source, DeviceEnv), next(iter(existing), None)
@@ -108,7 +108,7 @@ def prepared_loop(
 
         runs, experience, writer = [], {}, Writer()
         for seed, folder in folders.items():
-            own, found = configs[seed], restored.pop(seed)
+            own, found, spec = configs[seed], restored.pop(seed), envs[seed].spec
             if _is_finished(own, folder, found):
                 continue
             first = found.progress.chunks[0][0] if found.progress.chunks else 0
@@ -123,7 +123,8 @@ def prepared_loop(
                 )
             )
             evaluates = hosts.is_leader() and not config.env.in_process
-            eval_envs = stack.enter_context(evaluation_envs(source, own)) if evaluates else None
+            playing = (source, own, spec.vector_offset)
+            eval_envs = stack.enter_context(evaluation_envs(*playing)) if evaluates else None
             experience[seed] = Experience(collector, replay, eval_envs)
         if config.steps < config.train.prefill:
             say("", f"Nothing will be learned: train.prefill is {config.train.prefill:,} steps.")
@@ -141,17 +142,19 @@ def _training_envs(
     return stack.enter_context(VectorEnv(source, count, config.env))
 
 
-def _try_out(envs: VectorEnv | DeviceEnv, config: Config, found: Restored) -> None:
+def _try_out_and_centre(envs: VectorEnv | DeviceEnv, config: Config, found: Restored) -> None:
     """One reset and one step of a user's environment, so that a fault shows before compiling.
 
     One in this process may be a robot, which gets an action only if random ones are to come anyway.
+    What it shows gives a new run the offset of its vector.
     """
-    if config.suite != "gym" or found.progress.env_steps >= config.steps:
-        return
+    tries = config.suite == "gym" and found.progress.env_steps < config.steps
     starts_randomly = config.train.prefill and not (found.saved or found.warm_start)
     if isinstance(envs, VectorEnv):
-        envs.try_out(with_step=bool(starts_randomly or not config.env.in_process))
-    else:
+        measured = envs.try_out(bool(starts_randomly or not config.env.in_process)) if tries else ()
+        leaders = hosts.gather(measured)[0]
+        envs.centre_on(leaders if found.offset is None else found.offset)
+    elif tries:
         users.try_out(envs)
 
 

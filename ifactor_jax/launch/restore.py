@@ -1,5 +1,6 @@
 """What a run starts from: its checkpoint, another run's weights, a dataset, or nothing."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,8 +19,9 @@ from ..errors import InputError
 from ..records import EnvSpec, Transition
 from ..storage import Episode, Progress, RunFolder, checkpoints, replay_files
 from ..storage.checkpoints import Checkpoint
+from ..storage.replay_format import recorder_of
 from ..training.drivers.device_collector import EnvState
-from .warm_start import warm_start
+from .warm_start import inherited_offset, warm_start
 
 
 class Restored(NamedTuple):
@@ -28,8 +30,9 @@ class Restored(NamedTuple):
     progress: Progress
     saved: Checkpoint | None = None
     env_state: EnvState | None = None  # a blank one, for a new run on device environments
-    prefill: Transition | None = None  # [S, n, ...], from `train.recordings`
+    prefill: Transition | None = None  # [S, n, ...], from `train.recordings`; not yet centred
     warm_start: TrainState | None = None  # from `train.init_from`
+    offset: tuple[float, ...] | None = None  # the vector's, if weights have been trained with one
 
     def checkpoint(self, agent: Agent, config: Config) -> Checkpoint:
         """The saved checkpoint, or else one that stands for the start of a new run."""
@@ -45,7 +48,7 @@ class Restored(NamedTuple):
     def replay(self, folder: RunFolder, spec: EnvSpec, streams: int) -> Iterator[Transition]:
         """The replay buffer's contents, in order, as steps [S, n, ...]."""
         if self.prefill is not None:
-            yield self.prefill
+            yield self.prefill._replace(observation=spec.centred(self.prefill.observation))
         yield from replay_files.read_chunks(folder.replay, self.progress.chunks, spec, streams)
 
 
@@ -58,19 +61,22 @@ def restore(
     env_state = EnvState.blank(envs, config.envs) if isinstance(envs, DeviceEnv) else None
     check = functools.partial(_check_replay, folder, config, spec)
     if saved := checkpoints.load(folder, agent, env_state, check):
-        return Restored(saved.progress, saved)
+        return Restored(saved.progress, saved, offset=folder.stored_spec().vector_offset)
     folder.check_has_weights()
     progress, prefill = Progress([] if env_state else [Episode() for _ in range(config.envs)]), None
+    packing = getattr(envs, "packing", None)
     if config.train.recordings:
-        if (recorder := RunFolder(config.train.recordings)).checkpoints.is_dir():
+        if recorder := recorder_of(config.train.recordings):
             recorder.check_spec(spec)
-        packing = getattr(envs, "packing", None)
-        packing = packing or Packing.of(*spaces_of(spec), config.env.image_size)
+        spaces = packing or Packing.of(*spaces_of(spec), config.env.image_size)
         keys = keys_of(config.train.recording_keys, config.train.recording_action_keys)
-        prefill = load_for_replay(config.train.recordings, packing, config.envs, keys)
+        prefill = load_for_replay(config.train.recordings, spaces, config.envs, keys)
         progress.ticks = progress.recorded_ticks = prefill.reward.shape[1]
-    weights = warm_start(config, spec) if config.train.init_from else None
-    return Restored(progress, None, env_state, prefill, weights)
+    if not config.train.init_from:
+        return Restored(progress, None, env_state, prefill)
+    offset = inherited_offset(config, packing)
+    weights = warm_start(config, dataclasses.replace(spec, vector_offset=offset))
+    return Restored(progress, None, env_state, prefill, weights, offset)
 
 
 def _check_replay(folder: RunFolder, config: Config, spec: EnvSpec, checkpoint: Checkpoint) -> None:

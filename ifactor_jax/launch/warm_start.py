@@ -6,18 +6,18 @@ import jax
 import numpy as np
 
 from ..agents import TrainState, init_state, make_agent
-from ..common.console import warn
+from ..common.action_units import ActionUnits
 from ..config import Config, show, values_of
 from ..data.units import Units
+from ..envs.host.spaces import Packing
 from ..errors import InputError
 from ..records import EnvSpec
 from ..storage import RunFolder, checkpoints
 from ..storage.orbax_items import by_path
 from .configure import weights_need
-from .forms import action_limits
 from .offline_data import DataRecord
 
-_SAME_RANGE = 0.1  # of an action's range, within which a dataset's counts as the environment's
+_SAME_RANGE = 0.05  # of an action's range: a dataset's extremes fall a little short of the limits
 
 
 def warm_start(config: Config, spec: EnvSpec) -> TrainState:
@@ -42,6 +42,18 @@ def warm_start(config: Config, spec: EnvSpec) -> TrainState:
     return _from_offline(folder, theirs, config, spec)
 
 
+def inherited_offset(config: Config, packing: Packing | None) -> tuple[float, ...]:
+    """The `vector_offset` for those weights. Only Gymnasium's environments, which pack, get one."""
+    folder = RunFolder(config.train.init_from)
+    if folder.required_config().is_online:
+        return folder.stored_spec().vector_offset
+    mean = np.array(DataRecord.read(folder).units.vector_mean)
+    vector = packing.spec.observation.get("vector") if packing else None
+    return (
+        packing.observations.offset(mean) if packing and vector == (mean.shape, "float32") else ()
+    )
+
+
 def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSpec) -> TrainState:
     """What the dataset could not teach, such as an actor or an ending, starts anew."""
     record = DataRecord.read(folder)
@@ -57,12 +69,18 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
         raise InputError(
             f"{folder.path} learned from standardised vectors: add --model.standardise."
         )
+    data, own = units.actions, ActionUnits.of(spec)
+    _check_actions(folder, data, own, theirs.offline.learn_policy)
+    agent: Any = make_agent(theirs, learned)
+    source = checkpoints.require(folder, agent).state
     if not one_hot:
-        _check_actions(folder, np.array(units.action_scale), spec)
-    source = checkpoints.require(folder, make_agent(theirs, learned)).state
+        varied, params = data.reach > 0, source.agent.world.params
+        scale = varied * own.reach / np.where(varied, data.reach, 1)
+        shift = varied * data.to_agent(own.centre)
+        params["rssm"] = agent.world.rssm.for_other_actions(params["rssm"], scale, shift)
     fresh = jax.device_get(init_state(make_agent(config, spec), config.seed))
     taken = by_path(source) | {
-        f"agent/world/params/scales/{k}": x for k, x in _scales(units).items()
+        f"agent/world/params/scales/{k}": x for k, x in _scales(units, spec).items()
     }
     if not theirs.offline.learn_policy:  # with discrete actions its actor has another shape
         taken = {name: x for name, x in taken.items() if not name.startswith("agent/actor/")}
@@ -70,20 +88,24 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
     return jax.tree.unflatten(jax.tree.structure(fresh), leaves)
 
 
-def _check_actions(folder: RunFolder, scale: np.ndarray, spec: EnvSpec) -> None:
-    """The offline run divided its actions by `scale`, and an online one maps its limits to ±1."""
-    low, high = action_limits(spec)
-    if (np.maximum(np.abs(high - scale), np.abs(low + scale)) > _SAME_RANGE * (high - low)).any():
-        warn(
-            f"{folder.path} learned from actions within ±{scale.round(3).tolist()}, and this "
-            "environment has other limits. The model must first learn their new meaning."
+def _check_actions(folder: RunFolder, data: ActionUnits, own: ActionUnits, has_actor: bool) -> None:
+    """A world model can be converted to other limits. An actor cannot: it saturates at its own."""
+    both = f"{folder.path} learned from actions in {data.describe()}, and this environment has "
+    both += f"{own.describe()}."
+    if list(map(tuple, data.choices)) != list(map(tuple, own.choices)):
+        raise InputError(both)
+    gaps = np.abs(np.subtract([data.low, data.high], [own.low, own.high]))
+    if has_actor and (gaps > _SAME_RANGE * 2 * own.reach).any():
+        raise InputError(
+            f"{both} Its policy would act wrongly there. Give the environment the same limits, or "
+            "start from a run without --learn-policy, whose world model fits any."
         )
 
 
-def _scales(units: Units) -> dict[str, Any]:
+def _scales(units: Units, spec: EnvSpec) -> dict[str, Any]:
     """`model.standardise`'s statistics that give the dataset's units."""
     return {
-        "mean": units.vector_mean,
+        "mean": np.subtract(units.vector_mean, spec.vector_offset or 0),
         "variance": np.square(units.vector_std),
         "reward_square": units.reward_scale**2,
         "reward_most": units.reward_scale,

@@ -35,7 +35,7 @@ class TanhNormal(NamedTuple):
 
     def best(self, key: jax.Array) -> jax.Array:
         """[..., A]: the likeliest of 100 samples, since the mode has no closed form."""
-        noise = jax.random.normal(key, (100, *self.mean.shape))
+        noise = jax.random.normal(key, (100, *self.mean.shape), jnp.float32)
         likeliest = self.log_prob(noise).argmax(0)[None, ..., None]
         return self.sample(jnp.take_along_axis(noise, likeliest, 0)[0])
 

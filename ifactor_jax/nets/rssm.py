@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import distrax
@@ -123,7 +123,20 @@ class BlockRSSM(Net):
     @nn.nowrap
     def noise(self, key: jax.Array, shape: Sequence[int]) -> Blocks:
         """Standard normal draws, [*shape, z size] per block. It needs no parameters."""
-        return cut(jax.random.normal(key, (*shape, sum(self.z_sizes))), self.z_sizes)
+        return cut(jax.random.normal(key, (*shape, sum(self.z_sizes)), "f4"), self.z_sizes)
+
+    @nn.nowrap
+    def for_other_actions(self, variables: Any, scale: np.ndarray, shift: np.ndarray) -> Any:
+        """The parameters that do for an action what `variables` do for scale * action + shift."""
+        params, sizes = dict(variables["params"]), (*self.z_sizes, *self.h_sizes)
+        for i in (i for i, block in enumerate(self.graph) if block.controllable):
+            start = sum(sizes[s] for s in self._sources(i, len(self.graph))[:-1])
+            kernel = np.array(params[f"input_{i}_kernel"])
+            rows = kernel[start : start + self.action_size]
+            params[f"input_{i}_bias"] = params[f"input_{i}_bias"] + shift @ rows
+            rows *= scale[:, None]
+            params[f"input_{i}_kernel"] = kernel
+        return {**variables, "params": params}
 
     # The equations. `dense(name, x)` applies the layer of that name.
 

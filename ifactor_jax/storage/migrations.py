@@ -4,6 +4,8 @@ A change to what a config, a checkpoint or a replay file holds appends one `Migr
 raises the version. Files are upgraded in memory as they are read, and are never rewritten.
 """
 
+import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ _IMPLICIT_IN_VERSION_1: dict[str, Table] = {
     "policy": {"burn_in": 0},
     "train": {"recency": 0},
 }
+# The one body of the Control Suite whose limits are not ±1.
+_QUADRUPED: Table = {"action_low": [-1, -1, -0.8] * 4, "action_high": [1, 1.1, 0.8] * 4}
 
 
 def _is_a_runs_config(kind: str, table: Table) -> bool:
@@ -41,9 +45,14 @@ def _to_version_2(kind: str, table: Table) -> Table:
 
 
 def _to_version_3(kind: str, table: Table) -> Table:
-    """Three switches become `model.separator`, SAC becomes an agent, and two settings go."""
+    """Three switches become `model.separator`, SAC becomes an agent, and two settings go.
+
+    The environment's actions get their limits.
+    """
     if not _is_a_runs_config(kind, table):
         return table
+    if isinstance(table.get("environment"), dict):
+        table["environment"] = _action_units(table) | table["environment"]
     model = table["model"]
     parts = {"foreground": "colour_key", "pixel_gate": "pixel_gate", "sensor_gate": "sensor_gate"}
     model["separator"] = [part for switch, part in parts.items() if model.pop(switch, False)]
@@ -54,6 +63,23 @@ def _to_version_3(kind: str, table: Table) -> Table:
     if isinstance(table.get("gym"), dict):
         table["gym"].pop("seed_bits", None)
     return table | ({"agent": "sac"} if table.get("suite") == "sac" else {})
+
+
+def _action_units(config: Table) -> Table:
+    """Version 2 has them in words for a Gymnasium task, and otherwise not at all."""
+    spec = config["environment"]
+    words = "".join(spec.get("parts", [])[-1:])
+    if words.startswith("actions in"):
+        low, high = zip(*re.findall(r"\[(\S+), (\S+)\]", words), strict=True)
+        return {"action_low": [*map(float, low)], "action_high": [*map(float, high)]}
+    if stated := re.fullmatch(r"choices of (.*) from (.*)", words):
+        counts, firsts = map(json.loads, stated.groups())
+        return {"choices": list(zip(firsts * (len(counts) // len(firsts)), counts, strict=True))}
+    if config.get("gym", {}).get("on_device") and not spec.get("discrete"):
+        return {"action_low": None, "action_high": None}  # FromGymnax kept them to itself
+    if config.get("suite") in ("dmc", "sac") and config.get("task", "").startswith("quadruped_"):
+        return _QUADRUPED
+    return {}
 
 
 MIGRATIONS: list[Migration] = [_to_version_2, _to_version_3]  # entry i upgrades version i + 1
@@ -77,7 +103,13 @@ def migrate(kind: str, table: Table, version: object, path: Path) -> Table:
 
 
 def data_record(table: Table, image_size: int) -> Table:
-    """An offline run's data.json, which states no version. In version 1 it observed one array."""
+    """An offline run's data.json, which states no version. In version 1 it observed one array.
+
+    Up to version 2 its actions were divided by a scale, and not centred.
+    """
+    if scale := table["units"].pop("action_scale", None):
+        high = [] if table["units"]["action_values"] else scale
+        table["units"] |= {"action_low": [-x for x in high], "action_high": high}
     if table.get("parts"):
         return table
     size = len(table["units"]["vector_mean"])

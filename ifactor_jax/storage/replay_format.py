@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..common.files import files_of
-from ..data.arrays import joined, open_npz
+from ..data.arrays import Lazy, joined, open_npz
 from ..data.formats.base import StoredEpisodes
 from ..data.formats.npz import are_episodes
-from ..records import Array
+from ..records import Array, EnvSpec
 from . import migrations
+from .run_folder import RunFolder
 
 _CHUNK = re.compile(r"(\d{9})-(\d{9})\.npz")
 
@@ -20,6 +21,7 @@ def replay(path: Path) -> Iterator[StoredEpisodes]:
     """A run folder, its `replay` folder, or one file `START-STOP.npz` of that.
 
     The arrays are [environments, steps, ...], and are joined wherever one chunk follows another.
+    Where the run's config.json is at hand, they are read in its environment's units.
     """
     is_run = (path / "config.json").exists() and (path / "replay").is_dir()
     files = files_of(path / "replay" if is_run else path, ".npz")
@@ -38,10 +40,27 @@ def replay(path: Path) -> Iterator[StoredEpisodes]:
             continue
         group.append(arrays)
         reached, layout = stop, own
+    spec = recorder.stored_spec() if (recorder := recorder_of(path)) else None
     for file, group in groups.items():
         names = [name for name, x in group[0].items() if len(x.shape) > 1]
         arrays = {name: joined([chunk[name] for chunk in group], axis=1) for name in names}
-        yield StoredEpisodes(file, arrays, packed=True)
+        stored = StoredEpisodes(file, arrays, packed=True)
+        yield _in_own_units(stored, spec) if spec else stored
+
+
+def recorder_of(path: Path | str) -> RunFolder | None:
+    """The run of which `path` is the folder, the replay, or a file of that."""
+    path = Path(path).expanduser().resolve()
+    folder = path.parent if _CHUNK.fullmatch(path.name) else path
+    runs = map(RunFolder, [folder, folder.parent] if folder.name == "replay" else [folder])
+    return next((run for run in runs if run.config.exists() and run.replay.is_dir()), None)
+
+
+def _in_own_units(stored: StoredEpisodes, spec: EnvSpec) -> StoredEpisodes:
+    arrays, offset = dict(stored.arrays), np.array(spec.vector_offset)
+    if offset.size and (vector := arrays.get("observation.vector")) is not None:
+        arrays["observation.vector"] = Lazy(vector.shape, offset.dtype, lambda: offset + vector)
+    return stored._replace(arrays=arrays)
 
 
 def _migrated(file: Path) -> dict[str, Array]:

@@ -32,11 +32,11 @@ class Evaluation(NamedTuple):
     restarts: int = 0  # workers that were replaced
 
 
-def evaluation_envs(source: Environment, config: Config) -> Envs:
+def evaluation_envs(source: Environment, config: Config, offset: Sequence[float] = ()) -> Envs:
     """The environments that `evaluate` needs. Use the result as a context manager."""
     source = source.for_evaluation() if isinstance(source, DeviceEnv | Split) else source
     copies = 1 if config.env.in_process else min(config.eval.episodes, _MAX_ENVS)
-    return open_envs(source, copies, config.env)
+    return open_envs(source, copies, config.env, offset)
 
 
 def evaluate(

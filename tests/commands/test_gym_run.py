@@ -82,7 +82,7 @@ def test_the_example_wrapper_hands_on_features_that_hold_the_reward(trained):
     for seed in range(40):
         env.reset(seed=seed)
         for _ in range(10):
-            features, *_, info = env.step(generator.uniform(-1, 1, 1).astype(np.float32))
+            features, *_, info = env.step(generator.uniform(0, 24, 1).astype(np.float32))
             rows.append([1, *features])
             gaps.append(info["factors"]["slide"] - info["factors"]["target"])
     assert features.shape == env.observation_space.shape == (24 + 4 + 8 + 2,)

@@ -230,4 +230,4 @@ def test_splits_clips_and_units(tmp_path):
     np.testing.assert_allclose(
         [unit.observation[:8].mean(), unit.observation[:8].std()], [0, 1], atol=1e-6
     )
-    assert (unit.steps.reward[7], unit.steps.action.max()) == (1, 0.5)
+    assert (unit.steps.reward[7], Units.of(rest).action_high) == (1, [0.5] * 3)

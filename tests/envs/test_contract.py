@@ -150,14 +150,6 @@ def test_keys_that_read_alike_stay_apart():
     assert packed["vector"].tolist() == [3, 4, 1, 2]
 
 
-@pytest.mark.parametrize(("start", "warnings"), [(1.7e9, 1), (1e5, 0), (0.0, 0)])
-def test_a_clock_that_float32_would_stop_is_named_once(start, warnings, capsys):
-    observations = Observations(spaces.Box(-np.inf, np.inf, (3,), np.float64), 8)
-    for step in range(100):
-        observations.pack(np.array([1e9, start + step, 1 + 1e-12 * step]))
-    assert capsys.readouterr().err.count("of observation is about") == warnings
-
-
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

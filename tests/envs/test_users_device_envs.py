@@ -36,6 +36,9 @@ def changed(**methods):
         (changed(step=lambda _, x, a, k: (x, StepResult(a, 0, 0))), "one number of each kind"),
         (changed(observe=lambda _, x: {"vector": x["x"] > 0}), "Mine.observe gives.*bool"),
         (changed(observe=lambda _, x: {"vector": x["x"][:1]}), "Mine.observe must give a row"),
+        (changed(spec=dataclasses.replace(Drift.spec, action_high=np.inf)), "from -2.0 to inf"),
+        (changed(spec=dataclasses.replace(Drift.spec, action_low=3)), "from 3.0 to 2.0"),
+        (changed(spec=dataclasses.replace(Drift.spec, action_low=(0, 1))), "finite number or 1"),
         (changed(step=DeviceEnv.step), "Mine.step is missing"),
         (changed(step=lambda _, x, a, k: (x, 0, False, False, {})), "must give two things"),
         (changed(spec=EnvSpec({"vector": ArraySpec(1, "float32")}, 1)), r"ArraySpec\(\(3,\)"),
@@ -97,13 +100,58 @@ def test_gymnaxs_cartpole_ends_on_the_step_and_observation_that_gymnasiums_does(
         )
 
 
-def test_gymnaxs_actions_span_its_box_and_its_time_limit_is_no_ending():
+def test_gymnaxs_actions_are_its_own_and_its_time_limit_is_no_ending():
     pendulum, params = gymnax.make("Pendulum-v1")
     env = FromGymnax(pendulum, params.replace(max_steps_in_episode=1))
     state = env.reset(KEYS)
-    after, result = env.step(state, jnp.array([[-1.0], [0.25]]), KEYS)
+    after, result = env.step(state, jnp.array([[-2.0], [0.5]]), KEYS)
     for row, torque in enumerate((-2.0, 0.5)):
         own = jax.tree.map(lambda x, row=row: x[row], state.own)
         expected = pendulum.step(KEYS[row], own, jnp.array([torque]), params)[0]
         chex.assert_trees_all_close(env.observe(after)["vector"][row], expected, atol=1e-6)
     assert result.is_last.all() and not result.is_terminal.any()
+    assert (env.spec.action_low, env.spec.action_high) == (-2, 2)
+
+
+def test_a_step_gets_the_agents_actions_in_the_limits_of_the_spec():
+    spec = dataclasses.replace(Drift.spec, action_low=jnp.array([10.0]), action_high=30)
+    env = UsersEnv(changed(spec=spec), EnvConfig(repeat=1))
+    state = env.reset(KEYS)._replace(own={"x": jnp.zeros((2, 1)), "steps": jnp.zeros(2, int)})
+    step = advance(env, state, jnp.array([[-1.0], [0.5]]), NO, KEYS).step
+    assert step.observation["vector"].ravel() == pytest.approx([0.05 * 10, 0.05 * 25])
+    assert step.action.ravel().tolist() == [-1, 0.5]
+
+
+class Echo(gymnax.environments.environment.Environment):
+    """It shows its action, and ends at one of 3, with the step of gymnax before version 1.1."""
+
+    def action_space(self, params):
+        return gymnax.environments.spaces.Box(0, 5, ())
+
+    def reset(self, key, params):
+        return jnp.zeros(()), gymnax.environments.environment.EnvState(time=0)
+
+    def step_env(self, key, state, action, params):
+        done = (action >= 3) | (state.time + 1 >= params.max_steps_in_episode)
+        return action, state.replace(time=state.time + 1), -action, done, {}
+
+    def step(self, key, state, action, params):
+        seen, state, reward, done, info = self.step_env(key, state, action, params)
+        return jnp.where(done, 0, seen), state, reward, done, info
+
+
+@pytest.mark.parametrize(("limit", "last", "terminal"), [(9, [0, 1], [0, 1]), (1, [1, 1], [0, 0])])
+def test_a_step_of_five_values_keeps_the_last_observation_and_its_kind(limit, last, terminal):
+    env = FromGymnax(Echo(), Echo().default_params.replace(max_steps_in_episode=limit))
+    state, result = env.step(env.reset(KEYS), jnp.array([[1.0], [4.0]]), KEYS)
+    assert env.observe(state)["vector"].tolist() == [[1], [4]]
+    assert (result.is_last.tolist(), result.is_terminal.tolist()) == (last, terminal)
+
+
+def test_a_wrapper_whose_step_has_five_values_is_refused_by_name():
+    class Wrapper:
+        def __getattr__(self, name):
+            return getattr(Echo(), name)
+
+    with pytest.raises(InputError, match=r"Wrapper\.step loses an episode's last.*five-value"):
+        FromGymnax(Wrapper())

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 import jax
 import jax.numpy as jnp
 
+from ...common.action_units import ActionUnits
 from ...records import Array, EnvSpec, Transition
 
 State = Any  # a pytree of arrays [B, ...]
@@ -37,7 +38,7 @@ class DeviceEnv(Protocol):
         """The first states of new episodes, from keys [B]."""
 
     def step(self, state: State, action: jax.Array, keys: jax.Array) -> tuple[State, StepResult]:
-        """One env step, with actions [B, A] in [-1, 1] or one-hot, and keys [B]."""
+        """One env step, with actions [B, A] in the units of `spec` or one-hot, and keys [B]."""
 
     def observe(self, state: State) -> dict[str, jax.Array]:
         """The observations [B, ...] that `spec` describes."""
@@ -91,10 +92,11 @@ def advance(
     keys: jax.Array,
     for_replay: bool = False,
 ) -> AgentStep:
-    """Repeats each action [B, A], or begins a new episode where `reset` [B] is true.
+    """Repeats each of the agent's actions [B, A], or begins an episode where `reset` [B] is true.
 
     A step that diverged is no step of the environment, so `for_replay` a reset takes its place.
     """
+    own_action = in_own_units(env.spec, action)
 
     def env_step(carry: Any, index: jax.Array) -> tuple[Any, None]:
         state, total, taken = carry
@@ -102,7 +104,7 @@ def advance(
         step_keys = jnp.where(
             index == 0, keys, jax.vmap(jax.random.fold_in, (0, None))(keys, index)
         )
-        stepped, result = env.step(state, action, step_keys)
+        stepped, result = env.step(state, own_action, step_keys)
         diverged = jnp.broadcast_to(result.diverged, reset.shape)
         sound = result._replace(reward=total.reward + result.reward, diverged=diverged)
         cut = total._replace(is_last=diverged, diverged=diverged)
@@ -118,6 +120,11 @@ def advance(
     state, action, reward, is_last, is_terminal = where(is_first, begun, (state, *stepped))
     step = Transition(env.observe(state), action, reward, is_first, is_last, is_terminal)
     return AgentStep(state, step, taken, total.diverged)
+
+
+def in_own_units(spec: EnvSpec, action: jax.Array) -> jax.Array:
+    """An agent's actions [B, A], as `DeviceEnv.step` takes them."""
+    return action if spec.discrete else ActionUnits.of(spec).to_own(jnp.asarray(action))
 
 
 def where(mask: jax.Array, if_true: T, if_false: T) -> T:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ...common.console import warn
 from ...config import Config, EnvConfig
@@ -13,7 +14,7 @@ from ...errors import InputError, suggest
 from ...records import ArraySpec, EnvSpec
 from ...registry import import_named
 from ..host.contract import numbers
-from .base import DeviceEnv, StepResult
+from .base import DeviceEnv, StepResult, in_own_units
 
 _TRIAL_ENVS = 3  # in the check of shapes; unlike 1, it cannot broadcast
 _BATCHED = "Use @batched on a method for one environment."
@@ -91,6 +92,7 @@ class UsersEnv(DeviceEnv):
         spec: Any = getattr(self._env, "spec", None)
         name = type(self._env).__name__
         _check_spec(spec, name)
+        _check_limits(spec, name)
         _check_rows(self._states, f"{name}.reset")
         actions = jax.ShapeDtypeStruct((_TRIAL_ENVS, spec.action_size), jnp.float32)
         outputs = self._traced("step", self._states, actions, self._keys)
@@ -153,7 +155,8 @@ def try_out(env: DeviceEnv) -> None:
     def trial(keys: jax.Array) -> tuple[Any, Any]:
         state = env.reset(keys)
         action = jax.nn.one_hot(jnp.zeros(len(keys), int), env.spec.action_size) * env.spec.discrete
-        return env.observe(state).get("vector", 0.0), env.step(state, action, keys)[1]
+        _, result = env.step(state, in_own_units(env.spec, action), keys)
+        return env.observe(state).get("vector", 0.0), result
 
     vector, result = jax.device_get(trial(jax.random.split(jax.random.key(0), _TRIAL_ENVS)))
     numbers("The vector after a reset", vector)
@@ -186,6 +189,16 @@ def _check_spec(spec: Any, name: str) -> None:
         raise InputError(
             f'{name}.spec must be an EnvSpec with an "image" [H, W, 3 x cameras] uint8, a "vector" '
             f'[D] float32, or both, each as in ArraySpec((3,), "float32"). It is {spec}.'
+        )
+
+
+def _check_limits(spec: EnvSpec, name: str) -> None:
+    low, high = (np.array(x, float) for x in (spec.action_low, spec.action_high))
+    sized = {low.size, high.size} <= {1, spec.action_size}
+    if not sized or not (np.isfinite(low) & np.isfinite(high) & (low <= high)).all():
+        raise InputError(
+            f"{name} has actions from {spec.action_low} to {spec.action_high}. Each limit must be "
+            f"one finite number or {spec.action_size}, and action_low at most action_high."
         )
 
 

@@ -1,13 +1,15 @@
 """An `Env` behind Gymnasium's interface."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 
-from ...config import EnvConfig
-from ...records import split_truth, tile_cameras
+from ...common.action_units import ActionUnits
+from ...errors import InputError
+from ...records import ArraySpec, EnvSpec, split_truth, tile_cameras
 from .base import Env, Outcome, close_all
 from .from_gym import FromGym
 from .spaces import spaces_of
@@ -21,6 +23,7 @@ class AsGym(gymnasium.Env):
     def __init__(self, env: Env, repeat: int, render_mode: str | None = None) -> None:
         self._env, self.repeat, self.render_mode = env, repeat, render_mode
         self.observation_space, self.action_space = spaces_of(env.spec)
+        self._units = ActionUnits.of(env.spec)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -28,7 +31,7 @@ class AsGym(gymnasium.Env):
         return self._observe()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        outcome = _step(self._env, action)
+        outcome = self._env.step(_for_agent(self._units, action).astype(np.float32))
         observation, info = self._observe(fresh=not outcome.diverged)
         return observation, *_reward_and_endings(outcome), info
 
@@ -46,26 +49,39 @@ class AsGym(gymnasium.Env):
 
 
 class Packed(gymnasium.Wrapper):
-    """A Gymnasium environment with an agent's spaces, action repeat and time limit."""
+    """The environment of `inner`, with its repeat and time limit, and the spaces of a policy.
 
-    def __init__(self, env: gymnasium.Env, config: EnvConfig) -> None:
+    `learned` is the spec of that policy's run, and `dtype` the type in which it takes a vector.
+    """
+
+    def __init__(self, env: gymnasium.Env, inner: FromGym, learned: EnvSpec, dtype: str) -> None:
         super().__init__(env)
-        self.inner = FromGym(env, config)
-        self.observation_space, self.action_space = spaces_of(self.inner.spec)
+        self._inner, self._units = inner, ActionUnits.of(learned)
+        self._shapes = {
+            key: ArraySpec(x.shape, dtype) if key == "vector" else x
+            for key, x in learned.observation.items()
+        }
+        shown = dataclasses.replace(learned, observation=self._shapes)
+        self.observation_space, self.action_space = spaces_of(shown)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        self.inner.begin(seed, options)
-        return _bare(self.inner.observe()), dict(self.inner.info)
+        self._inner.begin(seed, options)
+        return self._observe(), dict(self._inner.info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        outcome = _step(self.inner, action)
-        return _bare(self.inner.observe()), *_reward_and_endings(outcome), dict(self.inner.info)
+        outcome = self._inner.step(_for_agent(self._units, action))
+        return self._observe(), *_reward_and_endings(outcome), dict(self._inner.info)
+
+    def _observe(self) -> Any:
+        return _bare({k: x.astype(self._shapes[k].dtype) for k, x in self._inner.observe().items()})
 
 
-def _step(env: Env, action: Any) -> Outcome:
-    spec = env.spec
-    action = np.eye(spec.action_size)[int(action)] if spec.discrete else np.clip(action, -1, 1)
-    return env.step(np.asarray(action, np.float32))
+def _for_agent(units: ActionUnits, action: Any) -> np.ndarray:
+    """[A], from one action in the environment's units. One beyond the limits is clipped."""
+    numbers = np.ravel(np.asarray(action, float))
+    if len(numbers) != units.width or (units.choices and not units.to_agent(numbers).any()):
+        raise InputError(f"The action {action} is not in {units.describe()}.")
+    return units.to_agent(numbers).clip(-1, 1)
 
 
 def _reward_and_endings(outcome: Outcome) -> tuple[float, bool, bool]:

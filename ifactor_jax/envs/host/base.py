@@ -45,7 +45,7 @@ class Env(Protocol):
     def reset(self, seed: int) -> None: ...
 
     def step(self, action: np.ndarray) -> Outcome:
-        """Applies an action in [-1, 1] for one agent step."""
+        """Applies an action for one agent step. -1 and 1 stand for the limits in `spec`."""
 
     def observe(self) -> Mapping[str, np.ndarray]: ...
 

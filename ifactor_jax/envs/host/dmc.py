@@ -44,7 +44,8 @@ class _Task(Repeating):
         settings = {"random": 0, "time_limit": float("inf")}
         self._env = suite.load(self._domain, name, task_kwargs=settings)
         self.config, self._truth, self.steps = config, truth, 0
-        self._centre, self._reach = control_range(self._env)
+        self._low, self._high = control_limits(self._env)
+        self._centre, self._reach = (self._high + self._low) / 2, (self._high - self._low) / 2
         self.physics = self._env.physics
 
     @abc.abstractmethod
@@ -53,7 +54,8 @@ class _Task(Repeating):
     @functools.cached_property
     def spec(self) -> EnvSpec:
         shapes = shapes_of(self.observe())
-        return EnvSpec(shapes, len(self._centre), can_terminate=self._domain == "lqr")
+        size, can_terminate = len(self._low), self._domain == "lqr"
+        return EnvSpec(shapes, size, can_terminate, action_low=self._low, action_high=self._high)
 
     def reset(self, seed: int) -> None:
         self._env.task.random.seed(seed)
@@ -212,12 +214,11 @@ def footage_of(config: Config) -> Footage | None:
     return prepare_footage(env.videos, env.image_size, mode, env.tape_frames)
 
 
-def control_range(env: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The controls [A] that an action of 0 stands for, and what one of 1 adds to them."""
+def control_limits(env: Any) -> tuple[Any, Any]:
+    """The lowest and the highest controls, [A] each. An actuator that has none gets ±1."""
     limits = env.action_spec()
     bounded = limits.maximum < _UNBOUNDED
-    centre = np.where(bounded, (limits.maximum + limits.minimum) / 2, 0.0)
-    return centre, np.where(bounded, (limits.maximum - limits.minimum) / 2, 1.0)
+    return np.where(bounded, limits.minimum, -1.0), np.where(bounded, limits.maximum, 1.0)
 
 
 def locate(task: str, config: EnvConfig, suite: ModuleType) -> tuple[str, str, int]:

@@ -38,7 +38,8 @@ class FromGym(Repeating):
             self._factors = {}
             self.reset(0)
             self.step(np.zeros(self.spec.action_size, np.float32))
-            self.spec = dataclasses.replace(self.spec, observation=shapes_of(self.observe()))
+            shapes = {**self.spec.observation, **shapes_of(self._factors)}
+            self.spec = dataclasses.replace(self.spec, observation=shapes)
 
     def reset(self, seed: int) -> None:
         self.begin(int(seed) % 2**31)  # a simulator in C may take it as an int

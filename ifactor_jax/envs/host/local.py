@@ -77,8 +77,9 @@ class Local:
 
 
 def layout(spec: EnvSpec) -> np.dtype:
-    """One observation, with a field for each of its arrays."""
-    return np.dtype([(key, x.dtype, x.shape) for key, x in spec.observation.items()], align=True)
+    """One observation, with a field for each of its arrays. The vector is not yet rounded."""
+    shapes = spec.observation.items()
+    return np.dtype([(k, float if k == "vector" else x.dtype, x.shape) for k, x in shapes], True)
 
 
 def check_alike(spec: EnvSpec, other: EnvSpec) -> None:

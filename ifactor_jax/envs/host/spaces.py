@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from ...common import rounding
+from ...common.action_units import ActionUnits
 from ...common.console import warn
 from ...common.nesting import MAX_DEPTH
 from ...errors import ContractError, InputError
@@ -24,6 +24,7 @@ _MAX_NUMBERS = 2**22  # of a vector, or of continuous actions
 _MAX_PIXELS = 2**28  # of a Box of images, with its channels
 _MAX_PANES = 16
 _UNBOUNDED = 1e9  # some tasks give huge limits in place of none
+_LARGE = 100.0  # up to it, float32 holds changes of 1e-5
 _ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _NESTED = (spaces.Dict, spaces.Tuple)
 
@@ -51,7 +52,7 @@ class Observations:
         self.parts, self._side = list(_parts(space, "observation")), side
         # Names cannot tell the key "a.b" from the key "b" within "a", so these go by path.
         self._panes = {part.path: _pane_count(part.space) for part in self.parts}
-        self._watched: dict[tuple[Any, ...], list[np.ndarray]] = {x.path: [] for x in self.parts}
+        self._watched = {path for path, panes in self._panes.items() if panes}
         size = sum(spaces.flatdim(x.space) for x in self.parts if not self._panes[x.path])
         _check_size("The observation's vector", size, _MAX_NUMBERS)
         self.shapes: dict[str, ArraySpec] = {}
@@ -66,19 +67,19 @@ class Observations:
         return self.pack_parts([part.of(observation) for part in self.parts])
 
     def pack_parts(self, values: Sequence[Any]) -> dict[str, np.ndarray]:
-        """One observation, from its arrays in the order of `parts`."""
+        """One observation, from its arrays in the order of `parts`. Its vector is float64."""
         pieces: dict[str, list[np.ndarray]] = {key: [] for key in self.shapes}
         for part, given in zip(self.parts, values, strict=True):
             name, path, space = part
             value = _checked(name, space, given)
             if path in self._watched:
-                (self._watch_pixels if self._panes[path] else self._watch_numbers)(part, value)
+                self._watch_pixels(part, value)
             if self._panes[path]:
                 pieces["image"] += map(self._square, _panes(_pixels(space, value)))
             elif isinstance(space, spaces.Box):  # Gymnasium would cast it, and so drop fractions
-                pieces["vector"].append(value.ravel().astype(np.float32))
+                pieces["vector"].append(value.ravel().astype(float))
             else:
-                pieces["vector"].append(np.asarray(spaces.flatten(space, value), np.float32))
+                pieces["vector"].append(np.asarray(spaces.flatten(space, value), float))
         return {key: np.concatenate(arrays, -1) for key, arrays in pieces.items()}
 
     def forms(self) -> list[str]:
@@ -90,18 +91,23 @@ class Observations:
             forms.append(f"{name} as {count} {unit}" + "s" * (count != 1))
         return forms
 
-    def _watch_numbers(self, part: Part, value: np.ndarray) -> None:
-        """Looks at a part's first few steps."""
-        self._watched[part.path].append(value.copy())
-        if len(self._watched[part.path]) == rounding.STEPS:
-            rounding.warn_of_lost_changes(part.name, np.stack(self._watched.pop(part.path)))
+    def offset(self, vector: np.ndarray) -> tuple[float, ...]:
+        """What to take off vectors like this one [D], so that float32 holds their changes.
+
+        That is each large entry, unless it comes as float32 or less. It is empty if there is none.
+        """
+        numbers = [part.space for part in self.parts if not self._panes[part.path]]
+        narrow = [np.can_cast(space.dtype, np.float32) for space in numbers]
+        narrow = np.repeat(narrow, [spaces.flatdim(space) for space in numbers])
+        large = (np.abs(vector) > _LARGE) & ~(narrow & (vector.astype(np.float32) == vector))
+        return tuple(np.where(large, vector, 0).tolist()) if large.any() else ()
 
     def _watch_pixels(self, part: Part, value: np.ndarray) -> None:
         """Looks at a camera's first frame that is not blank. It only warns: depth may clip."""
         if (low := value.min()) == (high := value.max()):
             return
         name, path, space = part
-        del self._watched[path]
+        self._watched.remove(path)
         outside = np.mean((value < space.low) | (value > space.high))
         if outside > 0.25 or (high <= 1 and space.high.min() >= 255):
             warn(
@@ -152,6 +158,13 @@ class Actions:
             return f"choices of {self._counts} from {np.ravel(self._start).tolist()}"
         return "actions in " + ", ".join(map("[{:g}, {:g}]".format, self._low, self._high))
 
+    def limits(self) -> dict[str, Any]:
+        """The same in numbers, as fields of an `EnvSpec`."""
+        if not self.discrete:
+            return {"action_low": self._low, "action_high": self._high}
+        firsts = np.broadcast_to(self._start, self.space.shape).ravel().tolist()
+        return {"choices": tuple(zip(firsts, self._counts, strict=True))}
+
     def unpack(self, action: np.ndarray) -> Any:
         """The environment's form of one of the agent's actions."""
         if not self.discrete:
@@ -197,19 +210,25 @@ class Packing(NamedTuple):
     def spec(self) -> EnvSpec:
         seen, actions = self
         forms = (*seen.forms(), actions.form())
-        return EnvSpec(seen.shapes, actions.size, True, actions.discrete, forms, actions.keys)
+        about = (seen.shapes, actions.size, True, actions.discrete, forms, actions.keys)
+        return EnvSpec(*about, **actions.limits())
 
 
 def spaces_of(spec: EnvSpec) -> tuple[spaces.Space, spaces.Space]:
-    """An agent's own observations and actions. A lone image or vector is not put in a Dict."""
+    """Its observations, and its actions in its own units. A lone image or vector is in no Dict."""
     limits = {"image": (0, 255), "vector": (-np.inf, np.inf)}
     boxes: dict[str, Any] = {
         key: spaces.Box(*limits[key], x.shape, np.dtype(x.dtype).type)
         for key, x in spec.without_truth().observation.items()
     }
     seen = spaces.Dict(boxes) if len(boxes) > 1 else next(iter(boxes.values()))
-    size = spec.action_size
-    return seen, spaces.Discrete(size) if spec.discrete else spaces.Box(-1, 1, (size,))
+    units = ActionUnits.of(spec)
+    if not spec.discrete:
+        return seen, spaces.Box(*units.limits())
+    counts, firsts = [len(x) for x in units.choices], [x[0] for x in units.choices]
+    if units.width == 1:
+        return seen, spaces.Discrete(counts[0], start=firsts[0])
+    return seen, spaces.MultiDiscrete(counts, start=firsts)
 
 
 def _parts(space: Any, name: str, path: tuple[Any, ...] = ()) -> Iterator[Part]:

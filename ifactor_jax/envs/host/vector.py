@@ -1,6 +1,7 @@
 """Many environments in worker processes, stepped together."""
 
 import atexit
+import dataclasses
 import itertools
 import os
 import time
@@ -71,7 +72,9 @@ class VectorEnv:
             key: np.concatenate([worker.seen[key] for worker in self._workers])
             for key in self.spec.observation
         }
-        step = Transition(observation, *(np.copy(field) for field in self.latest[1:]))
+        step = Transition(
+            self.spec.centred(observation), *(np.copy(field) for field in self.latest[1:])
+        )
         for row, (command, outcome) in enumerate(zip(commands, outcomes, strict=True)):
             if outcome is not None:
                 step.is_first[row] = isinstance(command, Reset)
@@ -81,8 +84,16 @@ class VectorEnv:
         self.latest = step
         return outcomes
 
-    def try_out(self, with_step: bool) -> None:
-        """Resets the first environment and steps it once, and refuses one that cannot do that."""
+    def centre_on(self, offset: Sequence[float]) -> None:
+        """From now on, takes `offset` [D] off each vector before that becomes float32."""
+        self.spec = dataclasses.replace(self.spec, vector_offset=tuple(offset))
+
+    def try_out(self, with_step: bool) -> tuple[float, ...]:
+        """Resets the first environment and steps it once, and refuses one that cannot do that.
+
+        Returns:
+            The offset that a Gymnasium environment's vector needs, if any.
+        """
         idle = [None] * (self._workers[0].count - 1)
         commands: list[Command] = [Reset(0), np.zeros(self.spec.action_size, np.float32)]
         for attempts_left in reversed(range(1 if self._config.in_process else MAX_FAILURES)):
@@ -90,11 +101,14 @@ class VectorEnv:
                 for command in commands[: 1 + with_step]:
                     self._workers[0].send([command, *idle])
                     self._workers[0].answer(self.should_stop)
-                return
+                break
             except EnvFailure as failure:
                 if not attempts_left:
                     raise InputError(f"A first reset and step did not work. {failure}") from failure
             self._restart(0)
+        if not self.packing or "vector" not in self.spec.observation:
+            return ()
+        return self.packing.observations.offset(self._workers[0].seen["vector"][0])
 
     def close(self) -> None:
         atexit.unregister(self.close)

@@ -1,5 +1,6 @@
 """A task of the Control Suite as a `DeviceEnv`."""
 
+import dataclasses
 import functools
 import textwrap
 from pathlib import Path
@@ -10,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ....common.action_units import ActionUnits
 from ....common.seeds import Purpose, derive
 from ....config import Config, EnvConfig
 from ....errors import InputError
@@ -54,7 +56,8 @@ class _Task(DeviceEnv):
         self._host = host = suite.load(self._domain, name)
         self._starts = _draw_starts(host, purpose)  # a task also sizes its target in a reset
         host.physics.reset()
-        self._centre, self._reach = dmc.control_range(host)
+        low, high = dmc.control_limits(host)
+        self.spec = EnvSpec({}, len(low), action_low=low, action_high=high)  # until it observes
         self._model = host.physics.model.ptr
         substeps = round(host.control_timestep() / host.physics.timestep())
         self._physics, self._distractor = Physics(self._model, substeps), Distractor()
@@ -69,14 +72,14 @@ class _Task(DeviceEnv):
 
     @batched
     def step(self, state: State, action: jax.Array, key: jax.Array) -> tuple[State, StepResult]:
-        control = self._centre + self._reach * action
-        (body, felt), steps = self._physics.step(state.body, control), state.steps + 1
+        (body, felt), steps = self._physics.step(state.body, action), state.steps + 1
         noise = self._distractor.sensor_noise(state.distractor)
-        readings = Readings(self._model, self._physics.measure(body), control, noise)
+        readings = Readings(self._model, self._physics.measure(body), action, noise)
         reward = REWARDS[self._task](readings).astype(jnp.float32)
         is_last = steps >= self._config.episode_steps
         result = StepResult(reward, is_last, jnp.zeros_like(is_last), body.has_diverged())
-        distractor = self._distractor.advance(state.distractor, action, key)
+        agents = ActionUnits.of(self.spec).to_agent(action)
+        distractor = self._distractor.advance(state.distractor, agents, key)
         return State(body, distractor, steps, self._kept(felt)), result
 
     def _kept(self, felt: jax.Array) -> Array:
@@ -90,9 +93,10 @@ class FromStates(_Task):
     def __init__(self, task: str, config: EnvConfig, purpose: Purpose = Purpose.EPISODE) -> None:
         super().__init__(task, config, import_suite(draws=False), purpose)
         if config.distractor == "sensors":
-            self._distractor = AddedSensors(config.noise_sensors, len(self._centre))
+            self._distractor = AddedSensors(config.noise_sensors, self.spec.action_size)
         seen = jax.eval_shape(lambda: self.observe(blank_states(self, 1)))["vector"]
-        self.spec = EnvSpec({"vector": ArraySpec(seen.shape[1:], "float32")}, len(self._centre))
+        shapes = {"vector": ArraySpec(seen.shape[1:], "float32")}
+        self.spec = dataclasses.replace(self.spec, observation=shapes)
 
     def for_evaluation(self) -> "FromStates":
         return FromStates(self._task, self._config, Purpose.EVAL_EPISODE)
@@ -124,7 +128,8 @@ class ControlSuite(_Task):
         self._stage = Stage(self._model, physics.data.ptr, self._camera)
         self._draw = RayCaster(self._stage, config.image_size)
         self._distractor = self._make_distractor(physics, self._domain)
-        self.spec = image_spec(config.image_size, len(self._centre))
+        shapes = image_spec(config.image_size, self.spec.action_size).observation
+        self.spec = dataclasses.replace(self.spec, observation=shapes)
 
     def for_evaluation(self) -> "ControlSuite":
         return ControlSuite(self._task, self._config, self._videos[-1:], Purpose.EVAL_EPISODE)
