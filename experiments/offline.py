@@ -38,7 +38,7 @@ def main(argv: Argv = None) -> None:
         from ifactor_jax.data.check import describe
         from ifactor_jax.launch.offline_data import chosen_keys
 
-        print(describe(data, chosen_keys(config)))
+        print(describe(data, chosen_keys(config), config.env.image_size, config.offline.max_gib))
         return
     run = data.parent if data.name == "replay" else data
     name = f"{run.parent.name}-{run.name}" if RunFolder(run).config.exists() else data.stem

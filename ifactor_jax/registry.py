@@ -153,6 +153,7 @@ _BUILT_IN = {
         "csv": "data.formats.tables:csv",
         "d4rl": "data.formats.hdf5:d4rl",
         "robomimic": "data.formats.hdf5:robomimic",
+        "vd4rl_hdf5": "data.formats.hdf5:vd4rl_shards",
         "minari": "data.formats.minari:minari",
         "lerobot": "data.formats.lerobot:lerobot",
         "replay": "storage.replay_format:replay",

@@ -116,6 +116,18 @@ def vd4rl(path):
     return path
 
 
+def vd4rl_84(path):
+    for shard, episodes in enumerate((play()[:2], play()[2:])):
+        rows = [_ours(x) | {"action": later(x.taken)} for x in episodes]
+        flat = {name: np.concatenate([x[name] for x in rows]) for name in rows[0]}
+        with h5py.File(path / f"shard_{shard}.hdf5", "w") as file:
+            file["observation"] = np.moveaxis(flat["image"], -1, 1)
+            file["action"], file["reward"] = flat["action"], flat["reward"]
+            file["discount"] = 1.0 - flat["is_terminal"]
+            file["step_type"] = 1.0 - flat["is_first"] + flat["is_last"]
+    return path
+
+
 def drq_v2(path):
     for number, x in enumerate(play()):
         frames = np.moveaxis(x.frames, -1, 1)

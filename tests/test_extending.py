@@ -136,9 +136,9 @@ def test_a_format_is_read_with_its_own_time_convention():
     registry.import_named("my_parts")
     Path("log.txt").write_text("10 0.1 1\n20 0.2 2\n30 0.3 3\n")
     (episode,) = ifactor_jax.load_dataset("log.txt")
-    assert np.ravel(jax.tree.leaves(episode.observation)).tolist() == [10, 20, 30]
-    np.testing.assert_allclose(episode.action.ravel(), [0, 0.1, 0.2])
-    assert episode.reward.tolist() == [0, 1, 2]
+    assert np.ravel(jax.tree.leaves(episode.observation)).tolist() == [10, 20, 30, 30]
+    np.testing.assert_allclose(episode.action.ravel(), [0, 0.1, 0.2, 0.3])
+    assert episode.reward.tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("setting", registry.FLAGS.values())

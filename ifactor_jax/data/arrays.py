@@ -8,7 +8,7 @@ import tempfile
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +54,26 @@ def joined(arrays: Sequence[Array], axis: int = 0) -> Lazy:
     return Lazy(tuple(shape), arrays[0].dtype, lambda: np.concatenate(arrays, axis))
 
 
-def with_blank_row(array: Array) -> Lazy:
-    """`array` and a row of zeros, unread."""
-    return joined([array, np.zeros((1, *array.shape[1:]), array.dtype)])
+def taken(arrays: Mapping[str, Array], rows: np.ndarray) -> dict[str, Array]:
+    """Those rows of each, unread. Consecutive ones are read alone."""
+    start, stop = int(rows[0]), int(rows[-1]) + 1
+    if (np.diff(rows) == 1).all():
+        if stop - start == next((x.shape[0] for x in arrays.values()), 0):
+            return dict(arrays)
+        return {name: rows_of(x, start, stop) for name, x in arrays.items()}
+
+    def picked(array: Array) -> Lazy:
+        def read() -> np.ndarray:
+            return array[rows.min() : rows.max() + 1][rows - rows.min()]
+
+        return Lazy((len(rows), *array.shape[1:]), array.dtype, read)
+
+    return {name: picked(x) for name, x in arrays.items()}
+
+
+def kept(array: Array) -> Lazy:
+    """One that is read once at most."""
+    return Lazy(array.shape, array.dtype, functools.cache(lambda: np.asarray(array)))
 
 
 def on_disk(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

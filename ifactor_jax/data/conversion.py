@@ -1,5 +1,7 @@
 """Stored steps in the form that a model takes: one image, one vector, and the actions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from . import images
@@ -14,17 +16,20 @@ class Conversion:
     become float32 if that holds them, and else float64: an offset must go before they are rounded.
     """
 
-    def __init__(self, side: int) -> None:
-        self._side = side
-        self._bright: set[tuple[str, np.dtype]] = set()  # the pixels that were seen beyond 0-1
-        self._scaled: set[tuple[str, np.dtype]] = set()  # those that were taken for 0-1
+    def __init__(self, side: int, learned: Sequence[Part] = ()) -> None:
+        """Depth cameras get the spans of the `learned` parts, if there are any."""
+        self._side, self._learned = side, [part.span for part in learned if part.cameras]
+        self._extremes: dict[tuple[str, np.dtype], images.Span] = {}  # of each camera, so far
+        self._used: dict[tuple[str, np.dtype], set[images.Span]] = {}
+        self.depth_spans: dict[str, images.Span | None] = {}
 
     def __call__(self, reader: EpisodeReader) -> Steps:
         parts, steps, pieces = parts_of(reader), reader.read(), dict[str, list[np.ndarray]]()
         for part in parts:
             array = steps.observation[part.name]
             if part.cameras:
-                panes = [self._rgb(reader, part, pane) for pane in part.panes(array)]
+                number = [x for x in parts if x.cameras].index(part)
+                panes = [self._rgb(reader, part, number, pane) for pane in part.panes(array)]
                 pieces.setdefault("image", []).extend(panes)
             else:
                 pieces.setdefault("vector", []).append(_floats(array.reshape(len(array), -1)))
@@ -34,18 +39,24 @@ class Conversion:
         return steps._replace(observation=seen, action=action)
 
     def misjudged(self) -> bool:
-        """Whether it took a dark episode for one in 0-1, and then saw that camera bright."""
-        return bool(self._scaled & self._bright)
+        """Whether a later episode has shown that a camera has another scale than it was given."""
+        return any(len(spans) > 1 for spans in self._used.values())
 
-    def _rgb(self, reader: EpisodeReader, part: Part, frames: np.ndarray) -> np.ndarray:
-        kind = (part.name, frames.dtype)
+    def _rgb(
+        self, reader: EpisodeReader, part: Part, number: int, frames: np.ndarray
+    ) -> np.ndarray:
+        kind, own = (part.name, frames.dtype), images.extremes_of(frames)
+        low, high = zip(own, self._extremes.get(kind, own), strict=True)
+        extremes = self._extremes[kind] = min(low), max(high)
+        known = self._learned[number : number + 1]
+        depth = known[0] if known else images.depth_span(frames, extremes)
+        self.depth_spans[part.name] = depth
         try:
-            unit = images.unit_of(frames)
+            span = depth or images.usual_span(extremes)
         except ValueError as error:
             raise reader.refuse(f"{part.name}: {error}") from error
-        unit = 1 if kind in self._bright else unit
-        (self._bright if unit == 1 else self._scaled).add(kind)
-        return images.to_rgb(frames, self._side, unit)
+        self._used.setdefault(kind, set()).add(span)
+        return images.to_rgb(frames, self._side, span)
 
 
 def _floats(numbers: np.ndarray) -> np.ndarray:

@@ -22,6 +22,9 @@ class Dataset:
         action_values: the integer that each entry stands for, if the actions were made one-hot.
         parts: the stored arrays that make up the observation.
         has_reward: without one, the rewards are 0.
+        action_keys: the stored arrays that make up the action.
+        is_unseen: [N], if known: the last steps whose observation only repeats the one before.
+        notes: where its format has departed from a plain reading of the files.
     """
 
     steps: Transition
@@ -29,17 +32,20 @@ class Dataset:
     action_values: tuple[int, ...] = ()
     parts: tuple[Part, ...] = ()
     has_reward: bool = True
+    action_keys: tuple[str, ...] = ()
+    is_unseen: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.steps.reward)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Dataset":
         """Those steps. The first of them begins an episode."""
-        steps = jax.tree.map(lambda x: x[rows], self.steps)
+        steps, is_unseen = jax.tree.map(lambda x: x[rows], (self.steps, self.is_unseen))
         factors = {name: x[rows] for name, x in self.factors.items()}
-        is_first = steps.is_first.copy()
-        is_first[:1] = True
-        return dataclasses.replace(self, steps=steps._replace(is_first=is_first), factors=factors)
+        steps = steps._replace(is_first=steps.is_first.copy())
+        steps.is_first[:1] = True
+        return dataclasses.replace(self, steps=steps, factors=factors, is_unseen=is_unseen)
 
     @property
     def observation(self) -> np.ndarray:

@@ -23,6 +23,7 @@ class Episode(NamedTuple):
     action: np.ndarray  # [T, A]: action[t] led to observation[t], and action[0] is 0
     reward: np.ndarray | None  # [T]: received on arriving; None without rewards
     is_terminal: np.ndarray  # [T] bool: a state with no future, not a time limit
+    is_unseen: np.ndarray  # [T] bool: a last step whose observation only repeats the one before
 
 
 class _OnDisk(Sequence[Episode]):
@@ -87,4 +88,6 @@ def _episodes_of(reader: EpisodeReader) -> Iterator[Episode]:
     for rows in itertools.starmap(slice, itertools.pairwise(edges)):
         seen = {name: x[rows] for name, x in steps.observation.items()}
         reward = steps.reward[rows] if reader.keys.reward else None
-        yield Episode(seen, steps.action[rows], reward, steps.is_terminal[rows])
+        yield Episode(
+            seen, steps.action[rows], reward, steps.is_terminal[rows], steps.is_unseen[rows]
+        )

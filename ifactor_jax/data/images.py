@@ -5,6 +5,9 @@ from PIL import Image
 
 from ..records import Array
 
+Span = tuple[float, float]  # the pixels that become black and white
+
+LEVELS: Span = (0, 255)
 _CHANNELS = {1: "grey images", 3: "RGB images", 4: "RGB images, without their fourth channel"}
 _MIN_GREY_SIDE = 8  # a smaller matrix is taken for a vector
 
@@ -22,35 +25,76 @@ def describe(shape: tuple[int, ...]) -> str:
     return _CHANNELS[channels]
 
 
-def to_rgb(frames: np.ndarray, side: int, unit: int) -> np.ndarray:
-    """[N, ...] -> [N, side, side, 3]. Pixels are multiplied by `unit`."""
+def to_rgb(frames: np.ndarray, side: int, span: Span) -> np.ndarray:
+    """[N, ...] -> [N, side, side, 3], with the two ends of `span` as black and white."""
     frames = colours(frames)
-    if (frames.dtype, frames.shape[1:], unit) == (np.uint8, (side, side, 3), 1):
+    are_levels = frames.dtype == np.uint8 and span == LEVELS
+    if are_levels and frames.shape[1:] == (side, side, 3):
         return frames
     squares = np.empty((len(frames), side, side, 3), np.uint8)
     for index, frame in enumerate(frames):
-        if (frame.dtype, unit) != (np.uint8, 1):
-            frame = np.clip(np.rint(frame * np.float32(unit)), 0, 255).astype(np.uint8)
+        frame = frame if are_levels else levels(frame, span)
         picture = Image.fromarray(np.broadcast_to(frame, (*frame.shape[:2], 3)))
         squares[index] = np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
     return squares
 
 
+def levels(pixels: Array, span: Span) -> Array:
+    """As uint8, in NumPy or JAX. NaN is black."""
+    (low, high), xp = span, pixels.__array_namespace__()
+    scaled = (pixels - np.float32(low)) * np.float32(255 / (high - low))
+    return xp.rint(xp.nan_to_num(scaled).clip(0, 255)).astype(np.uint8)
+
+
 def as_pixels(frames: np.ndarray, side: int) -> np.ndarray:
     """Images [N, ...] of any layout and scale, as uint8 [N, side, side, 3]."""
-    return to_rgb(frames, side, unit_of(frames))
+    extremes = extremes_of(frames)
+    return to_rgb(frames, side, depth_span(frames, extremes) or usual_span(extremes))
 
 
-def unit_of(pixels: np.ndarray) -> int:
-    """What brings them to 0-255. Added noise may have pushed them a little out of 0-1."""
-    pixels = colours(pixels)
+def extremes_of(frames: np.ndarray) -> Span:
+    """The least and the greatest pixel. Depth's holes, and its mark for "far", do not count."""
+    pixels = colours(frames)
+    if not _may_be_depth(frames):
+        return float(pixels.min()), float(pixels.max())
+    if not len(pixels := pixels[np.isfinite(pixels)]):
+        return np.inf, -np.inf
     low, high = float(pixels.min()), float(pixels.max())
+    below = float(pixels.max(initial=low, where=pixels < high))
+    return low, below if high > 255.5 and high > 2 * below > 2 * low else high
+
+
+def usual_span(extremes: Span) -> Span:
+    """That of pixels: 0-1 or 0-255. Added noise may have pushed them a little out of 0-1."""
+    low, high = extremes
     if low < -0.25 or high > 255.5:
         raise ValueError(
             f"pixels must lie in 0-1 or 0-255, not from {low:g} to {high:g}. If the observations "
             "are not images, flatten them."
         )
-    return 255 if high < 2 else 1
+    return (0, 1) if high < 2 else LEVELS
+
+
+def depth_span(frames: np.ndarray, extremes: Span) -> Span | None:
+    """A grey camera's own range, if it is not of uint8 and fills neither usual one.
+
+    Numbers of both signs are no depths.
+    """
+    low, high = extremes
+    fills = any(low >= 0 and top / 2 < high - low and high <= top for top in (1, 255))
+    is_blank = low >= high and low >= 0 and high <= 255
+    if fills or is_blank or (low < -0.25 and high > 0) or not _may_be_depth(frames):
+        return None
+    return low, high if high > low else low + 1
+
+
+def may_have_holes(name: str, shape: tuple[int, ...]) -> bool:
+    """Whether it is a depth camera, which gives NaN or infinity where it sees nothing."""
+    return is_image(shape) and any(word in name.lower() for word in ("depth", "distance"))
+
+
+def _may_be_depth(frames: np.ndarray) -> bool:
+    return frames.dtype not in (np.uint8, bool) and colours(frames).shape[-1] == 1
 
 
 def colours(frames: Array) -> Array:

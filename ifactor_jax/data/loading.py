@@ -16,37 +16,44 @@ from .arrays import on_disk
 from .conversion import Conversion
 from .dataset import Dataset
 from .formats.base import Keys
-from .parts import model_shapes, parts_of
+from .parts import Part, model_shapes, parts_of
 from .reader import EpisodeReader, Steps, open_readers
 
 Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
 Convert = Callable[[EpisodeReader], Steps]
 
 _MAX_ACTIONS = 256
+_MAX_NOTES = 8
 
 
 def load_episodes(
     path: Path | str,
     image_size: int = 64,
     max_gib: float = 4.0,
-    keys: Keys = Keys(),  # noqa: B008
+    keys: Keys = Keys(),
     may_stream: bool = False,
+    parts: Sequence[Part] = (),
+    action_keys: Sequence[str] = (),
 ) -> Dataset:
     """Images come as uint8 RGB of `image_size`, and actions that are indices as one-hot.
 
     Above `max_gib`, the arrays of a dataset that `may_stream` are files that are mapped to memory.
+    For a model that has learned from `parts` and `action_keys`, those are read, in that order.
     """
-    readers, convert = open_readers(path, keys), Conversion(image_size)
-    parts = parts_of(readers[0])
+    readers = open_readers(path, keys, Keys(tuple(x.name for x in parts), tuple(action_keys)))
+    convert, parts = Conversion(image_size, parts), parts_of(readers[0])
     shapes = model_shapes(parts, image_size)
     dataset = gather(path, readers, convert, shapes, max_gib, may_stream)
     if convert.misjudged():
         del dataset
         dataset = gather(path, readers, convert, shapes, max_gib, may_stream)
+    parts = tuple(dataclasses.replace(x, span=convert.depth_spans.get(x.name)) for x in parts)
     cameras = [part.describe() for part in parts if part.cameras]
     numbers = ", ".join(part.name for part in parts if not part.cameras)
     tell(dataset, readers, "; ".join(cameras + [f"a vector of {numbers}"] * bool(numbers)))
-    return dataclasses.replace(dataset, parts=parts)
+    return dataclasses.replace(
+        dataset, parts=parts, action_keys=readers[0].keys.action, notes=notes_of(readers)
+    )
 
 
 def gather(
@@ -58,16 +65,13 @@ def gather(
     may_stream: bool = False,
 ) -> Dataset:
     """All the readers' steps, whose observations `convert` gives those `shapes`."""
-    per_step = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
-    per_step += 4 * sum(math.prod(readers[0].trailing(name)) for name in readers[0].keys.action)
-    for reader in readers:
-        own = max(reader.nbytes, reader.length * per_step)
-        _check_size(reader.path, own, max_gib, "Split it into several files")
-    size = sum(reader.length for reader in readers) * per_step
+    check_each_fits(readers, shapes, max_gib)
+    size = sum(reader.length for reader in readers) * _step_bytes(readers[0], shapes)
     if not (streams := may_stream and size > max_gib * 2**30):
         _check_size(path, size, max_gib, "Give fewer")
     allocate: Allocate = on_disk if streams else np.zeros
-    seen, action, reward, is_first, is_terminal, factors = _joined(readers, convert, allocate)
+    whole = _joined(readers, convert, allocate)
+    seen, action, reward, is_first, is_terminal, is_unseen, factors = whole
     if is_first.all():
         raise InputError(f"{path} holds no episode of two steps or more.")
     values = np.zeros(0, int)
@@ -83,13 +87,33 @@ def gather(
         action = allocate((len(action), len(values)), np.dtype(np.float32))
         action[~is_first, chosen] = 1
     steps = Transition(seen, action, reward, is_first, np.append(is_first[1:], True), is_terminal)
-    return Dataset(steps, factors, tuple(values.tolist()), has_reward=bool(readers[0].keys.reward))
+    has_reward = bool(readers[0].keys.reward)
+    return Dataset(
+        steps, factors, tuple(values.tolist()), has_reward=has_reward, is_unseen=is_unseen
+    )
+
+
+def check_each_fits(
+    readers: Sequence[EpisodeReader], shapes: Mapping[str, ArraySpec], max_gib: float
+) -> None:
+    """Refuses one that is too large to read, or to convert to those `shapes`, at once."""
+    per_step = _step_bytes(readers[0], shapes)
+    for reader in readers:
+        own = max(reader.nbytes, reader.length * per_step)
+        _check_size(reader.path, own, max_gib, "Split it into several files")
+
+
+def notes_of(readers: Sequence[EpisodeReader]) -> tuple[str, ...]:
+    """The first few of their formats' notes."""
+    return tuple(dict.fromkeys(x for reader in readers for x in reader.stored.notes))[:_MAX_NOTES]
 
 
 def tell(dataset: Dataset, readers: Sequence[EpisodeReader], seen: str = "") -> None:
     """Logs what was read, and what was not."""
     steps = dataset.steps
-    if padding := sum(reader.length for reader in readers) - len(dataset):
+    for note in notes_of(readers):
+        logger.info(f"Note: {note}.")
+    if not readers[0].moved and (padding := sum(x.length for x in readers) - len(dataset)):
         logger.info(f"Leaving out {padding:,} steps of padding.")
     logger.info(f"{steps.is_first.sum():,} episodes, {len(dataset):,} steps. {seen}".strip())
     form = "values, made one-hot" if dataset.action_values else "numbers"
@@ -99,6 +123,11 @@ def tell(dataset: Dataset, readers: Sequence[EpisodeReader], seen: str = "") -> 
     if ignored := sorted({name for reader in readers for name in reader.ignored}):
         hint = "" if readers[0].stored.keys else " Endings are read from is_terminal and is_last."
         logger.info(f"Not read: {', '.join(ignored)}.{hint}")
+
+
+def _step_bytes(reader: EpisodeReader, shapes: Mapping[str, ArraySpec]) -> int:
+    seen = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
+    return seen + 4 * sum(math.prod(reader.trailing(name)) for name in reader.keys.action)
 
 
 def _joined(readers: Sequence[EpisodeReader], convert: Convert, allocate: Allocate) -> Steps:
@@ -141,15 +170,10 @@ def _check_alike(reader: EpisodeReader, own: Steps, first: EpisodeReader, whole:
             f"{name} of size {x.shape[-1]}" if x.ndim > 1 else f"integer {name}"
             for name, x in arrays.items()
         }
-        named = reader.keys.observation if reader.stored.keys else ()
+        named = (*reader.keys.observation, *reader.keys.action) if reader.stored.keys else ()
         return sizes | {*named, *["a reward"] * bool(reader.keys.reward)}
 
     ours, theirs = describe(reader, own), describe(first, whole)
     if ours != theirs:
         has, lacks = (", ".join(sorted(x)) or "nothing" for x in (ours - theirs, theirs - ours))
         raise InputError(f"{reader.path} has {has} where {first.path} has {lacks}.")
-    if reader.stored.keys and reader.keys != first.keys:
-        raise InputError(
-            f"{reader.path} has its columns in another order than {first.path}. Name them with "
-            "--observation_keys and --action_keys."
-        )

@@ -18,10 +18,12 @@ class Part:
     shape: tuple[int, ...]  # of one step
     cameras: int = 0  # the RGB panes that it gives; 0 for numbers
     stacked: bool = False  # it holds several frames, channels first, and the newest is used
+    span: images.Span | None = None  # of a depth camera, in its own units
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
-        return cls(**{**values, "shape": tuple(values["shape"])})
+        own: Any = {k: tuple(x) if isinstance(x, list) else x for k, x in values.items()}
+        return cls(**own)
 
     @property
     def size(self) -> int:
@@ -42,6 +44,7 @@ class Part:
             form = "the newest of its frames" if self.stacked else f"{self.cameras} cameras"
         else:
             form = images.describe(self.shape)
+            form += " from {:g} to {:g}".format(*self.span) if self.span else ""
         return f"{self.name} of shape {self.shape}, read as {form}"
 
 

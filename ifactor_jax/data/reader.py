@@ -1,18 +1,18 @@
-"""Choosing and checking stored arrays by their shapes, and reading them in our time convention."""
+"""Checking stored arrays by their shapes, and reading them in our time convention."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import registry
-from ..errors import InputError, suggest
+from ..errors import InputError
 from .arrays import nbytes
-from .formats.base import FLAGS, Keys, StoredEpisodes
-
-_MAX_LISTED = 40  # names in a message
+from .choice import choose
+from .formats.base import BOTH, FLAGS, Keys, StoredEpisodes
+from .images import may_have_holes
+from .time_convention import bounds, last_action_tells, one_step_later, with_last_step
 
 
 class Steps(NamedTuple):
@@ -23,6 +23,7 @@ class Steps(NamedTuple):
     reward: np.ndarray  # [N]: zero if the data have none
     is_first: np.ndarray
     is_terminal: np.ndarray
+    is_unseen: np.ndarray  # a last step whose observation only repeats the one before
     factors: dict[str, np.ndarray]  # the ground truth, [N, K] each
 
 
@@ -34,22 +35,23 @@ class EpisodeReader:
         arrays: those that it reads.
         moved: those of "action" and "reward" that it moves one step later.
         leading: the stored arrays' first axes, [E, T] or [T].
-        length: their number of steps, with any padding.
+        length: the most steps that it can give.
     """
 
-    def __init__(self, stored: StoredEpisodes, given: Keys) -> None:
+    def __init__(self, stored: StoredEpisodes, given: Keys, like: Keys = Keys()) -> None:
         self.stored, self.path = stored, stored.path
         if given.aligned and not stored.may_be_aligned:
-            raise self.refuse("its format has a time convention, so --aligned is for tables only.")
-        self.keys = self._choose(given)
+            raise self.refuse("it states its time convention, so --aligned does not apply.")
+        self.keys = choose(stored, given, like)
         self.moved = () if given.aligned else stored.follows_observation
         names = (*self.keys.observation, *self.keys.action, self.keys.reward, *FLAGS, "latent")
         self.arrays = {x: stored.arrays[x] for x in names if x and x in stored.arrays}
-        self.ignored = stored.arrays.keys() - {*self.arrays, "block_sizes"}
-        self.nbytes = sum(nbytes(x) for k, x in stored.arrays.items() if k not in self.ignored)
+        self.ignored = stored.arrays.keys() - {*self.arrays, *stored.marks, "block_sizes"}
+        self.nbytes = sum(map(nbytes, self.arrays.values()))
+        self._ends_open = set(self.moved) == set(BOTH)
         measure, self.leading = self._leading()
         self._check_shapes(measure)
-        self.length = math.prod(self.leading)
+        self.length = math.prod(self.leading[:-1]) * (self.leading[-1] + self._ends_open)
 
     def trailing(self, name: str) -> tuple[int, ...]:
         """The shape of one step of an array."""
@@ -58,10 +60,14 @@ class EpisodeReader:
     def read(self) -> Steps:
         """Its steps, with the types and in the units that they were stored with."""
         keys, arrays = self.keys, {name: self._read(name) for name in self.arrays}
+        if self.stored.own_actions and not keys.as_released:
+            arrays |= {name: self.stored.own_actions(arrays[name]) for name in keys.action}
+        arrays, ends_unseen = self._to_the_end(arrays)
         moved = [name for name in keys.action if "action" in self.moved]
         moved += [keys.reward] if keys.reward and "reward" in self.moved else []
-        arrays |= {name: _one_step_later(arrays[name]) for name in moved}
-        is_first, is_padding = _bounds(arrays, keys)
+        arrays |= {name: one_step_later(arrays[name]) for name in moved}
+        is_first, is_padding = bounds(arrays, keys)
+        length = is_first.shape[1]
         for name in keys.action:  # what led to a first step is a placeholder, such as NaN
             arrays[name] = arrays[name].copy()
             arrays[name][is_first] = 0
@@ -69,13 +75,15 @@ class EpisodeReader:
         kept = rows if is_padding.any() else slice(None)  # which copies nothing
         arrays = {name: x.reshape(-1, *x.shape[2:])[kept] for name, x in arrays.items()}
         for name, array in arrays.items():
-            self._check_finite(name, array, rows - (name in moved))
+            if not may_have_holes(name, array.shape[1:]):
+                self._check_finite(name, array, rows - (name in moved), length)
         return Steps(
             {name: arrays[name] for name in keys.observation},
             np.hstack([arrays[name].reshape(len(rows), -1) for name in keys.action]),
             arrays[keys.reward].ravel() if keys.reward else np.zeros(len(rows)),
             is_first.ravel()[rows],
             arrays.get("is_terminal", np.zeros(len(rows))).ravel() != 0,
+            ends_unseen & (rows % length == length - 1),
             self._factors(arrays["latent"]) if "latent" in arrays else {},
         )
 
@@ -83,50 +91,21 @@ class EpisodeReader:
         """The error that names these episodes."""
         return InputError(f"{self.path}: {cause}")
 
-    def _choose(self, given: Keys) -> Keys:
-        held = self.stored.arrays
-        usual = self.stored.keys or _our_keys(held)
-        action = self._find(given.action) or usual.action
-        reward = usual.reward if usual.reward in held else ""
-        reward = self._find([given.reward])[0] if given.reward else reward
-        seen = tuple(name for name in usual.observation if name not in (*action, reward))
-        seen = self._find(given.observation) or seen
-        if unnamed := [x for x, y in (("observation", seen), ("action", action)) if not y]:
-            flags = " and ".join(f"--{role}_keys" for role in unnamed)
-            raise self.refuse(f"its columns' roles are unclear, so give {flags}. {self._held()}")
-        if missing := [name for name in (*seen, *action) if name not in held]:
-            raise self.refuse(f"it has no {' and no '.join(missing)}. {self._held()}")
-        if twice := [x for x in (*seen, *action) if (*seen, *action, reward).count(x) > 1]:
-            raise self.refuse(f"{twice[0]} is named twice among the keys.")
-        if lost := [name for name in seen if name in self.stored.missing]:
-            rest = ",".join(name for name in seen if name not in lost)
-            way_out = f" To go on without it, give --observation_keys={rest}" if rest else ""
-            raise self.refuse(f"{lost[0]}: {self.stored.missing[lost[0]]}.{way_out}")
-        return Keys(seen, action, reward)
-
-    def _find(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Each is an array's name, the last parts of one, or a column's number from 0."""
-        known, found = list(self.stored.arrays), []
-        for name in names:
-            fitting = [x for x in known if x == name] or [
-                x
-                for x in known
-                if x.lower().endswith((f".{name.lower()}", f"/{name.lower()}"))
-                or x.lower().partition("#")[0] == name.lower()
-            ]
-            if not fitting and name.isdecimal() and int(name) < len(known):
-                fitting = [known[int(name)]]
-            if len(fitting) > 1:
-                raise self.refuse(f"{name} is ambiguous. It may be {' or '.join(fitting)}.")
-            if not fitting:
-                raise self.refuse(f"it has no {name}.{suggest(name, known)} {self._held()}")
-            found += fitting
-        return tuple(found)
-
-    def _held(self) -> str:
-        names = list(self.stored.arrays)
-        listed = ", ".join(names[:_MAX_LISTED]) + ", ..." * (len(names) > _MAX_LISTED)
-        return f"It holds: {listed or 'nothing'}."
+    def _to_the_end(self, arrays: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], bool]:
+        """With a row for what follows the last action, and whether its observation is unknown."""
+        keys, stored = self.keys, self.stored
+        if self._ends_open and all(name in stored.final for name in keys.observation):
+            final = {name: np.asarray(stored.final[name])[None] for name in keys.observation}
+            for name, x in final.items():
+                if x.shape[2:] != self.trailing(name) or x.dtype.kind not in "biuf":
+                    raise self.refuse(f"the next {name} is {x.dtype} of shape {x.shape[2:]}.")
+            if keys.as_released or not any(np.isnan(x).all() for x in final.values()):
+                return with_last_step(arrays, final), False
+        if keys.as_released and stored.may_be_aligned | self._ends_open:
+            return {name: x for name, x in arrays.items() if name != "is_terminal"}, False
+        if self._ends_open and last_action_tells(arrays, keys):
+            return with_last_step(arrays, {}), True
+        return arrays, False
 
     def _leading(self) -> tuple[str, tuple[int, ...]]:
         """The array that tells, and those axes. In our own layout, a reward or a flag does best."""
@@ -172,12 +151,12 @@ class EpisodeReader:
             raise self.refuse(f"{name} has shape {array.shape}, but its header says {stated}.")
         return array if len(self.leading) == 2 else array[None]
 
-    def _check_finite(self, name: str, array: np.ndarray, rows: np.ndarray) -> None:
-        """`rows` says where each step is in the file."""
+    def _check_finite(self, name: str, array: np.ndarray, rows: np.ndarray, length: int) -> None:
+        """`rows` says where each step is in the file, whose episodes have that `length`."""
         limit = np.finfo(np.float32).max
         if array.dtype.kind == "f" and not -limit <= array.min() <= array.max() <= limit:
             step, *within = at = np.unravel_index(np.argmin(np.abs(array) <= limit), array.shape)
-            where = (*np.unravel_index(rows[step], self.leading), *within)
+            where = (*divmod(rows[step], length)[-len(self.leading) :], *within)
             value = "NaN" if np.isnan(array[at]) else f"{array[at]}, beyond float32"
             raise self.refuse(f"{name}[{', '.join(map(str, where))}] is {value}.")
 
@@ -209,34 +188,16 @@ def stored_episodes(path: Path | str) -> tuple[str, list[StoredEpisodes]]:
     )
 
 
-def open_readers(path: Path | str, keys: Keys) -> list[EpisodeReader]:
+def open_readers(path: Path | str, keys: Keys, like: Keys = Keys()) -> list[EpisodeReader]:
     """Readers of all that is at `path`, which have checked its shapes."""
-    return [EpisodeReader(stored, keys) for stored in stored_episodes(path)[1]]
+    return readers_of(stored_episodes(path)[1], keys, like)
 
 
-def _our_keys(names: Iterable[str]) -> Keys:
-    parts = tuple(sorted(name for name in names if name.startswith("observation.")))
-    seen = parts if parts and "observation" not in names else ("observation",)
-    return Keys(seen, ("action",), "reward")
-
-
-def _bounds(arrays: Mapping[str, np.ndarray], keys: Keys) -> tuple[np.ndarray, np.ndarray]:
-    """Which steps [E, T] begin an episode, and which are padding.
-
-    Padding follows an ending. It is marked as an ending too, or is blank to the end of its row.
-    """
-    unset = np.zeros(arrays[keys.action[0]].shape[:2])
-    first, last, terminal = (arrays.get(x, unset).reshape(unset.shape) != 0 for x in FLAGS)
-    follows_end = _one_step_later(last | terminal)
-    padding = (last | terminal) & follows_end & ~first
-    for row in np.flatnonzero(follows_end.any(1)):
-        start = np.flatnonzero(follows_end[row])[-1]
-        if not any(np.nan_to_num(arrays[key][row, start:]).any() for key in keys.observation):
-            padding[row, start:] = True
-    first[:, 0] = True
-    return first | follows_end, padding
-
-
-def _one_step_later(array: np.ndarray) -> np.ndarray:
-    """[E, T, ...], moved along T, with zeros in its first row."""
-    return np.concatenate([np.zeros_like(array[:, :1]), array[:, :-1]], 1)
+def readers_of(found: list[StoredEpisodes], keys: Keys, like: Keys = Keys()) -> list[EpisodeReader]:
+    """They take columns by name, in the order of `like`, or else in that of the first file."""
+    first, *others = readers = [EpisodeReader(stored, keys, like) for stored in found]
+    for reader in others:
+        for role in ("observation", "action"):
+            if set(getattr(reader.keys, role)) == set(names := getattr(first.keys, role)):
+                reader.keys = reader.keys._replace(**{role: names})
+    return readers

@@ -7,7 +7,7 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from ..config import GroupsConfig
-from ..data.images import as_pixels, is_image
+from ..data.images import extremes_of, is_image, to_rgb, usual_span
 from ..errors import InputError
 from ..storage import RunFolder, checkpoint_folder, read_table, study_of
 from .autoencoders import ActionVAE, BetaVAE, RotationAutoencoder
@@ -33,7 +33,7 @@ class GroupModel(NamedTuple):
         if len(shape) == 1:
             observations = observations.reshape(len(observations), -1)
         elif shape[0] == shape[1] and is_image(observations.shape[1:]):
-            observations = as_pixels(observations, shape[0])
+            observations = to_rgb(observations, shape[0], usual_span(extremes_of(observations)))
         elif observations.dtype != np.uint8:
             raise ValueError(f"observations must be uint8 images of shape {shape}")
         if observations.shape[1:] != shape:

@@ -171,6 +171,8 @@ class Forms:
         return np.asarray(vector, np.float64)
 
     def _panes(self, part: Part, frames: jax.Array) -> jax.Array:
+        if part.span:  # depth, in its own units
+            frames = images.levels(frames, part.span)
         if frames.dtype != jnp.uint8 or frames.ndim not in (3, 4):
             raise InputError(
                 f"{part.name} must be uint8 images [steps, ...], not {frames.dtype} "

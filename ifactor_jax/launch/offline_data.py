@@ -33,6 +33,8 @@ class DataRecord:
     parts: tuple[Part, ...]
     has_reward: bool = True
     first_of: Sequence[str] = ()  # if any, it observes only the first of these that a dataset has
+    action_keys: Sequence[str] = ()
+    as_released: bool = False  # release 0.2.0 or 0.1.0 wrote it, and its data are read as they did
 
     @classmethod
     def read(cls, folder: RunFolder) -> "DataRecord":
@@ -83,8 +85,13 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
     if record is None:
         units = Units.of(training, _POLICY_REWARDS if offline.learn_policy else 1.0)
         about = (dataset.spec.can_terminate, units, dataset.parts, dataset.has_reward)
-        record = DataRecord(fingerprint, *about)
-    if record.fingerprint != fingerprint:
+        record = DataRecord(fingerprint, *about, action_keys=dataset.action_keys)
+    if record.fingerprint != fingerprint and record.as_released and dataset.notes:
+        warn(
+            f"The release that began this run misread {offline.data}: {dataset.notes[0]}. It goes "
+            "on with the right reading, but a new run would be better."
+        )
+    elif record.fingerprint != fingerprint:
         raise InputError(
             f"{offline.data} is not the data that {folder.path} learned from. Give that with "
             "--data, or choose another --logdir."
@@ -105,8 +112,11 @@ def read_episodes(
     config: Config, path: Path | str, record: DataRecord | None = None, may_stream: bool = False
 ) -> Dataset:
     """The dataset at `path`, read as the run with that `record` reads its own."""
-    keys = chosen_keys(config)
-    if record and record.first_of:
+    keys, limits = chosen_keys(config), (config.env.image_size, config.offline.max_gib)
+    if record is None:
+        return load_episodes(path, *limits, keys, may_stream)
+    keys = keys._replace(as_released=record.as_released)
+    if record.first_of:
         held = stored_episodes(path)[1][0].arrays
         keys = keys._replace(observation=tuple(x for x in record.first_of if x in held)[:1])
-    return load_episodes(path, config.env.image_size, config.offline.max_gib, keys, may_stream)
+    return load_episodes(path, *limits, keys, may_stream, record.parts, record.action_keys)

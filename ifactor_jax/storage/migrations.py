@@ -110,6 +110,7 @@ def data_record(table: Table, image_size: int) -> Table:
     if scale := table["units"].pop("action_scale", None):
         high = [] if table["units"]["action_values"] else scale
         table["units"] |= {"action_low": [-x for x in high], "action_high": high}
+    table = {"as_released": True} | table
     if table.get("parts"):
         return table
     size = len(table["units"]["vector_mean"])

@@ -28,10 +28,11 @@ from ifactor_jax.training.drivers.dataset import sources
 FORMATS = {
     "minari": (writers.minari, True, True),
     "d4rl": (writers.d4rl, True, True),
-    "old_d4rl": (functools.partial(writers.d4rl, has_next=False), False, False),
+    "old_d4rl": (functools.partial(writers.d4rl, has_next=False), False, True),
     "robomimic": (writers.robomimic, True, False),
     "dreamer_v3": (writers.dreamer_v3, True, True),
     "vd4rl": (writers.vd4rl, True, True),
+    "vd4rl_84": (writers.vd4rl_84, True, True),
     "drq_v2": (writers.drq_v2, True, True),
     "lerobot_v2": (writers.lerobot_v2, False, False),
     "lerobot_v3": (writers.lerobot_v3, False, False),
@@ -43,22 +44,25 @@ FORMATS = {
 @pytest.mark.parametrize(("write", "has_last", "has_ending"), FORMATS.values(), ids=FORMATS)
 def test_each_action_and_reward_is_beside_what_it_led_to(write, has_last, has_ending, tmp_path):
     path = write(tmp_path)
-    episodes, rows = load_dataset(path), slice(None if has_last else -1)
-    for episode, played in zip(episodes, writers.play(), strict=True):
-        np.testing.assert_array_equal(episode.action, writers.later(played.taken)[rows])
-        np.testing.assert_array_equal(episode.reward, writers.later(played.rewards)[rows])
+    for episode, played in zip(load_dataset(path), writers.play(), strict=True):
+        np.testing.assert_array_equal(episode.action, writers.later(played.taken))
+        np.testing.assert_array_equal(episode.reward, writers.later(played.rewards))
         assert (
             episode.is_terminal.sum() == episode.is_terminal[-1] == (played.terminal & has_ending)
         )
+        assert episode.is_unseen.sum() == episode.is_unseen[-1] == (not has_last)
         if numbers := [x for x in episode.observation.values() if x.ndim < 3]:
-            np.testing.assert_array_equal(np.column_stack(numbers), played.states[rows])
+            states = [*played.states[:-1], played.states[-1 if has_last else -2]]
+            np.testing.assert_array_equal(np.column_stack(numbers), states)
     dataset = load_episodes(path, 8)
-    assert np.bincount(dataset.episodes()).tolist() == [x + has_last for x in writers.LENGTHS]
+    assert np.bincount(dataset.episodes()).tolist() == [x + 1 for x in writers.LENGTHS]
     if "image" in (seen := dataset.steps.observation):
-        np.testing.assert_allclose(seen["image"][:, 0, 0, 0], 16 * dataset.ages() + 8, atol=2)
+        shown = 16 * (dataset.ages() - dataset.is_unseen) + 8
+        np.testing.assert_allclose(seen["image"][:, 0, 0, 0], shown, atol=2)
     if "vector" in seen:
-        change = np.diff(seen["vector"], axis=0) * ~dataset.steps.is_first[1:, None]
-        np.testing.assert_array_equal(change, dataset.steps.action[1:])
+        rows = np.flatnonzero(~dataset.steps.is_first & ~dataset.is_unseen)
+        change = seen["vector"][rows] - seen["vector"][rows - 1]
+        np.testing.assert_array_equal(change, dataset.steps.action[rows])
 
 
 def test_cameras_are_stacked_beside_the_vector_and_keys_choose(tmp_path):
@@ -155,7 +159,7 @@ def test_check_shows_the_alignment_and_writes_nothing(tmp_path, capsys, monkeypa
     monkeypatch.chdir(tmp_path)
     offline.main([f"--data={writers.csv(tmp_path)}", "--check"])
     shown = capsys.readouterr().out
-    assert "Episodes: 3, of 7 to 12 steps, 28 in all" in shown and "100% as read" in shown
+    assert "Episodes: 3, of 8 to 13 steps, 31 in all" in shown and "100% as read" in shown
     offline.main(["--data=a.csv", "--check", "--aligned"])
     assert "100% a step later" in capsys.readouterr().out
     assert [x.name for x in tmp_path.iterdir()] == ["a.csv"]
@@ -170,7 +174,9 @@ def test_recordings_take_any_format_in_the_environments_units(write, tmp_path):
 
 
 def test_the_groups_study_takes_episodes_with_discrete_actions(tmp_path):
-    (tmp_path / "a.csv").write_text("episode,x,action\n0,0.5,7\n0,1.5,3\n0,0.5,3\n1,1.5,3\n1,0.5,7")
+    (tmp_path / "a.csv").write_text(
+        "episode,x,action,reward\n0,0.5,7,0\n0,1.5,3,0\n0,0.5,3,1\n1,1.5,3,0\n1,0.5,7,1"
+    )
     found = load_transitions(tmp_path / "a.csv", 1).transitions
     triples = zip(
         found.table[found.before, 0], found.action, found.table[found.after, 0], strict=True

@@ -4,7 +4,7 @@ import csv
 import functools
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,9 @@ from ...common.files import read_text
 from ...errors import InputError
 from ..arrays import Lazy
 
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,' \xa0]*|[.,]\d+)([eE][-+]?\d+)?")  # noqa: RUF001
+_NOT_A_DATE = r"(?!\d\d?\.\d\d?\.\d\d|\d{4}\.\d\d\.\d\d)"
+_NUMBER = re.compile(_NOT_A_DATE + r"[-+−]?(\d[\d.,' \xa0]*|[.,]\d+)([eE][-+]?\d+)?")  # noqa: RUF001
+_BLANK = re.compile(r"|-|#.*|n/?a|nan|null|none", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may set thousands apart
 _TRUTHS = {"true": "1", "false": "0"}
 _MAX_CHOICES = 16  # a column of whole numbers with no more values may be a discrete action
@@ -27,15 +29,17 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_columns(file: Path) -> tuple[dict[str, Lazy], bool]:
-    """Each column by its name or else its number, and whether they have names."""
+def read_columns(
+    file: Path, may_have_blanks: Callable[[str], bool] = lambda name: False
+) -> tuple[dict[str, Lazy], bool]:
+    """Each column by its name or else its number, and whether they have names. A blank is NaN."""
     delimiter, rows = _rows(file)
     header, rows = _split(file, rows)
     names = header or list(map(str, range(len(rows[0].cells))))
     mark, columns = _decimal_mark(file, rows, delimiter), {}
     for index, name in enumerate(names):
         is_text = all(_is_text(row.cells[index]) for row in rows)
-        read = functools.partial(_numbers, file, rows, index, name, mark)
+        read = functools.partial(_numbers, file, rows, index, name, mark, may_have_blanks(name))
         if is_text:
             read = functools.partial(_texts, rows, index)
         own = name if names.count(name) == 1 else f"{name}#{index}"
@@ -122,18 +126,31 @@ def _texts(rows: Sequence[Row], index: int) -> np.ndarray:
     return np.array([row.cells[index] for row in rows])
 
 
-def _numbers(path: Path, rows: Sequence[Row], index: int, name: str, mark: str) -> np.ndarray:
+def _numbers(
+    path: Path, rows: Sequence[Row], index: int, name: str, mark: str, may_have_blanks: bool
+) -> np.ndarray:
     other = "," if mark == "." else "."
     thousands = re.compile(rf"(?<=\d)[{other}' \xa0](?=\d{{3}}(?!\d))")
-    values = np.empty(len(rows))
-    for row, (line, cells) in enumerate(rows):
-        cell = _TRUTHS.get(cells[index].lower(), cells[index]).replace("\N{MINUS SIGN}", "-")
+
+    def number(row: Row) -> float:
+        text = row.cells[index]
+        cell = _TRUTHS.get(text.lower(), text).replace("\N{MINUS SIGN}", "-")
         plain = cell if re.match(r"-?0\D", cell) else thousands.sub("", cell)
         try:
             is_number = other not in plain and _NUMBER.fullmatch(cell)
-            values[row] = float(plain.replace(mark, ".") if is_number else "")
+            return float(plain.replace(mark, ".") if is_number else "")
         except ValueError:
-            found = repr(cells[index]) if cell else "an empty cell"
-            raise InputError(f"{path}, line {line}, column {name}: {found} is no number.") from None
+            if may_have_blanks and _BLANK.fullmatch(cell):
+                return np.nan
+            found = repr(text) if cell else "an empty cell"
+            place = f"{path}, line {row.line}, column {name}"
+            raise InputError(f"{place}: {found} is no number.") from None
+
+    cells = [row.cells[index] for row in rows]
+    try:  # plain numbers are many times faster to read
+        is_plain = mark == "." and re.fullmatch(r"[-+.\deE]*", "".join(cells))
+        values = np.array(cells if is_plain else [""], float)
+    except ValueError:
+        values = np.array(list(map(number, rows)))
     is_choice = (values % 1 == 0).all() and len(np.unique(values)) <= _MAX_CHOICES
     return values.astype(np.int64) if is_choice and np.abs(values).max() < 2**31 else values

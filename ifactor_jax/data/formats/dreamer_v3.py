@@ -58,4 +58,10 @@ def _episode(place: str, pieces: list[dict[str, Lazy]]) -> StoredEpisodes:
     shared = [name for name in pieces[0] if all(name in piece for piece in pieces)]
     arrays = {name: joined([piece[name] for piece in pieces]) for name in shared}
     seen = tuple(x for x in sorted(arrays) if x not in FLAGS and not _NOT_SEEN.fullmatch(x))
-    return StoredEpisodes(place, arrays, Keys(seen, ("action",), "reward"), ("action",))
+    keys = Keys(seen, ("action",), "reward")
+    return StoredEpisodes(place, arrays, keys, ("action",), unit_actions=True, own_actions=_clipped)
+
+
+def _clipped(actions: np.ndarray) -> np.ndarray:
+    """It stores what its policy drew, and a wrapper clips that for the environment."""
+    return actions.clip(-1, 1) if actions.dtype.kind == "f" else actions

@@ -1,4 +1,4 @@
-"""The formats of one HDF5 file, in which a row has the action taken there, and what followed."""
+"""The formats of HDF5 files: robomimic's, D4RL's, and V-D4RL's at 84 px."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -7,35 +7,40 @@ from typing import Any
 
 import numpy as np
 
-from ...common.console import warn
-from ...common.files import natural_order
+from ...common.files import files_of, natural_order
 from ...errors import InputError, optional
 from ...records import Array
-from ..arrays import joined, rows_of, with_blank_row
-from .base import BOTH, Keys, StoredEpisodes, ending
+from ..arrays import rows_of
+from .base import BOTH, FLAGS, Keys, StoredEpisodes, ending
+from .flat import flat_episodes
+from .roles import is_clock
 
-_ENDINGS = ("terminals", "timeouts")
+_SUFFIXES = (".hdf5", ".h5", ".hdf")
+_VD4RL = {"observation", "action", "reward", "discount", "step_type"}
 
 
 def robomimic(path: Path) -> Iterator[StoredEpisodes]:
     """A group `data/demo_N` for each. `dones` marks success or its end, not a terminal state."""
     demos = _open(path).get("data")
     for name in sorted(demos, key=natural_order) if isinstance(demos, Mapping) else ():
-        arrays = _arrays_in(demos[name])
-        seen = [key.removeprefix("obs/") for key in arrays if key.startswith("obs/")]
-        later = {key: arrays.pop(key) for key in list(arrays) if key.startswith("next_obs/")}
-        own = {key.removeprefix("obs/"): x for key, x in arrays.items()}
-        if seen and all(f"next_obs/{key}" in later for key in seen):
-            own.pop("states", None)  # it has no entry for the last observation
-            own = _with_last(own, {key: rows_of(later[f"next_obs/{key}"], -1) for key in seen})
+        stored = _arrays_in(demos[name])
+        arrays = {k: x for k, x in stored.items() if not k.startswith(("obs/", "next_obs/"))}
+        seen, final = [], {}
+        for key in (key for key in stored if key.startswith("obs/")):
+            own = key.removeprefix("obs/")
+            own = key if own in (*arrays, *FLAGS, "actions", "rewards", "latent") else own
+            arrays[own] = stored[key]
+            seen += [own] * (not is_clock(own))
+            if f"next_{key}" in stored:
+                final[own] = rows_of(stored[f"next_{key}"], -1)
         keys = Keys(tuple(seen or ["states"]), ("actions",), "rewards")
-        yield StoredEpisodes(f"{path}, {name}", own, keys, BOTH)
+        yield StoredEpisodes(f"{path}, {name}", arrays, keys, BOTH, final, may_be_aligned=not final)
 
 
 def d4rl(path: Path) -> Iterator[StoredEpisodes]:
     """Flat arrays. An episode's last observation is in `next_observations`, which older files lack.
 
-    It is tried after robomimic, so its message says what any other HDF5 file lacks.
+    It is tried after the others, so its message says what any other HDF5 file lacks.
     """
     if not (file := _open(path)):
         return
@@ -46,30 +51,27 @@ def d4rl(path: Path) -> Iterator[StoredEpisodes]:
             f"{path} has neither D4RL's observations and actions, nor robomimic's data/demo_N. "
             f"It holds: {', '.join(list(arrays)[:20]) or 'nothing'}."
         )
-    count, keys = len(arrays["actions"]), Keys(seen, ("actions",), "rewards")
-    later = {name: arrays.pop(f"next_{name}") for name in seen if f"next_{name}" in arrays}
-    for name, array in (arrays | later).items():
-        if name in (*seen, "rewards", *_ENDINGS) and len(array) != count:
-            raise InputError(f"{path}: {name} has {len(array)} rows, and actions has {count}.")
-    terminal, timeout = (np.ravel(arrays.pop(name, np.zeros(count))) != 0 for name in _ENDINGS)
-    stops = np.union1d(np.flatnonzero(terminal | timeout) + 1, [0, count]).tolist()
-    if has_last := len(later) == len(seen):  # other arrays have no entry for that observation
-        arrays = {k: x for k, x in arrays.items() if k in (*seen, "actions", "rewards")}
-    elif terminal.any():
-        warn(f"{path} has no next_observations, so its terminal steps are left out.")
-    for number, (start, stop) in enumerate(itertools.pairwise(stops)):
-        own: dict[str, Array] = {
-            name: rows_of(x, start, stop) for name, x in arrays.items() if len(x) == count
-        }
-        if has_last:
-            own = _with_last(own, {name: rows_of(x, stop - 1, stop) for name, x in later.items()})
-            own["is_terminal"] = ending(stop - start + 1, terminal[stop - 1])
-        yield StoredEpisodes(f"{path}, episode {number}", own, keys, BOTH)
+    yield from flat_episodes(path, arrays, Keys(seen, ("actions",), "rewards"))
+
+
+def vd4rl_shards(path: Path) -> Iterator[StoredEpisodes]:
+    """A file or a folder of flat arrays in our time convention. A `step_type` of 0 is a reset."""
+    keys = Keys(("observation",), ("action",), "reward")
+    for file in [] if files_of(path, ".npz") else files_of(path, *_SUFFIXES):
+        if not (group := _open(file)).keys() >= _VD4RL:
+            return
+        arrays = _arrays_in(group)
+        step_type, discount = (np.ravel(arrays.pop(x)) for x in ("step_type", "discount"))
+        edges = np.union1d(np.flatnonzero(step_type == 0), [0, len(step_type)]).tolist()
+        for number, (start, stop) in enumerate(itertools.pairwise(edges)):
+            own: dict[str, Array] = {name: rows_of(x, start, stop) for name, x in arrays.items()}
+            own["is_terminal"] = ending(stop - start, discount[stop - 1] == 0)
+            yield StoredEpisodes(f"{file}, episode {number}", own, keys, unit_actions=True)
 
 
 def _open(path: Path) -> Any:
     """The file, which closes with its last array, or {} if the path is not named like one."""
-    if not path.is_file() or path.suffix.lower() not in (".hdf5", ".h5", ".hdf"):
+    if not path.is_file() or path.suffix.lower() not in _SUFFIXES:
         return {}
     try:
         return optional("h5py", f"Reading {path}", "hdf5").File(path, "r")
@@ -86,8 +88,3 @@ def _arrays_in(group: Any, prefix: str = "") -> dict[str, Array]:
         elif item is not None and item.shape:
             found[prefix + name] = item
     return found
-
-
-def _with_last(arrays: Mapping[str, Array], last: Mapping[str, Array]) -> dict[str, Array]:
-    """With one more row: the last observation, and zeros beside it."""
-    return {k: joined([x, last[k]]) if k in last else with_blank_row(x) for k, x in arrays.items()}

@@ -1,5 +1,6 @@
 """Minari: a dataset's folder, in which an episode has one more observation than actions."""
 
+import contextlib
 import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...errors import InputError, optional
-from ..arrays import Lazy, with_blank_row
+from ..arrays import Lazy, rows_of
 from .base import BOTH, Keys, StoredEpisodes, ending
 
 
@@ -18,10 +19,15 @@ def minari(path: Path) -> Iterator[StoredEpisodes]:
     if not (folder := _data_folder(path)):
         return
     kind = optional("minari.dataset.minari_storage", f"Reading {path}", "minari").MinariStorage
-    if not {"observation_space", "action_space"} <= kind.read_raw_metadata(folder).keys():
-        # Minari would import and run the environment that the file names, to learn them.
-        raise InputError(f"{path} does not state its spaces. Save it with a newer Minari.")
-    storage = kind.read(folder)
+    with _reading(folder / "metadata.json"):
+        if not {"observation_space", "action_space"} <= kind.read_raw_metadata(folder).keys():
+            # Minari would import and run the environment that the file names, to learn them.
+            raise InputError(f"{path} does not state its spaces. Save it with a newer Minari.")
+    file = folder if (folder / "0").is_dir() else folder / "main_data.hdf5"
+    with _reading(file):
+        storage = kind.read(folder)
+        numbers = range(storage.total_episodes)
+        lengths = [int(x["total_steps"]) for x in storage.get_episode_metadata(numbers)]
     seen = _leaves("observations", storage.observation_space)
     acted = _leaves("actions", storage.action_space)
     parts = {k: (x.shape, x.dtype) for k, x in (seen | acted).items() if x.shape is not None}
@@ -30,23 +36,36 @@ def minari(path: Path) -> Iterator[StoredEpisodes]:
     episode = functools.lru_cache(1)(functools.partial(_episode, storage))
 
     def read(number: int, name: str) -> np.ndarray:
-        return episode(number)[name]
+        with _reading(f"{file}, in episode {number},"):
+            return np.asarray(episode(number)[name])
 
-    for number, own in enumerate(storage.get_episode_metadata(range(storage.total_episodes))):
-        rows = int(own["total_steps"]) + 1
-        arrays = {
-            name: Lazy((rows, *shape), np.dtype(dtype), functools.partial(read, number, name))
-            for name, (shape, dtype) in parts.items()
-        }
-        yield StoredEpisodes(f"{path}, episode {number}", arrays, keys, BOTH)
+    for number, length in enumerate(lengths):
+        arrays, final = dict[str, Lazy](), dict[str, Lazy]()
+        for name, (shape, dtype) in parts.items():
+            rows = length + (name in seen)
+            array = Lazy((rows, *shape), np.dtype(dtype), functools.partial(read, number, name))
+            arrays[name] = rows_of(array, 0, length)
+            final |= {name: rows_of(array, length)} if name in seen else {}
+        yield StoredEpisodes(f"{path}, episode {number}", arrays, keys, BOTH, final)
+
+
+@contextlib.contextmanager
+def _reading(place: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, AssertionError) as error:
+        raise InputError(f"Minari's {place} is missing, truncated or damaged: {error}") from error
 
 
 def _episode(storage: Any, number: int) -> dict[str, Any]:
     (episode,) = storage.get_episodes([number])
-    following = _leaves("actions", episode["actions"]) | {"rewards": episode["rewards"]}
-    arrays = {name: with_blank_row(np.asarray(x)) for name, x in following.items()}
-    is_terminal = ending(len(episode["rewards"]) + 1, episode["terminations"][-1])
-    return _leaves("observations", episode["observations"]) | arrays | {"is_terminal": is_terminal}
+    arrays = _leaves("observations", episode["observations"]) | _leaves(
+        "actions", episode["actions"]
+    )
+    is_terminal = ending(len(episode["rewards"]), episode["terminations"][-1])
+    return arrays | {"rewards": episode["rewards"], "is_terminal": is_terminal}
 
 
 def _leaves(name: str, nested: Any) -> dict[str, Any]:
@@ -61,8 +80,12 @@ def _leaves(name: str, nested: Any) -> dict[str, Any]:
 
 
 def _data_folder(path: Path) -> Path | None:
+    """One that has lost one of its two files is still Minari's, so that the message names it."""
     for folder in (path / "data", path, *[path.parent] * (path.name == "main_data.hdf5")):
-        has_episodes = (folder / "main_data.hdf5").exists() or (folder / "0").is_dir()
-        if has_episodes and (folder / "metadata.json").is_file():
+        if (folder / "main_data.hdf5").exists():
             return folder
+        if (folder / "metadata.json").is_file():
+            is_alone = len(list(folder.iterdir())) == 1
+            if is_alone or (folder / "0").is_dir():  # as with Arrow
+                return folder
     return None

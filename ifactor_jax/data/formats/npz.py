@@ -1,14 +1,18 @@
 """The formats of .npz files that have our time convention: ours, V-D4RL's and DrQ-v2's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ...common.console import logger
 from ...common.files import files_of
-from ..arrays import Lazy, open_npz
-from .base import OBSERVATION_KEYS, Keys, StoredEpisodes
+from ..arrays import Lazy, kept, open_npz
+from .base import BOTH, FLAGS, OBSERVATION_KEYS, Keys, StoredEpisodes, our_keys
+from .flat import flat_episodes
+from .roles import role_of, successors
+
+_MARKS = ("episode", "run", "time", "step", "done", "terminal", "time_limit")
 
 
 def ours(path: Path) -> Iterator[StoredEpisodes]:
@@ -16,7 +20,7 @@ def ours(path: Path) -> Iterator[StoredEpisodes]:
     for file in files_of(path, ".npz") if path.is_dir() else [path]:
         arrays = open_npz(file)
         if file == path or are_episodes(arrays):
-            yield StoredEpisodes(file, arrays)
+            yield from _our_episodes(file, arrays)
         else:
             logger.info(f"Skipping {file}, which holds only: {', '.join(arrays) or 'nothing'}.")
 
@@ -27,7 +31,10 @@ def vd4rl(path: Path) -> Iterator[StoredEpisodes]:
     first = open_npz(files[0]).keys() if files else set()
     if first >= {"image", "action"} and first.isdisjoint(OBSERVATION_KEYS):
         for file in files:
-            yield StoredEpisodes(file, open_npz(file), Keys(("image",), ("action",), "reward"))
+            arrays = open_npz(file)
+            if "discount" in arrays and arrays.keys().isdisjoint(FLAGS):  # as in older files
+                arrays["is_terminal"] = _is_zero(arrays.pop("discount"))
+            yield StoredEpisodes(file, arrays, Keys(("image",), ("action",), "reward"))
 
 
 def drq_v2(path: Path) -> Iterator[StoredEpisodes]:
@@ -40,12 +47,37 @@ def drq_v2(path: Path) -> Iterator[StoredEpisodes]:
             arrays, keys = open_npz(file), Keys(("observation",), ("action",), "reward")
             if discount := arrays.pop("discount", None):
                 arrays["is_terminal"] = _is_zero(discount)
-            yield StoredEpisodes(file, arrays, keys, stacks_frames=True)
+            yield StoredEpisodes(file, arrays, keys, stacks_frames=True, unit_actions=True)
 
 
 def are_episodes(arrays: Mapping[str, Lazy]) -> bool:
     """Whether they were meant to be. A file with no observations or actions is someone else's."""
     return bool(arrays.keys() & {"action", *OBSERVATION_KEYS})
+
+
+def _our_episodes(file: Path, arrays: dict[str, Lazy]) -> Iterable[StoredEpisodes]:
+    """Next observations show that a row is a transition. Ids, clocks and others' flags cut too."""
+    keys, roles = our_keys(arrays), {name: role_of(name) for name in arrays}
+    marks = [name for name, role in roles.items() if role in _MARKS]
+    are_transitions = not successors(arrays).keys().isdisjoint(keys.observation)
+    is_marked = any(arrays[x].shape[-1:] > (1,) for x in marks) and arrays.keys().isdisjoint(FLAGS)
+    if not (are_transitions or is_marked) or not arrays.keys() >= {*keys.observation, "action"}:
+        return [StoredEpisodes(file, arrays)]
+    scalars = (arrays[name].shape for name in ("reward", *marks) if name in arrays)
+    leading = max(scalars, key=len, default=())[:2]
+    if len(leading) == 2 and leading[1] > 1:  # [episodes, steps]
+        arrays = {k: _flat(x) if x.shape[:2] == leading else x for k, x in arrays.items()}
+        numbers = np.arange(leading[0]).repeat(leading[1])
+        arrays["episode"] = Lazy(numbers.shape, numbers.dtype, numbers.copy)
+    columns = {name: kept(x) for name, x in arrays.items()}
+    note = "its rows are transitions" if are_transitions else f"{marks[0]} marks its episodes"
+    episodes, follows = flat_episodes(file, columns, keys), BOTH if are_transitions else ()
+    return [x._replace(follows_observation=follows, notes=(note, *x.notes)) for x in episodes]
+
+
+def _flat(array: Lazy) -> Lazy:
+    shape = (array.shape[0] * array.shape[1], *array.shape[2:])
+    return Lazy(shape, array.dtype, lambda: array.read().reshape(shape))
 
 
 def _is_zero(array: Lazy) -> Lazy:

@@ -25,7 +25,7 @@ def columns_of(table: Any, path: Path) -> dict[str, Lazy]:
     """A column's first row gives its shape."""
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
-        first = _values(column[:1], f"{path}: {name}")
+        first = _values(column.drop_null()[:1], f"{path}: {name}")
         read = functools.partial(_values, column, f"{path}: {name}")
         columns[name] = Lazy((len(column), *first.shape[1:]), first.dtype, read)
     return columns
@@ -33,7 +33,9 @@ def columns_of(table: Any, path: Path) -> dict[str, Lazy]:
 
 def _values(column: Any, name: str) -> np.ndarray:
     if not column.type.num_fields:
-        return np.asarray(column)
+        kind = str(column.type)  # NumPy would make objects of these
+        is_number = kind.startswith("decimal") or (kind == "bool" and column.null_count)
+        return np.asarray(column.cast("float64") if is_number else column)
     if "bytes" in getattr(column.type, "names", ()):  # a picture, as Hugging Face stores one
         rows = [_picture(x, name) for x in column.to_pylist()]
     else:
@@ -46,6 +48,8 @@ def _values(column: Any, name: str) -> np.ndarray:
 
 def _picture(cell: Any, name: str) -> np.ndarray:
     try:
-        return np.asarray(Image.open(io.BytesIO(cell["bytes"])).convert("RGB"))
+        picture = Image.open(io.BytesIO(cell["bytes"]))
+        is_depth = picture.mode[0] in "IF"  # of more than 8 bits
+        return np.asarray(picture if is_depth else picture.convert("RGB"))
     except (OSError, TypeError) as error:
         raise InputError(f"{name} has a picture that cannot be read: {error}") from error

@@ -7,6 +7,7 @@ import numpy as np
 from ...common.console import logger
 from ...data import images
 from ...data.arrays import nbytes, open_npz
+from ...data.episodes import load_dataset
 from ...data.formats.base import FLAGS
 from ...data.loading import load_episodes
 from ...errors import InputError
@@ -15,7 +16,7 @@ from .transitions import Transitions
 from .worlds import World
 
 _KEYS = ("observation", "action", "next_observation")
-_OTHER_TYPES = (".hdf5", ".h5", ".csv", ".tsv", ".parquet")
+_OTHER_TYPES = (".hdf5", ".h5", ".hdf", ".csv", ".tsv", ".parquet", ".pq")
 _MAX_ACTIONS, _MAX_VALUES, _MAX_SIDE = 64, 20, 64
 _RESOLUTION = 1e-4  # of each coordinate's range
 
@@ -39,9 +40,15 @@ def _holds_episodes(path: Path) -> bool:
 
 
 def _from_episodes(path: Path, max_gib: float) -> dict[str, np.ndarray]:
-    """Several cameras are put side by side, and a vector beside them is not used."""
+    """Several cameras are put side by side, and a vector beside them is not used.
+
+    Depth stays in its own units, as a vector.
+    """
     dataset = load_episodes(path, _MAX_SIDE, max_gib)
-    later, seen = np.flatnonzero(~dataset.steps.is_first), dataset.observation
+    later, seen = np.flatnonzero(~(dataset.steps.is_first | dataset.is_unseen)), dataset.observation
+    if depth := next((part.name for part in dataset.parts if part.span), None):
+        seen = np.concatenate([x.observation[depth] for x in load_dataset(path, [depth])])
+        seen = seen.reshape(len(seen), -1)
     seen = tile_cameras(seen) if seen.ndim == 4 else seen
     action = dataset.steps.action[later]
     arrays = {"observation": seen[later - 1], "action": action, "next_observation": seen[later]}
@@ -98,9 +105,10 @@ def _table(path: Path, *sides: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     first, rows = _distinct(table)
     table = table[first]
     try:
-        table = (
-            images.as_pixels(table, min(_MAX_SIDE, max(shape))) if images.is_image(shape) else table
-        )
+        if images.is_image(shape):
+            if images.depth_span(table, images.extremes_of(table)):
+                raise ValueError("its frames are not scaled as pixels are")
+            table = images.as_pixels(table, min(_MAX_SIDE, max(shape)))
     except ValueError as error:
         logger.info(f"{path} is read as vectors: {str(error).partition('.')[0]}.")
         shape = ()

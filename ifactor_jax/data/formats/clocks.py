@@ -1,0 +1,106 @@
+"""Clocks and counters: their readings, the order that they give rows, and where they jump."""
+
+import datetime
+import functools
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import dateutil.parser
+import numpy as np
+
+_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4}")
+_TIME = re.compile(r"(?<=\d):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")  # what follows the hour
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+class Clock(NamedTuple):
+    """A column that tells the time. Its methods take rows in some order, and each row's group."""
+
+    name: str
+    readings: np.ndarray  # [N] float64, with NaN for none
+    counts: bool  # it numbers the steps
+
+    def ticks(self, order: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """[len(order) - 1]: its change to the next row, or NaN if that is of another group."""
+        return np.where(np.diff(group[order]), np.nan, np.diff(self.readings[order]))
+
+    def jumps(self, order: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """Where it restarts, or rows are missing. Its usual jitter is no jump."""
+        ticks = self.ticks(order, group)
+        runs_forward = has_direction(ticks) and np.sum(ticks > 0) > np.sum(ticks < 0)
+        if not runs_forward or (self.counts and is_coarse(ticks)):
+            return np.zeros(len(ticks), bool)
+        short, usual = np.quantile(ticks[ticks > 0], [0.1, 0.5], method="lower")
+        limit = 1.5 * short if self.counts else usual + max(usual / 2, 5 * (usual - short))
+        is_uneven = not self.counts and np.sum(ticks > limit) > max(3, 0.15 * len(ticks))
+        return (ticks < 0) | (ticks > limit * (3 if is_uneven else 1))
+
+
+def has_direction(ticks: np.ndarray) -> bool:
+    """Whether it runs one way, but for restarts."""
+    fewer, more = sorted([np.sum(ticks < 0), np.sum(ticks > 0)])
+    return bool(more and 2 * fewer <= more)
+
+
+def is_coarse(ticks: np.ndarray) -> bool:
+    """Whether many rows share a reading."""
+    return bool(np.sum(ticks == 0) > 0.4 * np.isfinite(ticks).sum())
+
+
+def keeps_time(clock: Clock, group: np.ndarray) -> bool:
+    """Whether a column of doubtful name, such as t, behaves as no sensor does."""
+
+    def is_steady(ticks: np.ndarray) -> bool:
+        usual = np.median(ticks)
+        return bool(usual and np.mean(np.abs(ticks - usual) <= abs(usual) / 4) > 0.7)
+
+    orders = (np.argsort(group, kind="stable"), np.lexsort((clock.readings, group)))
+    ticks, in_order = (x[np.isfinite(x)] for x in (clock.ticks(x, group) for x in orders))
+    if not len(ticks) or not len(in_order):
+        return False
+    is_one_way = max(np.mean(ticks > 0), np.mean(ticks < 0)) > 0.95
+    may_be_heat = clock.name.startswith("T") and not clock.name[1:2].isalpha()
+    is_shuffled = is_steady(in_order) and in_order.all()
+    return is_steady(ticks) or is_shuffled or bool(is_one_way and not may_be_heat)
+
+
+def is_date(cell: object) -> bool:
+    """Whether a cell holds a date, a time of day, or both."""
+    return bool(_DATE.match(text := str(cell).strip()) or re.match(r"\d+:\d\d", text))
+
+
+def seconds(cells: np.ndarray) -> np.ndarray:
+    """Dates and times as float64. Of 01/02 as a day and a month, the steadier reading is taken."""
+    if cells.dtype.kind in "mM":
+        return (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s")
+    texts = [str(x).strip() for x in cells.tolist()]
+    is_doubtful = re.match(r"\d\d?[-/.]\d", texts[0])
+    readings = [_parsed(texts, day_first) for day_first in (False, True)[: 1 + bool(is_doubtful)]]
+    return min(readings, key=lambda x: np.nansum(np.abs(np.diff(x))))
+
+
+def _parsed(texts: Iterable[str], day_first: bool) -> np.ndarray:
+    """The library is slow, so it sees each hour once."""
+    hour_of = functools.cache(functools.partial(_hour, day_first=day_first))
+
+    def read(text: str) -> float:
+        if not (time := _TIME.search(text)):
+            return hour_of(text)
+        hour, zone = text[: time.start()], text[time.end() :]
+        rest = 60 * int(time[1]) + float((time[2] or "0").replace(",", "."))
+        is_duration = hour.isdecimal() and not zone  # which may pass 24 hours
+        return rest + (3600 * int(hour) if is_duration else hour_of(f"{hour}:00{zone}"))
+
+    return np.array(list(map(read, texts)))
+
+
+def _hour(text: str, day_first: bool) -> float:
+    def zone(name: str | None, offset: int | None) -> int:
+        return offset or 0  # never this machine's
+
+    try:
+        moment = dateutil.parser.parse(text, default=_EPOCH, dayfirst=day_first, tzinfos=zone)
+    except (ValueError, OverflowError):
+        return np.nan
+    return moment.timestamp()
