@@ -85,12 +85,17 @@ class Sampler(NamedTuple):
     discount: float  # of `Batch.returns`
     limit_ends_returns: bool = False  # at a time limit the paper's end, where ours are unknown
     recency: int = 0
+    has_recordings: bool = False  # whose last observations may not have been stored
 
     @classmethod
     def of(cls, config: Config) -> Self:
         """The sampler of a run."""
         train, as_in_paper = config.train, config.mi.estimator == "joint"
-        return cls(train.batch, train.length, config.mi.discount, as_in_paper, train.recency)
+        discount, has_recordings = (
+            config.mi.discount,
+            bool(train.recordings or not config.is_online),
+        )
+        return cls(train.batch, train.length, discount, as_in_paper, train.recency, has_recordings)
 
     @jax.named_scope("sample")
     def draw(self, buffer: ReplayBuffer, seed: Array, number: Array) -> Batch:
@@ -113,7 +118,8 @@ class Sampler(NamedTuple):
             None if self.limit_ends_returns else held.is_terminal[stream, slots],
         )
         steps = _shaped(jax.tree.map(lambda x: x[stream, slots[: self.length]], held))
-        return Batch(steps, returns, known, times[: self.length] // _STRETCH + stream)
+        stretch = times[: self.length] // _STRETCH + stream
+        return Batch(steps, returns, known, stretch, unseen(steps) if self.has_recordings else None)
 
     def _first_steps(self, buffer: ReplayBuffer, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Each sequence's stream and first step [batch]: the latest of `recency` + 1 uniform draws.
@@ -125,6 +131,17 @@ class Sampler(NamedTuple):
         keys = jax.random.split(key, self.recency + 1) if self.recency else key[None]
         draws = jax.vmap(lambda key: jax.random.randint(key, (2, self.batch), low, high))(keys)
         return draws[0, 0], draws[:, 1].max(0)
+
+
+def unseen(steps: Transition) -> Array:
+    """[T, B] bool: the last steps of episodes whose observation is a copy of the one before.
+
+    That is how a dataset keeps a last reward and an ending that no observation came with.
+    """
+    repeats = steps.is_last[1:] & ~steps.is_first[1:]
+    for x in steps.observation.values():
+        repeats &= (x[1:] == x[:-1]).all(tuple(range(2, x.ndim)))
+    return jnp.concatenate([jnp.zeros_like(steps.is_last[:1]), repeats])
 
 
 def _flat(steps: Transition) -> Transition:

@@ -140,7 +140,8 @@ class WorldModel:
         features = decoder_input(self.spec.config, latent, updates).features()
         inferred = (embedding, latent, features, jnp.stack(kl))
         batch = standard_batch(params, batch)
-        return Forward(params, auxiliary_params, batch, *inferred, posterior_key, key, updates)
+        forward = Forward(params, auxiliary_params, batch, *inferred, posterior_key, key, updates)
+        return forward if batch.is_unseen is None else self._predict_unseen(forward, noise)
 
     @jax.named_scope("observe")
     def embed(self, params: Params, observation: Observation) -> jax.Array:
@@ -241,6 +242,23 @@ class WorldModel:
         imagined = self.imagine(params, start, steps.action[context:], noise)
         frames = self.decode(params, jnp.concatenate([observed.features(), imagined.features()]))
         return frames[:length], jnp.concatenate([frames[:context], frames[length:]])
+
+    def _predict_unseen(self, forward: Forward, noise: Blocks) -> Forward:
+        """A step with no observation of its own teaches only its reward and its ending.
+
+        Its state is the prior's, it has no KL, and its copy is decoded from the step before.
+        """
+        is_unseen, features = forward.batch.is_unseen, forward.features
+        priors = apply(self.rssm, forward.params["rssm"], forward.latent, method="prior")
+        z = tuple(
+            jnp.where(is_unseen[..., None], prior.loc + prior.scale * own, z)
+            for prior, own, z in zip(priors, noise, forward.latent.z, strict=True)
+        )
+        return forward._replace(
+            latent=forward.latent._replace(z=z),
+            features=jnp.where(is_unseen[..., None], jnp.roll(features, 1, 0), features),
+            kl=forward.kl * ~is_unseen,
+        )
 
     def _posterior(
         self, params: Params, start: Latent, embedding: jax.Array, steps: Transition, noise: Blocks

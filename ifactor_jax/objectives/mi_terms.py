@@ -51,6 +51,8 @@ def mi_questions(graph: Sequence[Block], latent: Latent, batch: Batch) -> tuple[
     next_action = jnp.concatenate([steps.action[2:], jnp.zeros_like(steps.action[:1])])
     next_action = rows(jnp.where(steps.is_last[1:, :, None], 0.0, next_action))
     same_episode = ~rows(steps.is_first[1:])
+    if batch.is_unseen is not None:
+        same_episode &= ~rows(batch.is_unseen[1:])
     return_known = same_episode & rows(batch.returns_known[1:])
     returns = standardise(rows(batch.returns[1:]), return_known)[:, None]
     rewarding_before = before.first(rewarding_count(graph)).features()

@@ -9,7 +9,7 @@ import numpy as np
 from ...agents import Carry
 from ...config import Config
 from ...data.dataset import Dataset
-from ...data.replay_buffer import ReplayBuffer, Sampler, holding
+from ...data.replay_buffer import ReplayBuffer, Sampler, holding, unseen
 from ...devices.replays import draw_batches, fetched_ahead
 from ...devices.train_step import Source
 from ...envs.host import ShouldStop
@@ -61,7 +61,7 @@ def _from_disk(dataset: Dataset, config: Config, first: int, scan_length: int) -
         rows = np.asarray(batches.steps.action)
         observation, action = jax.tree.map(lambda x: np.asarray(x[rows]), large)
         steps = batches.steps._replace(observation=observation, action=action)
-        return jax.device_get(batches._replace(steps=steps))
+        return jax.device_get(batches._replace(steps=steps, is_unseen=jax.vmap(unseen)(steps)))
 
     return fetched_ahead(fetch, itertools.count(first, scan_length))
 
