@@ -25,11 +25,19 @@ def test_numbers_are_not_cast_to_their_boxs_type():
     assert packed["vector"].tolist() == [0.25, -1, 300]
 
 
+@pytest.mark.parametrize(("high", "frame"), [(1, LEVELS), (255, LEVELS / 255)])
+def test_pixels_on_another_scale_than_their_box_are_refused(high, frame):
+    observations = Observations(spaces.Box(0, high, (32, 32, 3)), 8)
+    observations.pack(0 * frame)
+    with pytest.raises(ValueError, match=r"observation has pixels from 0 to.*would be blank"):
+        observations.pack(frame)
+
+
 @pytest.mark.parametrize(
     ("high", "frame", "warnings"),
-    [(1, LEVELS, 1), (255, LEVELS / 255, 1), (255, LEVELS, 0), (1, LEVELS / 255, 0)],
+    [(1, LEVELS / 100, 1), (255, LEVELS, 0), (255, LEVELS % 2, 0), (1, LEVELS / 255, 0)],
 )
-def test_pixels_on_another_scale_than_their_box_are_named_once(high, frame, warnings, capsys):
+def test_pixels_that_are_clipped_to_their_box_are_named_once(high, frame, warnings, capsys):
     observations = Observations(spaces.Box(0, high, (32, 32, 3)), 8)
     for one in (0 * frame, frame, frame):
         observations.pack(one)

@@ -97,23 +97,25 @@ class Observations:
         That is each large entry, unless it comes as float32 or less. It is empty if there is none.
         """
         numbers = [part.space for part in self.parts if not self._panes[part.path]]
-        narrow = [np.can_cast(space.dtype, np.float32) for space in numbers]
-        narrow = np.repeat(narrow, [spaces.flatdim(space) for space in numbers])
+        kinds = [np.can_cast(space.dtype, np.float32) for space in numbers]
+        narrow = np.repeat(kinds, [spaces.flatdim(space) for space in numbers])
         large = (np.abs(vector) > _LARGE) & ~(narrow & (vector.astype(np.float32) == vector))
         return tuple(np.where(large, vector, 0).tolist()) if large.any() else ()
 
     def _watch_pixels(self, part: Part, value: np.ndarray) -> None:
-        """Looks at a camera's first frame that is not blank. It only warns: depth may clip."""
+        """Looks at a camera's first frame that is not blank. Depth may clip at its limits."""
         if (low := value.min()) == (high := value.max()):
             return
         name, path, space = part
         self._watched.remove(path)
-        outside = np.mean((value < space.low) | (value > space.high))
-        if outside > 0.25 or (high <= 1 and space.high.min() >= 255):
-            warn(
-                f"{name} has pixels from {low:g} to {high:g}, but its space is {space}. The agent "
-                "will see little of that picture."
-            )
+        found = f"{name} has pixels from {low:g} to {high:g}, but its space is {space}."
+        whole = not (value % 1).any()
+        too_dark = high <= 1 and space.high.min() >= 255 and not whole
+        too_bright = high > 1 and space.high.max() <= 1 and whole
+        if too_dark or too_bright:
+            raise ContractError(f"{found} The picture would be blank: give the Box their limits.")
+        if np.mean((value < space.low) | (value > space.high)) > 0.25:
+            warn(f"{found} They are clipped to it.")
 
     def _square(self, pane: np.ndarray) -> np.ndarray:
         picture = Image.fromarray(pane).resize((self._side,) * 2, Image.Resampling.BILINEAR)
