@@ -28,7 +28,14 @@ def run_training(parser: Parser, argv: Argv, suite: str = "dmc") -> None:
         from ..envs.sources import environment
 
         task = _named_task(flags) if suite == "gym" else None
-        train_and_tell(environment(config, task=task), config, folders)
+        source = environment(config, task=task)
+        own = getattr(source, "own_repeat", 1)
+        if own > 1 and "env.repeat" not in file_and_flags(flags):
+            begun = (x.required_config().env.repeat for x in folders.values() if x.has_checkpoint())
+            setattr(flags, "env.repeat", str(next(begun, own)))
+            config, folders = plan_runs(flags, suite)
+            source = environment(config, task=task)
+        train_and_tell(source, config, folders)
 
 
 def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -> None:

@@ -1,6 +1,7 @@
 """Users' environments in JAX: the contract, and the adapter for gymnax."""
 
 import dataclasses
+from unittest import mock
 
 import chex
 import gymnasium
@@ -12,9 +13,9 @@ import pytest
 
 import ifactor_jax
 from examples.jax_env import Drift
+from experiments import gym
 from ifactor_jax import ArraySpec, DeviceEnv, EnvSpec, FromGymnax, InputError, StepResult
-from ifactor_jax.config import EnvConfig, preset
-from ifactor_jax.envs.device import users
+from ifactor_jax.config import EnvConfig
 from ifactor_jax.envs.device.base import advance
 from ifactor_jax.envs.device.users import UsersEnv
 
@@ -55,9 +56,16 @@ def test_an_error_in_a_method_for_one_environment_comes_with_a_hint():
         UsersEnv(changed(reset=Drift.reset.__wrapped__), EnvConfig())
 
 
-def test_a_repeat_that_the_run_does_not_have_is_pointed_out(capsys):
-    users.make(preset("debug", {"suite": "gym"}), changed(repeat=4))
-    assert "Mine.repeat is 4, but this run has env.repeat=1" in capsys.readouterr().err
+class Slow(Drift):
+    repeat = 4
+
+
+@pytest.mark.parametrize(("flags", "repeat"), [([], 4), (["--env.repeat=2"], 2)])
+def test_a_command_takes_the_environments_repeat_as_its_default(flags, repeat, tmp_path):
+    with mock.patch("ifactor_jax.cli.training.train_and_tell") as train:
+        gym.main([f"--task={__name__}:Slow", "--on_device", f"--logdir={tmp_path}", *flags])
+    source, config, _ = train.call_args.args
+    assert source.repeat == config.env.repeat == repeat
 
 
 def test_the_runs_repeat_and_time_limit_apply():

@@ -32,6 +32,7 @@ class UsersEnv(DeviceEnv):
 
     def __init__(self, env: DeviceEnv, config: EnvConfig) -> None:
         self._env, self._config, self.repeat = env, config, config.repeat
+        self.own_repeat = env.repeat  # a run's default, if it is above 1
         self._keys = jax.ShapeDtypeStruct((_TRIAL_ENVS,), jax.random.key(0).dtype)
         self._states = self._traced("reset", self._keys)
         self._check()
@@ -139,11 +140,6 @@ def make(config: Config, task: Any) -> UsersEnv:
     if not isinstance(env, DeviceEnv):
         raise InputError(
             f"With gym.on_device the task must give an instance of a subclass of DeviceEnv: {env!r}"
-        )
-    if env.repeat > 1 and env.repeat != config.env.repeat:
-        warn(
-            f"{type(env).__name__}.repeat is {env.repeat}, but this run has "
-            f"env.repeat={config.env.repeat}, which is what counts."
         )
     return UsersEnv(env, config.env)
 
