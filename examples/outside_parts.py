@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import ifactor_jax
 from ifactor_jax import method
 
-MAX_CHANGE = 0.25  # of an action in one step
+MAX_CHANGE = 0.25  # in one step; an agent's actions span [-1, 1], whatever their limits
 
 
 @dataclasses.dataclass(frozen=True)

@@ -54,17 +54,17 @@ def planner(model: ifactor_jax.WorldModel, low: np.ndarray, high: np.ndarray) ->
 def play(env: gymnasium.Env, model: ifactor_jax.WorldModel, seeds: range) -> list[float]:
     """The return of an episode for each seed."""
     space: Any = env.action_space
-    improve = planner(model, space.low, space.high)
+    improve, middle = planner(model, space.low, space.high), (space.low + space.high) / 2
     observe, returns = jax.jit(ifactor_jax.WorldModel.observe), []
     for seed in seeds:
-        (observation, _), action = env.reset(seed=seed), np.zeros(space.shape, np.float32)
-        state, plan, key = None, jnp.zeros((HORIZON, *space.shape)), jax.random.key(seed)
+        (observation, _), action = env.reset(seed=seed), middle
+        state, plan, key = None, jnp.stack([middle] * HORIZON), jax.random.key(seed)
         total, ended = 0.0, False
         while not ended:
             state = observe(model, observation[None], action[None], state)
             key, own_key = jax.random.split(key)
             plan = improve(state, plan, own_key)
-            action, plan = np.asarray(plan[0]), jnp.roll(plan, -1, 0).at[-1].set(0)
+            action, plan = np.asarray(plan[0]), jnp.roll(plan, -1, 0).at[-1].set(middle)
             observation, reward, terminated, truncated, _ = env.step(action)
             total, ended = total + float(reward), terminated or truncated
         returns.append(total)

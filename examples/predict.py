@@ -53,8 +53,10 @@ def errors(run: Path) -> dict[str, float]:
         state = model.observe({k: x[:CONTEXT] for k, x in observations.items()}, actions[:CONTEXT])
         return dict(model.imagine(state, actions[CONTEXT:]).observation)
 
+    with jax.enable_x64():  # or `jit` would round the sensors before the model centres them
+        predicted = jax.device_get(jax.jit(jax.vmap(predict))(*test))
     predictions = {
-        "ifactor": flat(jax.jit(jax.vmap(predict))(*test))[:, -1],
+        "ifactor": flat(predicted)[:, -1],
         "nothing changes": flat(test[0])[:, CONTEXT - 1],
         "linear": linear(training, test),
     }

@@ -100,7 +100,7 @@ class EnvSpec:
             return False
         pairs: Any = ((self.action_low, low), (self.action_high, high))
         # Releases up to 0.2.0 stored six digits of them, or none.
-        return all(None in pair or np.allclose(*pair, rtol=1e-5, atol=0) for pair in pairs)
+        return all(None in (x, y) or np.allclose(x, y, rtol=1e-5, atol=0) for x, y in pairs)
 
     def centred(self, observation: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Observations [...] in the environment's units and precision, as an agent gets them."""

@@ -43,7 +43,7 @@ class FromGymnax(DeviceEnv):
         size = int(space.n) if discrete else math.prod(space.shape)
         self.spec = EnvSpec({"vector": seen}, size, can_terminate=True, discrete=discrete)
         if not discrete:
-            low, high = (np.broadcast_to(x, space.shape) for x in limits)
+            low, high = (tuple(np.broadcast_to(x, space.shape).flat) for x in limits)
             self.spec = dataclasses.replace(self.spec, action_low=low, action_high=high)
         # A step that is not gymnax's is refused now, before anything compiles.
         jax.eval_shape(self._outputs, key, own, jax.ShapeDtypeStruct((size,), jnp.float32))
