@@ -4,6 +4,7 @@ import dataclasses
 import json
 import shutil
 
+import chex
 import gymnasium
 import jax
 import numpy as np
@@ -17,6 +18,7 @@ from ifactor_jax import ArraySpec, EnvSpec, InputError
 from ifactor_jax.agents import state_shapes
 from ifactor_jax.common.action_units import ActionUnits
 from ifactor_jax.config import EnvConfig, override
+from ifactor_jax.data.for_replay import load_for_replay
 from ifactor_jax.data.loading import load_episodes
 from ifactor_jax.data.units import Units
 from ifactor_jax.envs.host import Reset, VectorEnv
@@ -144,6 +146,20 @@ def test_a_replay_is_read_in_its_environments_units(tmp_path):
     replay_files.write_chunk(folder.replay, [0, 3], steps)
     (episode,) = ifactor_jax.load_dataset(folder.replay)
     assert episode.observation["observation.vector"][2].tolist() == [1e9 + 0.25, 101_325.25, 0.25]
+    assert episode.action.tolist() == [[0], [40], [55]]
+    prefill = load_for_replay(folder.path, Packing.of(WIDE, Tank.action_space, 8), 1)
+    assert prefill.action.tolist() == steps.action.tolist()
+    assert spec.centred(prefill.observation)["vector"][0, 2].tolist() == [0.25] * 3
+
+
+def test_a_replays_discrete_actions_are_its_environments_integers(tmp_path):
+    spec = Packing.of(WIDE, spaces.Discrete(3, start=5), 8).spec
+    folder, steps = stored(tmp_path, spec=spec), spec.zeros(1, 3)
+    steps.action[0, 1:] = np.eye(3)[[2, 0]]
+    shutil.rmtree(folder.replay)
+    replay_files.write_chunk(folder.replay, [0, 3], steps)
+    assert ifactor_jax.load_dataset(folder.path)[0].action.tolist() == [[0], [7], [5]]
+    assert load_episodes(folder.path).action_values == (5, 7)
 
 
 def test_a_dataset_is_centred_on_its_own_range_and_in_float64(tmp_path):
@@ -192,6 +208,11 @@ def test_a_warm_start_with_other_limits_predicts_the_same_or_is_refused(tmp_path
     folder.config.write_text(json.dumps(stored_config))
     with pytest.raises(InputError, match=r"has \[0, 4\], \[-8, 4\]\. Its policy would act wrongly"):
         warm_start.warm_start(config, spec)
+    record = json.loads(folder.data.read_text()) | {"as_released": False, "unit_actions": True}
+    record["units"]["action_scale"] = [1, 1]  # as DreamerV3 stores them, whatever the limits
+    folder.data.write_text(json.dumps(record))
+    kept = warm_start.warm_start(config, spec).agent.world.params
+    chex.assert_trees_all_equal(kept["rssm"], jax.device_get(model._params["rssm"]))
 
 
 def zeros_like(shapes):

@@ -25,6 +25,7 @@ class Dataset:
         action_keys: the stored arrays that make up the action.
         is_unseen: [N], if known: the last steps whose observation only repeats the one before.
         notes: where its format has departed from a plain reading of the files.
+        unit_actions: -1 and 1 stand for the limits of the environment that it came from.
     """
 
     steps: Transition
@@ -35,6 +36,7 @@ class Dataset:
     action_keys: tuple[str, ...] = ()
     is_unseen: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    unit_actions: bool = False
 
     def __len__(self) -> int:
         return len(self.steps.reward)

@@ -52,7 +52,11 @@ def load_episodes(
     numbers = ", ".join(part.name for part in parts if not part.cameras)
     tell(dataset, readers, "; ".join(cameras + [f"a vector of {numbers}"] * bool(numbers)))
     return dataclasses.replace(
-        dataset, parts=parts, action_keys=readers[0].keys.action, notes=notes_of(readers)
+        dataset,
+        parts=parts,
+        action_keys=readers[0].keys.action,
+        notes=notes_of(readers),
+        unit_actions=readers[0].stored.unit_actions,
     )
 
 

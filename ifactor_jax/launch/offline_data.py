@@ -35,6 +35,7 @@ class DataRecord:
     first_of: Sequence[str] = ()  # if any, it observes only the first of these that a dataset has
     action_keys: Sequence[str] = ()
     as_released: bool = False  # release 0.2.0 or 0.1.0 wrote it, and its data are read as they did
+    unit_actions: bool = False  # as in `Dataset`
 
     @classmethod
     def read(cls, folder: RunFolder) -> "DataRecord":
@@ -85,7 +86,9 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
     if record is None:
         units = Units.of(training, _POLICY_REWARDS if offline.learn_policy else 1.0)
         about = (dataset.spec.can_terminate, units, dataset.parts, dataset.has_reward)
-        record = DataRecord(fingerprint, *about, action_keys=dataset.action_keys)
+        record = DataRecord(
+            fingerprint, *about, action_keys=dataset.action_keys, unit_actions=dataset.unit_actions
+        )
     if record.fingerprint != fingerprint and record.as_released and dataset.notes:
         warn(
             f"The release that began this run misread {offline.data}: {dataset.notes[0]}. It goes "

@@ -1,5 +1,7 @@
 """The weights that `--init-from` takes from another run, online or offline."""
 
+import dataclasses
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -8,6 +10,7 @@ import numpy as np
 from ..agents import TrainState, init_state, make_agent
 from ..common.action_units import ActionUnits
 from ..config import Config, show, values_of
+from ..data.reader import stored_episodes
 from ..data.units import Units
 from ..envs.host.spaces import Packing
 from ..errors import InputError
@@ -69,6 +72,8 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
         raise InputError(
             f"{folder.path} learned from standardised vectors: add --model.standardise."
         )
+    if _has_unit_actions(record, theirs):
+        spec = dataclasses.replace(spec, action_low=-1, action_high=1)
     data, own = units.actions, ActionUnits.of(spec)
     _check_actions(folder, data, own, theirs.offline.learn_policy)
     agent: Any = make_agent(theirs, learned)
@@ -86,6 +91,14 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
         taken = {name: x for name, x in taken.items() if not name.startswith("agent/actor/")}
     leaves = [np.asarray(taken.get(name, x), x.dtype) for name, x in by_path(fresh).items()]
     return jax.tree.unflatten(jax.tree.structure(fresh), leaves)
+
+
+def _has_unit_actions(record: DataRecord, config: Config) -> bool:
+    """Whether the data's -1 and 1 were an environment's limits. An old run's data must tell."""
+    if not record.as_released or not Path(config.offline.data).exists():
+        return record.unit_actions
+    first = stored_episodes(config.offline.data)[1][0]
+    return first.unit_actions or first.packed
 
 
 def _check_actions(folder: RunFolder, data: ActionUnits, own: ActionUnits, has_actor: bool) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..common.action_units import ActionUnits
 from ..common.files import files_of
 from ..data.arrays import Lazy, joined, open_npz
 from ..data.formats.base import StoredEpisodes
@@ -44,7 +45,7 @@ def replay(path: Path) -> Iterator[StoredEpisodes]:
     for file, group in groups.items():
         names = [name for name, x in group[0].items() if len(x.shape) > 1]
         arrays = {name: joined([chunk[name] for chunk in group], axis=1) for name in names}
-        stored = StoredEpisodes(file, arrays, packed=True)
+        stored = StoredEpisodes(file, arrays, packed=True, unit_actions=True)
         yield _in_own_units(stored, spec) if spec else stored
 
 
@@ -60,7 +61,9 @@ def _in_own_units(stored: StoredEpisodes, spec: EnvSpec) -> StoredEpisodes:
     arrays, offset = dict(stored.arrays), np.array(spec.vector_offset)
     if offset.size and (vector := arrays.get("observation.vector")) is not None:
         arrays["observation.vector"] = Lazy(vector.shape, offset.dtype, lambda: offset + vector)
-    return stored._replace(arrays=arrays)
+    return stored._replace(
+        arrays=arrays, own_actions=ActionUnits.of(spec).to_own, unit_actions=spec.action_low is None
+    )
 
 
 def _migrated(file: Path) -> dict[str, Array]:
