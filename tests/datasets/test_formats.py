@@ -107,6 +107,7 @@ SAVED = {
     "semicolons and decimal commas": lambda x: x.replace(",", ";").replace(".", ","),
     "NumPy's header, and comments": lambda x: "# " + x.replace("\n0.3", "\n# a note\n0.3"),
     "an error in a column that is not read": lambda x: x.replace("\n0.0,", "\n#N/A,"),
+    "a row of totals": lambda x: x + "Total,,1,2,3,4,5\n",
     "tabs": lambda x: x.replace(",", "\t"),
     "a BOM and CRLF": lambda x: "\ufeff" + x.replace("\n", "\r\n"),
     "a title": lambda x: "Rig 2, run of 2026,,,,,,\n\n" + x,

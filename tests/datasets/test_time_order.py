@@ -58,6 +58,7 @@ def sensors(path):
         {"timestamp": 1.7e9 + STEP + 500 * EPISODE},
         {"Zeit": dates("%d.%m.%Y %H:%M")},
         {"Date": dates("%m/%d/%Y"), "Time": dates("%I:%M:%S %p")},
+        {"day": dates("%a %d %b %Y %H:%M")},
         {"at": dates("%Y-%m-%dT%H:%M:%S.%fZ")},
     ],
     ids=",".join,

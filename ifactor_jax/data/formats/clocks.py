@@ -9,7 +9,8 @@ from typing import NamedTuple
 import dateutil.parser
 import numpy as np
 
-_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4}")
+_DAYS = (r"\d{1,4}[-/.]\w{1,3}[-/.]\d\d", r"\d\.? [A-Z][a-z]+,? \d{4}", r"[a-z] \d\d?,? \d{4}")
+_DATE = re.compile("|".join([*_DAYS, r"\d:\d\d"]))
 _TIME = re.compile(r"(?<=\d):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")  # what follows the hour
 _EPOCH = datetime.datetime(1970, 1, 1)
 
@@ -67,7 +68,7 @@ def keeps_time(clock: Clock, group: np.ndarray) -> bool:
 
 def is_date(cell: object) -> bool:
     """Whether a cell holds a date, a time of day, or both."""
-    return bool(_DATE.match(text := str(cell).strip()) or re.match(r"\d+:\d\d", text))
+    return bool(_DATE.search(str(cell)))
 
 
 def seconds(cells: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ _NOT_A_DATE = r"(?!\d\d?\.\d\d?\.\d\d|\d{4}\.\d\d\.\d\d)"
 _NUMBER = re.compile(_NOT_A_DATE + r"[-+−]?(\d[\d.,' \xa0]*|[.,]\d+)([eE][-+]?\d+)?")  # noqa: RUF001
 _BLANK = re.compile(r"|-|#.*|n/?a|nan|null|none", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may set thousands apart
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _TRUTHS = {"true": "1", "false": "0"}
 _MAX_CHOICES = 16  # a column of whole numbers with no more values may be a discrete action
 _MAX_BYTES = 2**29  # its cells take ten times that in memory
@@ -63,13 +64,16 @@ def _rows(path: Path) -> tuple[str, list[Row]]:
 
 
 def _split(path: Path, rows: Sequence[Row]) -> tuple[list[str], list[Row]]:
-    """The columns' names, if there are any, and the rows of data. Titles and units are left out."""
+    """The columns' names, if there are any, and the rows of data. Titles, units and totals go."""
 
     def filled(row: Row) -> int:
         return sum(map(bool, row.cells))
 
     def numbers(row: Row) -> int:
         return sum(not _is_text(cell) for cell in row.cells if cell)
+
+    def is_summary(row: Row) -> bool:
+        return any(map(_SUMMARY.fullmatch, row.cells))
 
     typical = max(map(numbers, rows[-50:]), default=0)
     if typical < 2:
@@ -82,6 +86,8 @@ def _split(path: Path, rows: Sequence[Row]) -> tuple[list[str], list[Row]]:
     width = max(max(i + 1 for i, cell in enumerate(row.cells) if cell) for row in data[:50])
     header = next((row for row in above if filled(row) >= max(2, width - 1)), None)
     data = [row for row in data if numbers(row) or not row.cells[0].startswith("#")]  # comments
+    while len(data) > 1 and is_summary(data[-1]) and not is_summary(data[0]):
+        data.pop()
     if header:
         header.cells[0] = header.cells[0].removeprefix("# ")  # as NumPy writes it
         width = max(width, filled(header))

@@ -125,6 +125,7 @@ class Flat:
 
     def _sure_clocks(self) -> list[Clock]:
         dates = {name: clocks.seconds(self._cells(name)) for name in self.those("date")}
+        dates = {name: x for name, x in dates.items() if np.isfinite(x).mean() > 0.5}
         hours = [name for name, x in dates.items() if (x < 2 * 86400).all()]
         days = [name for name, x in dates.items() if name not in hours and not (x % 86400).any()]
         if hours and days:  # the date and the time of day are in two columns
