@@ -69,6 +69,8 @@ class EnvSpec:
     choices: tuple[tuple[int, int], ...] = ()  # (first, count) of each number of a discrete action
     # What a run takes off the vector [D] while that is float64. It is the run's, not the task's.
     vector_offset: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    # The name and size of each stretch of the vector, if it has no `parts`. Only people read it.
+    sensors: tuple[tuple[str, int], ...] = dataclasses.field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         """Arrays and lists become plain values, of which equal specs have the same."""

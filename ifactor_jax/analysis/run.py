@@ -8,6 +8,7 @@ from tabulate import tabulate
 
 from ..common.files import check_writable, writing
 from ..config import AnalysisConfig
+from ..data.parts import Part
 from ..launch.forms import Forms
 from ..launch.offline_data import OfflineData
 from ..storage import RunFolder
@@ -33,7 +34,9 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
         seed=settings.seed,
     )
     if (evidence := findings.evidence).sensors:
-        sensors = named(evidence.sensors, Forms.of_run(folder).parts)
+        forms = Forms.of_run(folder)
+        stretches = [Part(name, (size,)) for name, size in forms.spec.sensors]
+        sensors = named(evidence.sensors, stretches or forms.parts)
         findings = dataclasses.replace(findings, evidence=evidence._replace(sensors=sensors))
     config = folder.required_config()
     subject = f"{config.method} on {config.offline.data or config.scene}"

@@ -63,9 +63,10 @@ def open_envs(
 def control_suite(config: Config, scoring: bool) -> Environment:
     """That of `experiments.dmc`. Only dm_control shows the true factors, for scoring."""
     if config.env.backend == "dm_control" or scoring:
-        kind = dmc.WithNoiseSensors if config.env.distractor == "sensors" else dmc.FromStates
-        shown = dmc.DMC if config.env.observation == "pixels" else kind
-        make_env = functools.partial(shown, config.task, config.env, truth=scoring)
+        kind: type = dmc.DMC
+        if config.env.observation == "state":
+            kind = dmc.WithNoiseSensors if config.env.distractor == "sensors" else dmc.FromStates
+        make_env = functools.partial(kind, config.task, config.env, truth=scoring)
         footage = dmc.footage_of(config)
         return _playing(footage, make_env, config, scoring) if footage else make_env
     if not importlib.util.find_spec("mujoco.mjx"):

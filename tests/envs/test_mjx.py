@@ -69,7 +69,7 @@ def test_noise_sensors_follow_the_tasks_own_as_on_the_host():
     host.physics.named.data.sensordata["touchtop"] = 3  # only a step's physics would tell this
     state = mjx_env.State(Body.of(host.physics), host._sources, 0, host.physics.data.sensordata)
     seen = jax.jit(device.observe)(jax.tree.map(lambda x: np.array([x]), state))
-    assert device.spec == host.spec
+    assert (device.spec, device.spec.sensors) == (host.spec, host.spec.sensors)
     np.testing.assert_allclose(seen["vector"][0], host.observe()["vector"], 1e-4, 1e-4)
 
 

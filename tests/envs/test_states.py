@@ -45,6 +45,12 @@ def test_scoring_shows_the_tasks_factors_and_the_noises():
     factors = {"agent", "speeds", "pose", "driven_noise", "free_noise"}
     assert set(env.spec.observation) == {"vector", *(f"truth.{name}" for name in factors)}
     assert env.spec.observation["vector"].shape == (512,)
+    assert env.spec.sensors[2:] == (
+        ("touch", 2),
+        ("target_position", 2),
+        ("dist_to_target", 1),
+        ("noise", 500),
+    )
 
 
 def test_the_noise_is_smooth_slow_or_fast_sometimes_loud_and_partly_shared():

@@ -1,6 +1,7 @@
 """DeepMind Control Suite tasks, from pixels or from their own sensors."""
 
 import abc
+import dataclasses
 import functools
 import textwrap
 from collections.abc import Mapping
@@ -162,6 +163,11 @@ class FromStates(_Task):
     def __init__(self, task: str, config: EnvConfig, truth: bool = False) -> None:
         super().__init__(task, config, import_suite(draws=False), truth)
         draw_with(self.physics, None)  # quadruped_escape would start OpenGL at each reset
+
+    @functools.cached_property
+    def spec(self) -> EnvSpec:
+        names = tuple((name, x.size) for name, x in self._shown().items())
+        return dataclasses.replace(super().spec, sensors=names)
 
     def observe(self) -> Mapping[str, np.ndarray]:
         seen = {"vector": np.concatenate(list(self._shown().values()), dtype=np.float32)}

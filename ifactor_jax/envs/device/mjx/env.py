@@ -21,7 +21,7 @@ from ...distractors.distracting_suite import LEVELS
 from ...distractors.footage import Video
 from ...host import dmc
 from ...host.rendering import check_camera, import_suite
-from ..base import DeviceEnv, StepResult, batched, blank_states
+from ..base import DeviceEnv, StepResult, batched
 from .distracting_suite import DistractingSuite
 from .distractors import AddedSensors, Distractor, VideoBackground
 from .physics import Body, Physics
@@ -92,11 +92,13 @@ class FromStates(_Task):
 
     def __init__(self, task: str, config: EnvConfig, purpose: Purpose = Purpose.EPISODE) -> None:
         super().__init__(task, config, import_suite(draws=False), purpose)
+        own = self._host.task.get_observation(self._host.physics)
+        sizes = {name: np.size(x) for name, x in own.items()}
         if config.distractor == "sensors":
+            sizes["noise"] = config.noise_sensors
             self._distractor = AddedSensors(config.noise_sensors, self.spec.action_size)
-        seen = jax.eval_shape(lambda: self.observe(blank_states(self, 1)))["vector"]
-        shapes = {"vector": ArraySpec(seen.shape[1:], "float32")}
-        self.spec = dataclasses.replace(self.spec, observation=shapes)
+        shapes = {"vector": ArraySpec((sum(sizes.values()),), "float32")}
+        self.spec = dataclasses.replace(self.spec, observation=shapes, sensors=tuple(sizes.items()))
 
     def for_evaluation(self) -> "FromStates":
         return FromStates(self._task, self._config, Purpose.EVAL_EPISODE)
