@@ -47,7 +47,8 @@ def errors(run: Path) -> dict[str, float]:
     keys = (offline["observation_keys"], offline["action_keys"], offline["reward_key"])
     episodes = list(ifactor_jax.load_dataset(offline["data"], *keys, aligned=offline["aligned"]))
     held_out, model = np.load(run / "latents.npz")["held_out"], ifactor_jax.load_world_model(run)
-    training, test = windows(episodes, ~held_out), windows(episodes, held_out)
+    is_seen = ~np.concatenate([x.is_unseen for x in episodes])
+    training, test = windows(episodes, ~held_out & is_seen), windows(episodes, held_out & is_seen)
 
     def predict(observations: dict[str, np.ndarray], actions: np.ndarray) -> dict[str, np.ndarray]:
         state = model.observe({k: x[:CONTEXT] for k, x in observations.items()}, actions[:CONTEXT])

@@ -223,7 +223,7 @@ def export_policy(policy: Policy) -> jax.export.Exported:
 
     shapes = {k: described(x.shape, k == "image") for k, x in forms.spec.observation.items()}
     if policy._wrapping is None:
-        shapes = {x.name: described(x.shape, x.cameras) for x in forms.parts}
+        shapes = {x.name: described(x.shape, x.takes_uint8) for x in forms.parts}
     observation = shapes if len(shapes) > 1 else next(iter(shapes.values()))
     with jax.enable_x64(forms.needs_float64):
         return jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))(start, observation)

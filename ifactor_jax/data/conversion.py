@@ -8,6 +8,8 @@ from . import images
 from .parts import Part, parts_of
 from .reader import EpisodeReader, Steps
 
+_Camera = tuple[str, np.dtype, bool]  # its array, its type, and whether it is grey
+
 
 class Conversion:
     """Converts the readers of one dataset that no environment describes.
@@ -19,8 +21,8 @@ class Conversion:
     def __init__(self, side: int, learned: Sequence[Part] = ()) -> None:
         """Depth cameras get the spans of the `learned` parts, if there are any."""
         self._side, self._learned = side, [part.span for part in learned if part.cameras]
-        self._extremes: dict[tuple[str, np.dtype], images.Span] = {}  # of each camera, so far
-        self._used: dict[tuple[str, np.dtype], set[images.Span]] = {}
+        self._extremes: dict[_Camera, images.Span] = {}  # of each camera, so far
+        self._used: dict[_Camera, set[images.Span]] = {}
         self.depth_spans: dict[str, images.Span | None] = {}
 
     def __call__(self, reader: EpisodeReader) -> Steps:
@@ -45,10 +47,11 @@ class Conversion:
     def _rgb(
         self, reader: EpisodeReader, part: Part, number: int, frames: np.ndarray
     ) -> np.ndarray:
-        kind, own = (part.name, frames.dtype), images.extremes_of(frames)
+        is_grey = images.channels(frames.shape[1:]) == 1
+        kind, own = (part.name, frames.dtype, is_grey), images.extremes_of(frames)
         low, high = zip(own, self._extremes.get(kind, own), strict=True)
         extremes = self._extremes[kind] = min(low), max(high)
-        known = self._learned[number : number + 1]
+        known = self._learned[number : number + 1] * is_grey
         depth = known[0] if known else images.depth_span(frames, extremes)
         self.depth_spans[part.name] = depth
         try:

@@ -19,10 +19,14 @@ def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and (shape[0] in _CHANNELS or shape[-1] in _CHANNELS)
 
 
+def channels(shape: tuple[int, ...]) -> int:
+    """Those of an image of that shape."""
+    return 1 if len(shape) == 2 else shape[-1] if shape[-1] in _CHANNELS else shape[0]
+
+
 def describe(shape: tuple[int, ...]) -> str:
     """How an image of that shape is read."""
-    channels = 1 if len(shape) == 2 else shape[-1] if shape[-1] in _CHANNELS else shape[0]
-    return _CHANNELS[channels]
+    return _CHANNELS[channels(shape)]
 
 
 def to_rgb(frames: np.ndarray, side: int, span: Span) -> np.ndarray:
@@ -42,7 +46,7 @@ def to_rgb(frames: np.ndarray, side: int, span: Span) -> np.ndarray:
 def levels(pixels: Array, span: Span) -> Array:
     """As uint8, in NumPy or JAX. NaN is black."""
     (low, high), xp = span, pixels.__array_namespace__()
-    scaled = (pixels - np.float32(low)) * np.float32(255 / (high - low))
+    scaled = (pixels - np.float32(low)) * xp.float32(255 / (high - low))
     return xp.rint(xp.nan_to_num(scaled).clip(0, 255)).astype(np.uint8)
 
 
@@ -72,7 +76,12 @@ def usual_span(extremes: Span) -> Span:
             f"pixels must lie in 0-1 or 0-255, not from {low:g} to {high:g}. If the observations "
             "are not images, flatten them."
         )
-    return (0, 1) if high < 2 else LEVELS
+    return likely_span(np.array(high))
+
+
+def likely_span(pixels: Array) -> Span:
+    """0-1 or 0-255, without a check, so that JAX can trace it."""
+    return 0, 1 + 254 * (pixels.max() >= 2)
 
 
 def depth_span(frames: np.ndarray, extremes: Span) -> Span | None:
@@ -90,7 +99,7 @@ def depth_span(frames: np.ndarray, extremes: Span) -> Span | None:
 
 def may_have_holes(name: str, shape: tuple[int, ...]) -> bool:
     """Whether it is a depth camera, which gives NaN or infinity where it sees nothing."""
-    return is_image(shape) and any(word in name.lower() for word in ("depth", "distance"))
+    return is_image(shape) and any(word in name.lower() for word in ("depth", "distance", "rgbd"))
 
 
 def _may_be_depth(frames: np.ndarray) -> bool:

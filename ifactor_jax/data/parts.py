@@ -19,6 +19,7 @@ class Part:
     cameras: int = 0  # the RGB panes that it gives; 0 for numbers
     stacked: bool = False  # it holds several frames, channels first, and the newest is used
     span: images.Span | None = None  # of a depth camera, in its own units
+    has_depth: bool = False  # as a fourth channel, which is its second pane
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -30,21 +31,31 @@ class Part:
         """Its share of the image's channels, or else of the vector."""
         return 3 * self.cameras or math.prod(self.shape)
 
+    @property
+    def takes_uint8(self) -> bool:
+        """Whether a trained model wants it so. Depth comes in its own units."""
+        return bool(self.cameras) and not (self.span or self.has_depth)
+
     def panes(self, frames: Any) -> list[Any]:
         """Its frames [N, ...] as those of single cameras."""
         if self.stacked:
             return [frames[:, -3:]]
+        if self.has_depth:
+            frames = frames if frames.shape[-1] == 4 else frames.transpose(0, 2, 3, 1)
+            return [frames[..., :3], frames[..., 3:]]
         if self.cameras == 1:
             return [frames]
         return [frames[..., 3 * i : 3 * i + 3] for i in range(self.cameras)]
 
     def describe(self) -> str:
         """How a camera is read."""
-        if self.stacked or self.cameras > 1:
+        if self.has_depth:
+            form = "RGB images and depth"
+        elif self.stacked or self.cameras > 1:
             form = "the newest of its frames" if self.stacked else f"{self.cameras} cameras"
         else:
             form = images.describe(self.shape)
-            form += " from {:g} to {:g}".format(*self.span) if self.span else ""
+        form += " from {:g} to {:g}".format(*self.span) if self.span else ""
         return f"{self.name} of shape {self.shape}, read as {form}"
 
 
@@ -62,6 +73,9 @@ def parts_of(reader: EpisodeReader) -> tuple[Part, ...]:
                 f"{name} has shape {shape}, which is neither a vector nor an image with 1, 3 or "
                 "4 channels."
             )
+        is_rgbd = images.is_image(shape) and images.channels(shape) == 4
+        if is_rgbd and reader.arrays[name].dtype != "uint8" and not reader.keys.as_released:
+            return Part(name, shape, 2, has_depth=True)
         return Part(name, shape, int(images.is_image(shape)))
 
     return tuple(map(part, reader.keys.observation))

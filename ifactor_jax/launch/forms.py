@@ -171,6 +171,10 @@ class Forms:
         return np.asarray(vector, np.float64)
 
     def _panes(self, part: Part, frames: jax.Array) -> jax.Array:
+        if part.has_depth:
+            panes = zip(part.panes(frames), (None, part.span), strict=True)
+            pixels = (images.levels(x, span or images.likely_span(x)) for x, span in panes)
+            return jnp.concatenate([self._panes(Part(part.name, (), 1), x) for x in pixels], -1)
         if part.span:  # depth, in its own units
             frames = images.levels(frames, part.span)
         if frames.dtype != jnp.uint8 or frames.ndim not in (3, 4):

@@ -6,6 +6,7 @@ import json
 
 import format_writers as writers
 import h5py
+import jax
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,11 +16,13 @@ from PIL import Image
 
 from experiments import offline
 from ifactor_jax import InputError, load_dataset
+from ifactor_jax.common.action_units import ActionUnits
 from ifactor_jax.config import preset
 from ifactor_jax.data.for_replay import load_for_replay
 from ifactor_jax.data.loading import load_episodes
 from ifactor_jax.envs.host.spaces import Packing
 from ifactor_jax.groups.data.user_data import load_transitions
+from ifactor_jax.launch.forms import Forms
 from ifactor_jax.launch.offline_data import load_data, read_episodes
 from ifactor_jax.storage import RunFolder
 
@@ -62,6 +65,15 @@ def test_depth_fills_the_grey_levels_on_one_scale_for_all_episodes(near, far, ki
     assert dataset.observation[::2, 0, [0, 1, 7], 0].tolist() == [[0, 0, 0], [0, 36, 255]]
     np.savez(tmp_path / "c", observation=depth[..., :2].repeat(4, -1), action=np.zeros(2))
     assert load_episodes(tmp_path / "c.npz", 8, parts=dataset.parts).observation.max() == 36
+
+
+def test_a_fourth_channel_of_depth_is_a_camera_in_training_and_in_use(tmp_path):
+    frames = np.stack([0.2 + 0 * RAMP] * 3 + [1 + 7 * RAMP], -1)
+    np.savez(tmp_path / "a.npz", observation=frames, action=np.zeros(2))
+    dataset = load_episodes(tmp_path, 8)
+    assert dataset.observation[0, 0, 1].tolist() == [51] * 3 + [36] * 3
+    pack = jax.jit(Forms(dataset.spec, dataset.parts, ActionUnits()).pack)
+    np.testing.assert_array_equal(pack(frames)["image"], dataset.observation)
 
 
 def test_depth_may_have_holes_and_a_mark_for_far(tmp_path):
