@@ -10,7 +10,7 @@ from .. import registry
 from ..errors import InputError
 from .arrays import nbytes
 from .choice import choose
-from .formats.base import BOTH, FLAGS, Keys, StoredEpisodes
+from .formats.base import BOTH, FLAGS, Keys, StoredEpisodes, our_leading
 from .images import may_have_holes
 from .time_convention import bounds, last_action_tells, one_step_later, with_last_step
 
@@ -49,7 +49,10 @@ class EpisodeReader:
         self.ignored = stored.arrays.keys() - {*self.arrays, *stored.marks, "block_sizes"}
         self.nbytes = sum(map(nbytes, self.arrays.values()))
         self._ends_open = set(self.moved) == set(BOTH)
-        measure, self.leading = self._leading()
+        if stored.keys:
+            measure, self.leading = self.keys.action[0], self.arrays[self.keys.action[0]].shape[:1]
+        else:
+            measure, self.leading = our_leading(self.arrays, self.keys)
         self._check_shapes(measure)
         self.length = math.prod(self.leading[:-1]) * (self.leading[-1] + self._ends_open)
 
@@ -106,17 +109,6 @@ class EpisodeReader:
         if self._ends_open and last_action_tells(arrays, keys):
             return with_last_step(arrays, {}), True
         return arrays, False
-
-    def _leading(self) -> tuple[str, tuple[int, ...]]:
-        """The array that tells, and those axes. In our own layout, a reward or a flag does best."""
-        name = self.keys.action[0]
-        action, seen = self.arrays[name].shape, self.arrays[self.keys.observation[0]].shape
-        if self.stored.keys:
-            return name, action[:1]
-        if scalars := [x for x in (self.keys.reward, *FLAGS) if x in self.arrays]:
-            shape = self.arrays[scalars[0]].shape
-            return scalars[0], shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
-        return name, action[:2] if len(seen) > 2 and seen[:2] == action[:2] else action[:1]
 
     def _check_shapes(self, measure: str) -> None:
         for name, array in self.arrays.items():

@@ -101,6 +101,18 @@ def test_a_next_column_shows_the_resets_and_the_last_observation(name, tmp_path)
     assert sensors(table(tmp_path, {name: X + ACTION})) == whole.tolist()
 
 
+@pytest.mark.parametrize(
+    "columns", [{"next_x": X + ACTION}, {"run": EPISODE, "done": LAST}, {"episode": EPISODE}]
+)
+def test_newest_first_shows_without_a_clock(columns, tmp_path):
+    found = sensors(table(tmp_path, columns, ROWS["newest first"]))
+    assert [x[:12] for x in found] == X.reshape(3, 12).tolist()
+
+
+def test_descending_numbers_alone_reverse_nothing(tmp_path):
+    assert sensors(table(tmp_path, {"episode": -EPISODE})) == X.reshape(3, 12).tolist()
+
+
 def test_a_next_column_that_was_made_by_shifting_teaches_no_reset(tmp_path):
     shifted = np.array([*X[1:], ""])
     path = table(tmp_path, {"next_x": shifted, "episode": EPISODE})
@@ -124,7 +136,10 @@ def test_our_own_layout_is_cut_by_other_marks_and_keeps_its_convention(columns, 
 
 def test_sensors_that_are_named_like_clocks_or_ids_stay_sensors(tmp_path):
     names = ("T", "id", "cycle_time", "distance_to_next_gate")
-    columns = dict.fromkeys(names, X) | {"time_left": 36 - np.arange(36)}
+    columns = dict.fromkeys(names, X) | {
+        "time_left": 36 - np.arange(36),
+        "hour": np.arange(36) % 24,
+    }
     (episode,) = load_dataset(table(tmp_path, columns))
     assert list(episode.observation) == ["x", *columns]
     assert episode.observation["x"].tolist() == X.tolist()
@@ -135,6 +150,12 @@ def test_sensors_that_are_named_like_clocks_or_ids_stay_sensors(tmp_path):
 )
 def test_a_coarse_or_uneven_clock_cuts_nothing(time, tmp_path):
     assert sensors(table(tmp_path, {"time": time})) == [X.tolist()]
+
+
+def test_a_stall_of_the_wall_clock_is_a_gap_only_where_no_step_is_counted(tmp_path):
+    time = np.arange(36) / 10 + JITTER + 0.3 * (np.arange(36) >= 20)
+    assert [len(x) for x in sensors(table(tmp_path, {"time": time}))] == [20, 16]
+    assert sensors(table(tmp_path, {"time": time, "step": np.arange(36)})) == [X.tolist()]
 
 
 @pytest.mark.parametrize(

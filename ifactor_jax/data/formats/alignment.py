@@ -12,6 +12,8 @@ def explained_shares(vector: np.ndarray, action: np.ndarray, later: np.ndarray) 
     `later` marks the steps that begin no episode, and so have an action. A system that answers
     late has its best fit a step later, so this is a hint and no test.
     """
+    if not (np.isfinite(vector).all() and np.isfinite(action).all()):
+        return {}
     rows = 1 + np.flatnonzero(later[:-2] & later[1:-1] & later[2:])
     before, after = vector[rows - 1], vector[rows].astype(float)
 

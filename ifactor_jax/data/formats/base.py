@@ -76,6 +76,15 @@ def our_keys(names: Collection[str]) -> Keys:
     return Keys(seen, ("action",), "reward")
 
 
+def our_leading(arrays: Mapping[str, Array], keys: Keys) -> tuple[str, tuple[int, ...]]:
+    """The array that shows their first axes, [E, T] or [T], and those axes."""
+    if scalars := [x for x in (keys.reward, *FLAGS) if x in arrays]:
+        shape = arrays[scalars[0]].shape
+        return scalars[0], shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
+    action, seen = (arrays[names[0]].shape for names in (keys.action, keys.observation))
+    return keys.action[0], action[:2] if len(seen) > 2 and seen[:2] == action[:2] else action[:1]
+
+
 def ending(length: int, is_terminal: bool) -> np.ndarray:
     """The flag of an episode whose last observation is, or is not, a terminal state."""
     return is_terminal & (np.arange(length) == length - 1)

@@ -12,6 +12,7 @@ import numpy as np
 _DAYS = (r"\d{1,4}[-/.]\w{1,3}[-/.]\d\d", r"\d\.? [A-Z][a-z]+,? \d{4}", r"[a-z] \d\d?,? \d{4}")
 _DATE = re.compile("|".join([*_DAYS, r"\d:\d\d"]))
 _TIME = re.compile(r"(?<=\d):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")  # what follows the hour
+_CALENDAR = ("minute", "hour", "day", "time_of_day")
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -26,8 +27,11 @@ class Clock(NamedTuple):
         """[len(order) - 1]: its change to the next row, or NaN if that is of another group."""
         return np.where(np.diff(group[order]), np.nan, np.diff(self.readings[order]))
 
-    def jumps(self, order: np.ndarray, group: np.ndarray) -> np.ndarray:
-        """Where it restarts, or rows are missing. Its usual jitter is no jump."""
+    def jumps(self, order: np.ndarray, group: np.ndarray, are_counted: bool) -> np.ndarray:
+        """Where it restarts, or rows are missing. Its usual jitter is no jump.
+
+        Where steps `are_counted`, a clock that jitters is on the wall, and its stalls lose no step.
+        """
         ticks = self.ticks(order, group)
         runs_forward = has_direction(ticks) and np.sum(ticks > 0) > np.sum(ticks < 0)
         if not runs_forward or (self.counts and is_coarse(ticks)):
@@ -35,7 +39,8 @@ class Clock(NamedTuple):
         short, usual = np.quantile(ticks[ticks > 0], [0.1, 0.5], method="lower")
         limit = 1.5 * short if self.counts else usual + max(usual / 2, 5 * (usual - short))
         is_uneven = not self.counts and np.sum(ticks > limit) > max(3, 0.15 * len(ticks))
-        return (ticks < 0) | (ticks > limit * (3 if is_uneven else 1))
+        is_wall = are_counted and not self.counts and short < 0.98 * usual
+        return (ticks < 0) | (ticks > limit * (20 if is_wall else 3 if is_uneven else 1))
 
 
 def has_direction(ticks: np.ndarray) -> bool:
@@ -60,6 +65,8 @@ def keeps_time(clock: Clock, group: np.ndarray) -> bool:
     ticks, in_order = (x[np.isfinite(x)] for x in (clock.ticks(x, group) for x in orders))
     if not len(ticks) or not len(in_order):
         return False
+    if clock.name.lower() in _CALENDAR and ticks.min() < 0 < ticks.max():
+        return False  # it goes round, and may tell of the weather or the demand
     is_one_way = max(np.mean(ticks > 0), np.mean(ticks < 0)) > 0.95
     may_be_heat = clock.name.startswith("T") and not clock.name[1:2].isalpha()
     is_shuffled = is_steady(in_order) and in_order.all()

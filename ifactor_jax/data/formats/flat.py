@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError
 from ...records import Array
 from ..arrays import taken
-from . import clocks, endings, row_order
+from . import clocks, endings, reversal, row_order
 from .base import BOTH, FLAGS, Keys, StoredEpisodes, ending
 from .clocks import Clock
 from .roles import FLAG_ROLES, role_of, successors
@@ -49,9 +49,11 @@ class Flat:
     def episodes(self, keys: Keys, may_be_aligned: bool = False) -> Iterator[StoredEpisodes]:
         """Each with `is_terminal`, and with a row's action and reward following its observation."""
         later = {x: self._columns[self._later[x]] for x in keys.observation if x in self._later}
+        later = {name: x for name, x in later.items() if _are_alike(x, self._columns[name])}
         try:
-            order = row_order.in_time(self._group, self._clocks, self._sensors)
             flags = {role: self._flag(role) for role in FLAG_ROLES}
+            timed = self._clocks or self._implied_clocks(flags, later)
+            order = row_order.in_time(self._group, timed, self._numbers)
         except ValueError as error:
             if isinstance(error, InputError):
                 raise
@@ -87,9 +89,11 @@ class Flat:
         ends, is_reset = np.diff(self._group[rows]) != 0, np.zeros(self._count, bool)
         if not self._is_one_episode:
             ends |= np.any([x[before] for role, x in flags.items() if role != "first"], 0)
-        notes = [f"{name} tells the episodes apart" for name in self.those("run")]
+        ids = [name for name in self.those("run") if len(np.unique(self._cells(name))) > 1]
+        notes = [f"{name} tells the episodes apart" for name in ids]
         notes += ["episodes take turns"] * bool(not order.note and (np.diff(rows) < 0).any())
-        signs = {x.name: x.jumps(rows, self._group) for x in self._clocks}
+        are_counted = not self._is_one_episode and any(x.counts for x in self._clocks)
+        signs = {x.name: x.jumps(rows, self._group, are_counted) for x in self._clocks}
         signs |= dict.fromkeys(self.those("first"), flags["first"][rows[1:]])
         for name, column in later.items():
             pair = taken({"now": self._columns[name], "later": column}, rows)
@@ -140,6 +144,22 @@ class Flat:
             self.roles |= {x.name: "time" for x in found}
         return found
 
+    def _implied_clocks(
+        self, flags: Mapping[str, np.ndarray], later: Mapping[str, Array]
+    ) -> list[Clock]:
+        """One that runs backwards, if the endings, next observations or episodes' numbers do."""
+        first = np.diff(self._group, prepend=-1) != 0
+        ends = np.any([x for role, x in flags.items() if role != "first"], 0)
+        signs = {"the flag of an ending": reversal.ends_lead(ends, first)}
+        for name, column in later.items():
+            signs[self._later[name]] = reversal.next_rows_precede(self._columns[name], column)
+        for name in self.those("episode"):
+            signs[name] = reversal.descend(self._cells(name)) and reversal.actions_fit_backwards(
+                self._numbers("sensor"), self._numbers("action"), first
+            )
+        backwards = -np.arange(self._count, dtype=float)
+        return [Clock(name, backwards, True) for name, sign in signs.items() if sign]
+
     def _clock(self, name: str) -> Clock:
         return Clock(name, self._cells(name).astype(float), self.roles[name] == "step")
 
@@ -151,11 +171,15 @@ class Flat:
         own = (endings.flag(name, self._columns[name]) for name in self.those(role))
         return functools.reduce(np.logical_or, own, np.zeros(self._count, bool))
 
-    def _sensors(self) -> np.ndarray:
+    def _numbers(self, role: str = "sensor") -> np.ndarray:
         """[N, D], without images."""
-        columns = (self._columns[name] for name in self.those("sensor"))
+        columns = (self._columns[name] for name in self.those(role))
         own = [x for x in columns if len(x.shape) < 3 and x.dtype.kind in "biuf"]
         return np.column_stack([np.zeros(self._count), *map(np.asarray, own)])
+
+
+def _are_alike(*columns: Array) -> bool:
+    return len({x.shape for x in columns}) == 1 and all(x.dtype.kind in "biuf" for x in columns)
 
 
 def flat_episodes(path: Path, arrays: Mapping[str, Array], keys: Keys) -> Sequence[StoredEpisodes]:

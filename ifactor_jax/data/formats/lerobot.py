@@ -127,7 +127,7 @@ def _is_aligned(features: Mapping[str, Any], episodes: Sequence[StoredEpisodes])
             state, action = (x.reshape(len(x), -1) for x in (state, action))
             steps.append([state, np.roll(action, 1, 0), np.arange(len(state)) > 0])
     arrays = [np.concatenate(x) for x in zip(*steps, strict=True)]
-    if not all(np.isfinite(x).all() for x in arrays) or not (shares := explained_shares(*arrays)):
+    if not (shares := explained_shares(*arrays)):
         return is_its_own
     return shares[-1] - shares[0] > (-CLEAR / 2 if is_its_own else CLEAR)
 

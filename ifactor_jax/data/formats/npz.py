@@ -8,11 +8,11 @@ import numpy as np
 from ...common.console import logger
 from ...common.files import files_of
 from ..arrays import Lazy, kept, open_npz
-from .base import BOTH, FLAGS, OBSERVATION_KEYS, Keys, StoredEpisodes, our_keys
+from .base import FLAGS, OBSERVATION_KEYS, Keys, StoredEpisodes, our_keys, our_leading
 from .flat import flat_episodes
 from .roles import role_of, successors
 
-_MARKS = ("episode", "run", "time", "step", "done", "terminal", "time_limit")
+_OUR_FLAGS = {"done": "is_last", "time_limit": "is_last", "terminal": "is_terminal"}
 
 
 def ours(path: Path) -> Iterator[StoredEpisodes]:
@@ -55,24 +55,35 @@ def are_episodes(arrays: Mapping[str, Lazy]) -> bool:
     return bool(arrays.keys() & {"action", *OBSERVATION_KEYS})
 
 
-def _our_episodes(file: Path, arrays: dict[str, Lazy]) -> Iterable[StoredEpisodes]:
+def _our_episodes(file: Path, stored: dict[str, Lazy]) -> Iterable[StoredEpisodes]:
     """Next observations show that a row is a transition. Ids, clocks and others' flags cut too."""
-    keys, roles = our_keys(arrays), {name: role_of(name) for name in arrays}
-    marks = [name for name, role in roles.items() if role in _MARKS]
-    are_transitions = not successors(arrays).keys().isdisjoint(keys.observation)
-    is_marked = any(arrays[x].shape[-1:] > (1,) for x in marks) and arrays.keys().isdisjoint(FLAGS)
-    if not (are_transitions or is_marked) or not arrays.keys() >= {*keys.observation, "action"}:
-        return [StoredEpisodes(file, arrays)]
-    scalars = (arrays[name].shape for name in ("reward", *marks) if name in arrays)
-    leading = max(scalars, key=len, default=())[:2]
-    if len(leading) == 2 and leading[1] > 1:  # [episodes, steps]
-        arrays = {k: _flat(x) if x.shape[:2] == leading else x for k, x in arrays.items()}
+    keys, plain = our_keys(stored), {k: x for k, x in stored.items() if not x.dtype.hasobject}
+    if not plain.keys() >= {*keys.observation, "action"}:
+        return [StoredEpisodes(file, stored)]
+    leading = our_leading(plain, keys)[1]
+    roles = {k: role_of(k) for k, x in plain.items() if x.shape in (leading, (*leading, 1))}
+    if not successors(plain).keys().isdisjoint(keys.observation):
+        episodes = flat_episodes(file, _columns(plain, leading), keys)
+        return [x._replace(notes=("its rows are transitions", *x.notes)) for x in episodes]
+    if len(leading) == 1 and {"episode", "run", "time", "step"} & {*roles.values()}:
+        episodes = flat_episodes(file, _columns(plain, leading), keys)
+        if episodes[0].notes or (episodes[1:] and plain.keys().isdisjoint(FLAGS)):
+            note = "its episodes are cut as a table's are"
+            return [x._replace(follows_observation=(), notes=(*x.notes, note)) for x in episodes]
+    flags = {_OUR_FLAGS[role]: name for name, role in roles.items() if role in _OUR_FLAGS}
+    flags = flags if plain.keys().isdisjoint(FLAGS) else {}
+    arrays = stored | {ours: stored[name] for ours, name in flags.items()}
+    notes = tuple(f"{name} is read as {ours}" for ours, name in flags.items())
+    return [StoredEpisodes(file, arrays, marks=tuple(flags.values()), notes=notes)]
+
+
+def _columns(arrays: Mapping[str, Lazy], leading: tuple[int, ...]) -> dict[str, Lazy]:
+    """With a row for each step, and each read once."""
+    if len(leading) == 2:
         numbers = np.arange(leading[0]).repeat(leading[1])
-        arrays["episode"] = Lazy(numbers.shape, numbers.dtype, numbers.copy)
-    columns = {name: kept(x) for name, x in arrays.items()}
-    note = "its rows are transitions" if are_transitions else f"{marks[0]} marks its episodes"
-    episodes, follows = flat_episodes(file, columns, keys), BOTH if are_transitions else ()
-    return [x._replace(follows_observation=follows, notes=(note, *x.notes)) for x in episodes]
+        arrays = {k: _flat(x) if x.shape[:2] == leading else x for k, x in arrays.items()}
+        arrays |= {"episode": Lazy(numbers.shape, numbers.dtype, numbers.copy)}
+    return {name: kept(x) for name, x in arrays.items()}
 
 
 def _flat(array: Lazy) -> Lazy:

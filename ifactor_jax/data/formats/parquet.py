@@ -22,12 +22,13 @@ def read_table(path: Path, extra: str) -> Any:
 
 
 def columns_of(table: Any, path: Path) -> dict[str, Lazy]:
-    """A column's first row gives its shape."""
+    """A column's first value gives its shape."""
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         first = _values(column.drop_null()[:1], f"{path}: {name}")
         read = functools.partial(_values, column, f"{path}: {name}")
-        columns[name] = Lazy((len(column), *first.shape[1:]), first.dtype, read)
+        kind = first.dtype if len(first) else np.dtype(object)  # an empty column is no sensor
+        columns[name] = Lazy((len(column), *first.shape[1:]), kind, read)
     return columns
 
 
@@ -40,6 +41,8 @@ def _values(column: Any, name: str) -> np.ndarray:
         rows = [_picture(x, name) for x in column.to_pylist()]
     else:
         rows = column.to_pylist()
+        if column.null_count and isinstance(full := next(filter(None, rows), None), list):
+            rows = [np.full(np.shape(full), np.nan) if x is None else x for x in rows]
     try:
         return np.array(rows, np.float32 if str(column.type).count(": float>") else None)
     except (TypeError, ValueError):

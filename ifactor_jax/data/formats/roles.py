@@ -23,7 +23,7 @@ _PATTERNS = {  # of a name in lower case, without its unit, and with _ between i
     "row": rf"|index|idx|unnamed_\d+|index_level_\d+|row({_NUMBERED})?",
     "id": r"(.*_)?(id|uuid)",
     "other": r"task_index|discounts?|(episode|total|cumulative)_(reward|return)|returns?_to_go"
-    r"|(.*_)?(nsecs?|nanosec)",
+    r"|episode_length|(.*_)?(nsecs?|nanosec)",
     "sensor": r".*_(left|remaining|to|until)(_.*)?",  # a countdown is part of the state
     "maybe_time": rf"[tk]{_UNIT}|ts|frame|sample|ticks?|iter(ation)?|counter|secs?|seconds|ms"
     r"|millis|micros|minutes?|hours?|days?|epoch|(.*_)?(time|clock|elapsed|\w*stamp|steps?)(_.*)?",
