@@ -7,8 +7,8 @@ import numpy as np
 from tabulate import tabulate
 
 from .conversion import are_indices
-from .formats.alignment import CLEAR, MAX_FITTED, explained_shares
 from .formats.base import Keys
+from .formats.rows.alignment import CLEAR, MAX_FITTED, explained_shares
 from .loading import check_each_fits, notes_of
 from .parts import model_shapes, parts_of
 from .reader import readers_of, stored_episodes

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import InputError, suggest
 from .formats.base import Keys, StoredEpisodes, our_keys
-from .formats.roles import by_number
+from .formats.rows.roles import by_number
 
 _MAX_LISTED = 40  # names in a message
 

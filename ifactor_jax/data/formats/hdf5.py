@@ -12,8 +12,8 @@ from ...errors import InputError, optional
 from ...records import Array
 from ..arrays import rows_of
 from .base import BOTH, FLAGS, Keys, StoredEpisodes, ending
-from .flat import flat_episodes
-from .roles import is_clock
+from .rows.flat import flat_episodes
+from .rows.roles import is_clock
 
 _SUFFIXES = (".hdf5", ".h5", ".hdf")
 _VD4RL = {"observation", "action", "reward", "discount", "step_type"}

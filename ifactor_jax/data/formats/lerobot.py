@@ -11,12 +11,12 @@ import numpy as np
 from ...common.files import read_mapping
 from ...errors import InputError
 from ..arrays import Lazy
-from .alignment import CLEAR, MAX_FITTED, explained_shares
 from .base import Keys, StoredEpisodes
-from .endings import without_time_limit
-from .flat import Flat
 from .parquet import columns_of, read_table
-from .roles import is_clock
+from .rows.alignment import CLEAR, MAX_FITTED, explained_shares
+from .rows.endings import without_time_limit
+from .rows.flat import Flat
+from .rows.roles import is_clock
 from .videos import frame_shape, frames_at
 
 Shape = tuple[int, ...]

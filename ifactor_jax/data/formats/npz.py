@@ -9,8 +9,8 @@ from ...common.console import logger
 from ...common.files import files_of
 from ..arrays import Lazy, kept, open_npz
 from .base import FLAGS, OBSERVATION_KEYS, Keys, StoredEpisodes, our_keys, our_leading
-from .flat import flat_episodes
-from .roles import role_of, successors
+from .rows.flat import flat_episodes
+from .rows.roles import role_of, successors
 
 _OUR_FLAGS = {"done": "is_last", "time_limit": "is_last", "terminal": "is_terminal"}
 

@@ -8,10 +8,10 @@ from ...errors import InputError
 from ..arrays import Lazy, kept
 from .base import Keys, StoredEpisodes
 from .csv import read_columns
-from .endings import without_time_limit
-from .flat import Flat
 from .parquet import columns_of, read_table
-from .roles import FLAG_ROLES, role_of
+from .rows.endings import without_time_limit
+from .rows.flat import Flat
+from .rows.roles import FLAG_ROLES, role_of
 
 Table = tuple[Path, Mapping[str, Lazy], bool]  # a file, its columns, and whether they have names
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...common.files import natural_order
+from ....common.files import natural_order
 from .clocks import Clock, has_direction, is_coarse
 
 

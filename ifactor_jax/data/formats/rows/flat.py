@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
-from ...records import Array
-from ..arrays import taken
+from ....errors import InputError
+from ....records import Array
+from ...arrays import taken
+from ..base import BOTH, FLAGS, Keys, StoredEpisodes, ending
 from . import clocks, endings, reversal, row_order
-from .base import BOTH, FLAGS, Keys, StoredEpisodes, ending
 from .clocks import Clock
 from .roles import FLAG_ROLES, role_of, successors
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...records import Array
-from .base import StoredEpisodes
+from ....records import Array
+from ..base import StoredEpisodes
 
 _WORDS = dict.fromkeys(["true", "t", "yes", "y", "x", "1", "1.0"], True)
 _WORDS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "", "-", "none", "nan"], False)

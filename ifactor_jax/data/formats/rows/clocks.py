@@ -70,7 +70,7 @@ def keeps_time(clock: Clock, group: np.ndarray) -> bool:
     is_one_way = max(np.mean(ticks > 0), np.mean(ticks < 0)) > 0.95
     may_be_heat = clock.name.startswith("T") and not clock.name[1:2].isalpha()
     is_shuffled = is_steady(in_order) and in_order.all()
-    return is_steady(ticks) or is_shuffled or bool(is_one_way and not may_be_heat)
+    return bool(is_steady(ticks) or is_shuffled or (is_one_way and not may_be_heat))
 
 
 def is_date(cell: object) -> bool:

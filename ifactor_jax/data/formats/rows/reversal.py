@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...records import Array
+from ....records import Array
 from .alignment import CLEAR, MAX_FITTED, explained_shares
 
 _GLANCE = 100  # rows

@@ -1,0 +1,1 @@
+"""What flat columns say about their rows: roles, order in time, and the ends of episodes."""
