@@ -19,6 +19,7 @@ class Counter(DeviceEnv):
     """Pays its step number. It terminates at 5, and its physics diverges at 12."""
 
     repeat: int = 3
+    spec = EnvSpec({}, action_size=1)
 
     def reset(self, keys):
         return jnp.zeros(len(keys))

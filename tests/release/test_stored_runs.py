@@ -1,5 +1,6 @@
 """Runs that each release stored open whole, and today's code makes the same updates."""
 
+import dataclasses
 import gc
 import json
 import shutil
@@ -14,6 +15,7 @@ from release.stored_runs import RUNS, logged, recorded
 from run_checks import newest
 
 import ifactor_jax
+from ifactor_jax.data.units import Units
 from ifactor_jax.envs.host.from_gym import FromGym
 from ifactor_jax.storage import RunFolder
 
@@ -49,6 +51,18 @@ def seeds_of_the_release(request, monkeypatch):
     """Release 0.1.0 gave a Gymnasium task seeds of 32 bits, and so played other episodes."""
     if "[0_1" in request.node.name:
         monkeypatch.setattr(FromGym, "reset", lambda env, seed: env.begin(int(seed)))
+
+
+@pytest.fixture(autouse=True)
+def actions_around_zero(monkeypatch):
+    """The releases did not centre a dataset's actions. All else must still be the same."""
+
+    def measure(*arguments, centred=Units.of):
+        units = centred(*arguments)
+        size = np.abs([units.action_low, units.action_high]).max(0)
+        return dataclasses.replace(units, action_low=(-size).tolist(), action_high=size.tolist())
+
+    monkeypatch.setattr(Units, "of", measure)
 
 
 @pytest.fixture(autouse=True)
