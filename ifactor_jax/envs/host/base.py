@@ -40,7 +40,8 @@ class Env(Protocol):
     if that leads elsewhere.
     """
 
-    spec: EnvSpec
+    @property
+    def spec(self) -> EnvSpec: ...
 
     def reset(self, seed: int) -> None: ...
 
