@@ -38,7 +38,6 @@ class Batch(NamedTuple):
     steps: Transition  # [T, B, ...]
     returns: Array  # [T, B] float32: r_t + discount r_{t+1} + ... to the episode's end
     returns_known: Array  # [T, B] bool: enough of that future has been stored
-    stretch: Array = None  # [T, B] int32: numbers the replay's runs of consecutive steps
     is_unseen: Array = None  # [T, B] bool, with recordings: the observation only repeats the last
 
 

@@ -52,6 +52,15 @@ class Agent(Protocol):
         """Images [H, W, 3] uint8 to log by name, from an evaluation episode [T, 1, ...]."""
         return {}
 
+    @property
+    def reviewed(self) -> tuple[str, ...]:
+        """The entries of the observation that `review` reads. With none, it is never called."""
+        return ()
+
+    def review(self, state: State, steps: Transition) -> State:
+        """Learns on the host, in NumPy, from an overview [N, ...] of all the experience so far."""
+        return state
+
     def warm_start(self, state: State, source: State) -> State:
         """What a new `state` takes from another run's, for `--init-from`. By default it is all."""
         return source

@@ -6,6 +6,8 @@ from ..data.parts import Part
 from ..method import Evidence, Sensor
 from .states import Model
 
+_WORDS = {True: "yes", False: "no", None: "undetermined"}
+
 
 def evidence_of(model: Model) -> Evidence:
     """That of all its separators, as one."""
@@ -19,15 +21,16 @@ def evidence_of(model: Model) -> Evidence:
 
 def sensor_row(sensor: Sensor) -> dict[str, str]:
     """Its line of a table, by heading."""
-    inputs = ["the action"] * sensor.moved_by_action + list(map(str, sensor.parents))
     share = "it never changed" if sensor.predicted is None else f"{sensor.predicted:z.0%}"
     return {
         "Sensor": str(sensor.entry),
         **({"Name": sensor.name} if sensor.name else {}),
         "Block": str(sensor.block),
-        "Predicted from": ", ".join(inputs) or "nothing",
+        "Controllable": _WORDS[sensor.moved_by_action],
+        "Reward-relevant": _WORDS[sensor.leads_to_reward],
+        "Predicted from": ", ".join(map(str, sensor.parents)),
         "Change predicted": share,
-        "Tells the reward": "yes" if sensor.tells_reward else "no",
+        "Tells the reward": _WORDS[sensor.tells_reward],
     }
 
 

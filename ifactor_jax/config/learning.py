@@ -72,7 +72,7 @@ class ModelConfig:
         False, "give blocks 1 and 2 an encoder of their own", architecture=True
     )
     max_sensors: int = setting(
-        64,
+        1024,
         "the longest vector that the sensor gate sorts; its cost grows with the square",
         unless=_WITHOUT_VECTORS,
         **SIZE,

@@ -13,8 +13,6 @@ from ..config import Config
 from ..objectives.returns import look_ahead, stored_returns
 from ..records import Array, Batch, EnvSpec, Transition
 
-_STRETCH = 50  # steps
-
 
 class _Flat(flax.struct.PyTreeNode):
     """An observation as one row a step. A TPU may pad a last axis of 3 many times over."""
@@ -118,8 +116,7 @@ class Sampler(NamedTuple):
             None if self.limit_ends_returns else held.is_terminal[stream, slots],
         )
         steps = _shaped(jax.tree.map(lambda x: x[stream, slots[: self.length]], held))
-        stretch = times[: self.length] // _STRETCH + stream
-        return Batch(steps, returns, known, stretch, unseen(steps) if self.has_recordings else None)
+        return Batch(steps, returns, known, unseen(steps) if self.has_recordings else None)
 
     def _first_steps(self, buffer: ReplayBuffer, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Each sequence's stream and first step [batch]: the latest of `recency` + 1 uniform draws.

@@ -50,7 +50,8 @@ def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[
             folder.latents.unlink(missing_ok=True)
             feed = sources(data.training, config, done, placement.scan_length)
             stack.callback(feed.close)
-            Loop([run], DatasetDriver(feed, placement.train_step(config, spec)), writer).run()
+            driver = DatasetDriver(data.training, feed, placement.train_step(config, spec))
+            Loop([run], driver, writer).run()
         else:
             run.finish()
     return run.result()

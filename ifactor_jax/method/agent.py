@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ..agents import Agent, Compute, counter_key, make_agent
+from ..common.optimisation import merged
 from ..common.seeds import Purpose
 from ..config import Config
 from ..errors import InputError
@@ -79,6 +80,16 @@ class WorldModelAgent(Agent):
         start = max(0, (len(episode.reward) - _REPORT_LENGTH) // 2)
         steps = jax.tree.map(lambda x: x[start : start + _REPORT_LENGTH], episode)
         return _prediction_strips(self.world, params.world, steps)
+
+    @property
+    def reviewed(self) -> tuple[str, ...]:
+        return tuple(x.key for x in self.world.separators if x.reviews)
+
+    def review(self, state: ActorCriticState, steps: Transition) -> ActorCriticState:
+        params = state.world.params
+        for separator in self.world.separators:
+            params = merged(params, separator.review(params, steps))
+        return state.replace(world=state.world.replace(params=params))
 
     def warm_start(self, state: ActorCriticState, source: ActorCriticState) -> ActorCriticState:
         """The source's weights and return normaliser, with new optimisers."""

@@ -20,7 +20,7 @@ from ..errors import InputError
 from ..nets import VectorDecoder, VectorEncoder
 from ..nets.base import mean_frame, to_pixels, to_unit
 from ..nets.layered_images import LayerDecoder, Layers, MaskedDecoder, TwoEncoders
-from ..records import Array, Params
+from ..records import Array, Params, Transition
 from .observe import (
     at_full_size,
     image_decoder,
@@ -40,10 +40,11 @@ class Sensor(NamedTuple):
 
     entry: int
     block: int
-    moved_by_action: bool
-    parents: list[int]  # the entries from which its next change is predicted
-    predicted: float | None  # that change's share, on held-out steps; None if it never changed
-    tells_reward: bool  # the reward, termination or the return is predicted from it directly
+    moved_by_action: bool | None  # in any number of steps; None if that is undetermined
+    leads_to_reward: bool | None  # or to termination; the same
+    parents: list[int]  # entries that were shown to help to predict its next change
+    predicted: float | None  # the share of that change that is predicted; None if it has none
+    tells_reward: bool  # the reward or termination is predicted from it directly
     name: str = ""  # its column or key, where the run has one
 
 
@@ -64,6 +65,7 @@ class Separator(Protocol):
     """
 
     key: ClassVar[str]  # of x: "image" or "vector"
+    reviews: ClassVar[bool] = False  # whether training is to call `review`
 
     @property
     def views(self) -> int:
@@ -83,6 +85,10 @@ class Separator(Protocol):
 
     def update_stats(self, params: Params, x: jax.Array, updates: Array) -> Params:
         """New values for those of its entries that must see a batch [T, B, ...] before `embed`."""
+        return {}
+
+    def review(self, params: Params, steps: Transition) -> Params:
+        """The same as `update_stats`, from an overview [N, ...] of the replay, outside `jit`."""
         return {}
 
     def evidence(self, params: Params) -> Evidence:

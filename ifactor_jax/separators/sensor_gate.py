@@ -1,57 +1,71 @@
-"""The sensor gate: each sensor goes to the block that the graph of sensor_graph.py gives it."""
+"""The sensor gate: each sensor goes to the block that the latest sorting of the replay gives it."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..common.optimisation import STATISTICS
-from ..method import Evidence, Forward, Losses, ModelSpec, Sensor, SortedVector, WholeVector
-from ..records import Params
-from .sensor_graph import SETTLED, SensorGate
+from ..method import Evidence, Forward, Losses, ModelSpec, Sensor, SortedVector, Term, WholeVector
+from ..records import Params, Transition
+from .sorting import MIN_STEPS, NO, UNDETERMINED, YES, Log, Sorting, sort
+
+_VERDICTS = {YES: True, NO: False, UNDETERMINED: None}
+_UNDETERMINED_WEIGHT, _ASIDE_WEIGHT = 8, 32  # the most that all such sensors have together
 
 
 class GatedVector(SortedVector):
-    """It adds the statistic `sensor_gate`."""
+    """It adds the statistic `sensors`, a `Sorting`."""
+
+    reviews = True
 
     def init(self, keys: jax.Array, x: jax.Array, features: jax.Array) -> Params:
-        key = jax.random.split(keys[1], 1 + self.views)[0]
-        gate = SensorGate.open(key, self.size, self.spec.env.action_size)
-        return super().init(keys, x, features) | {STATISTICS: {"sensor_gate": gate}}
+        unknown = jax.tree.map(jnp.asarray, Sorting.unknown(self.size))
+        return super().init(keys, x, features) | {STATISTICS: {"sensors": unknown}}
 
     def blocks(self, params: Params) -> jax.Array:
-        return _gate(params).blocks
+        return jnp.asarray(_sorting(params).blocks)
+
+    def embed(self, params: Params, x: jax.Array) -> jax.Array:
+        found = _sorting(params)
+        return super().embed(params, x * jnp.where(found.blocks < 2, _weights(found), 1) ** 0.5)
 
     def losses(self, forward: Forward) -> Losses:
-        with jax.named_scope("separate"):
-            batch, key = jax.lax.stop_gradient(forward.batch), jax.random.fold_in(forward.key, 1)
-            gate = _gate(forward.params).update(batch, key, forward.updates, self.beside_image)
+        decoded = self.decode(forward.params, forward.features)
+        errors = jnp.square(decoded - forward.batch.steps.observation["vector"]).mean((0, 1))
+        error = jnp.sum(errors * _weights(_sorting(forward.params)))
         sizes = self.masks(forward.params).sum(-1, dtype=float)
         metrics = {f"gate/sensors_of_block_{i}": size for i, size in enumerate(sizes, 1)}
-        return Losses(super().losses(forward).terms, metrics, {"sensor_gate": gate})
+        return Losses({"vector": Term(error / 2, self.spec.config.vector_weight)}, metrics)
+
+    def review(self, params: Params, steps: Transition) -> Params:
+        # Beside an image a sensor may matter only together with it, as a goal does. Without
+        # outcomes, none is set aside.
+        outcomes = np.stack([steps.reward, steps.is_terminal], 1) * (not self.beside_image)
+        log = Log(steps.observation["vector"], steps.action, outcomes, steps.is_first)
+        return {STATISTICS: {"sensors": sort(log, _sorting(params))}}
 
     def evidence(self, params: Params) -> Evidence:
-        gate = _gate(params)
-        inputs = np.asarray(gate.inputs)
+        found = jax.device_get(_sorting(params))
         sensors = [
             Sensor(
                 entry=entry,
                 block=block + 1,
-                moved_by_action=block in (0, 2),
-                parents=np.flatnonzero(inputs[entry, :-1]).tolist(),
-                predicted=1 - float(gate.error[entry]) if gate.varies[entry] else None,
-                tells_reward=bool(inputs[self.size :, entry].any()),
+                moved_by_action=_VERDICTS[found.controllable[entry]],
+                leads_to_reward=_VERDICTS[found.relevant[entry]],
+                parents=np.flatnonzero(found.parents[entry]).tolist(),
+                predicted=float(found.predicted[entry]) if found.varies[entry] else None,
+                tells_reward=bool(found.tells_outcome[entry]),
             )
-            for entry, block in enumerate(gate.blocks.tolist())
+            for entry, block in enumerate(found.blocks.tolist())
         ]
-        return Evidence(caveat=self._caveat(gate.updates, sensors), sensors=sensors)
+        return Evidence(caveat=self._caveat(found), sensors=sensors)
 
-    def _caveat(self, updates: int, sensors: list[Sensor]) -> str:
-        if updates < SETTLED:
-            return (
-                f"After {updates:,} updates the sensors are not yet sorted: that takes {SETTLED:,}."
-            )
+    def _caveat(self, found: Sorting) -> str:
+        if not found.steps and not found.blocks.any():
+            return f"The sensors are not yet sorted: that takes {MIN_STEPS} steps of data."
         if self.beside_image:
             return "Beside an image every sensor stays in block 1 or 2, whether it matters or not."
-        if not any(sensor.tells_reward for sensor in sensors):
+        if not found.tells_outcome.any():
             return "No sensor tells the reward, if there is one, so all stay in blocks 1 and 2."
         return ""
 
@@ -69,5 +83,16 @@ def make(spec: ModelSpec) -> WholeVector:
     return TooLong(spec) if is_too_long else GatedVector(spec)
 
 
-def _gate(params: Params) -> SensorGate:
-    return params[STATISTICS]["sensor_gate"]
+def _weights(found: Sorting) -> jax.Array:
+    """[D]: once some sensors are known to matter, no crowd of others may outweigh them."""
+    aside = found.blocks >= 2
+    undetermined = ~found.is_tied & ~aside & found.is_tied.any()
+    shares = [
+        jnp.where(crowd, most / jnp.maximum(crowd.sum(), most), 1)
+        for crowd, most in ((undetermined, _UNDETERMINED_WEIGHT), (aside, _ASIDE_WEIGHT))
+    ]
+    return jnp.minimum(*shares)
+
+
+def _sorting(params: Params) -> Sorting:
+    return params[STATISTICS]["sensors"]

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
 
 Table = dict[str, Any]
@@ -47,8 +49,10 @@ def _to_version_2(kind: str, table: Table) -> Table:
 def _to_version_3(kind: str, table: Table) -> Table:
     """Three switches become `model.separator`, SAC becomes an agent, and two settings go.
 
-    The environment's actions get their limits.
+    The environment's actions get their limits, and the sensor gate's verdicts become a sorting.
     """
+    if kind == "arrays":
+        return _with_sorting(table)
     if not _is_a_runs_config(kind, table):
         return table
     if isinstance(table.get("environment"), dict):
@@ -63,6 +67,27 @@ def _to_version_3(kind: str, table: Table) -> Table:
     if isinstance(table.get("gym"), dict):
         table["gym"].pop("seed_bits", None)
     return table | ({"agent": "sac"} if table.get("suite") == "sac" else {})
+
+
+def _with_sorting(arrays: Table) -> Table:
+    """Each sensor keeps its block until the next review. The gate's own networks are not needed."""
+    old, new = (f"state/world/params/statistics/{name}/" for name in ("sensor_gate", "sensors"))
+    if (blocks := arrays.get(old + "blocks")) is None:
+        return arrays
+    count, inputs = len(blocks), arrays[old + "learner/params/gates"][:, :-1] > 0.25
+    mean, variance, error = (arrays[old + name][:count] for name in ("mean", "variance", "error"))
+    sorting = {
+        "relevant": np.where(blocks < 2, 1, -1).astype(np.int8),
+        "controllable": np.where(blocks % 2, -1, 1).astype(np.int8),
+        "is_tied": blocks < 2,
+        "tells_outcome": inputs[count:].any(0),
+        "parents": inputs[:count],
+        "predicted": 1 - error,
+        "varies": variance > 1e-8 * (1 + np.square(mean)),
+        "steps": np.array(0, np.int32),
+    }
+    others = {name: x for name, x in arrays.items() if not name.startswith(old)}
+    return others | {new + name: x for name, x in sorting.items()}
 
 
 def _action_units(config: Table) -> Table:

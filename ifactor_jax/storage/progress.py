@@ -75,6 +75,7 @@ class Progress(Scores):
     train_returns: list[float] = dataclasses.field(default_factory=list)  # the latest few
     seconds: float = 0.0
     evaluated_at: int = 0  # env steps
+    reviewed_at: int = -1  # in the unit of the run's schedule
     logged_bytes: int = 0  # the length of metrics.jsonl
     chunks: list[list[int]] = dataclasses.field(default_factory=list)  # [start, stop] in ticks
 

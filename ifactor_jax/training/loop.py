@@ -86,7 +86,7 @@ class Loop:
             raise
 
     def _periodic_tasks(self, run: Run) -> bool:
-        """Logs, evaluates and saves, where that is due. Returns whether the run is complete."""
+        """Logs, evaluates, saves and reviews, where due. Returns whether the run is complete."""
         if self.driver.is_behind(run):
             return False
         if run.log_due():
@@ -99,6 +99,10 @@ class Loop:
         if run.save_due():
             with self.driver.timer("save"):
                 self.save(run)
+        if run.schedule.review_due(run.progress.reviewed_at, run.now):
+            with self.driver.timer("review"):
+                if steps := self.driver.overview(run):
+                    run.review(steps)
         if run.at_budget:
             run.finish()
         return run.at_budget

@@ -14,7 +14,7 @@ from ..agents import Agent, Carry, TrainState
 from ..common.console import warn
 from ..common.files import write_json
 from ..config import Config
-from ..devices import placement
+from ..devices import hosts, placement
 from ..errors import EnvFailure, RunError
 from ..loggers import Callback, Row
 from ..records import Array, Metrics, Params, Transition, tile_cameras
@@ -65,7 +65,7 @@ class Run:
     listeners: Sequence[Callback] = ()
 
     def __post_init__(self) -> None:
-        self.schedule = Schedule.of(self.config)
+        self.schedule = Schedule.of(self.config, bool(self.agent.reviewed))
         self.updates, self.inherited = int(self.state.updates), int(self.state.inherited)
         self.latest: dict[str, float] = {}  # returns, for the progress bar
         self._unlogged: list[Metrics] = []
@@ -141,6 +141,14 @@ class Run:
             row = self._untold.popleft()
             for listener in self.listeners:
                 listener(dict(row))
+
+    def review(self, steps: Transition) -> None:
+        """Lets the agent review those steps. The leader does it for all hosts."""
+        self.progress.reviewed_at = self.now
+        sharding: Any = self.state.seed.sharding
+        state = placement.to_numpy(self.state)
+        own = self.agent.review(state.agent, steps) if hosts.is_leader() else None
+        self.state = placement.replicate(state.replace(agent=hosts.gather(own)[0]), sharding.mesh)
 
     def log_due(self) -> bool:
         """Whether `log_metrics` is due."""

@@ -8,6 +8,7 @@ from ..records import Array
 
 _MAX_ROLLOUT = 512  # vector steps; it bounds the steps that wait in the host's memory
 _SHORT_EPISODE = 10  # agent steps; if episodes average fewer, the replay fills before the budget
+_REVIEWS = [1000 * count for count in sorted({round(2 ** (i / 2)) for i in range(41)})]
 
 
 class Schedule(NamedTuple):
@@ -18,20 +19,31 @@ class Schedule(NamedTuple):
     log_every: int
     save_every: int
     eval_every: int = 0  # 0 for never
+    reviews: tuple[int, ...] = ()  # the counts at which the agent reviews its experience
 
     @classmethod
-    def of(cls, config: Config) -> Self:
-        """An offline run counts updates. One environment in this process is never evaluated."""
+    def of(cls, config: Config, reviews: bool = False) -> Self:
+        """An offline run counts updates. One environment in this process is never evaluated.
+
+        A dataset is reviewed once, and a replay each time that it has grown by two fifths.
+        """
         offline, output = config.offline, config.output
         if not config.is_online:
-            return cls("updates", offline.updates, offline.log_every, offline.save_every)
+            at = (0,) * reviews
+            return cls("updates", offline.updates, offline.log_every, offline.save_every, 0, at)
         eval_every = 0 if config.env.in_process else config.eval.every
-        return cls("steps", config.steps, output.log_every, output.save_every, eval_every)
+        at = (config.train.prefill, *(x for x in _REVIEWS if x > config.train.prefill)) * reviews
+        return cls("steps", config.steps, output.log_every, output.save_every, eval_every, at)
 
     def next_stop(self, now: int) -> int:
         """The first count after `now` at which anything is due."""
         intervals = filter(None, (self.log_every, self.save_every, self.eval_every))
-        return min(self.budget, *((now // every + 1) * every for every in intervals))
+        reviews = (count for count in self.reviews if count > now)
+        return min(self.budget, *((now // every + 1) * every for every in intervals), *reviews)
+
+    def review_due(self, last: int, now: int) -> bool:
+        """Whether another must follow the one at `last`. None is left for the budget's end."""
+        return now < self.budget and any(last < count <= now for count in self.reviews)
 
     def is_due(self, every: int, last: int, now: int) -> bool:
         """Whether a task that ran at `last` must run again. All run at the end of the budget."""

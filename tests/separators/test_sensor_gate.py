@@ -1,107 +1,77 @@
-import gymnasium
 import jax
 import numpy as np
 import pytest
+from release.stored_runs import recorded
 from toys import tiny_config
 
-import ifactor_jax.gym  # noqa: F401
 from ifactor_jax.agents import make_agent
 from ifactor_jax.analysis.sensors import evidence_of, named, sensor_row
 from ifactor_jax.analysis.states import Model
 from ifactor_jax.common.optimisation import STATISTICS
 from ifactor_jax.data.parts import Part
-from ifactor_jax.records import ArraySpec, Batch, EnvSpec
-from ifactor_jax.separators.sensor_graph import SensorGate, _needed, ancestors
+from ifactor_jax.records import ArraySpec, EnvSpec
+from ifactor_jax.separators.sensor_gate import _weights
+from ifactor_jax.separators.sorting import NO, Sorting
+from ifactor_jax.storage import checkpoint_folder, orbax_items
 
-SPEC = EnvSpec({"vector": ArraySpec((9,), "float32")}, action_size=3)
-WORLD = make_agent(tiny_config(), SPEC).world
-KEY = jax.random.key(1)
-
-open_gate = jax.jit(lambda: SensorGate.open(jax.random.key(0), 9, 3))
-
-
-@jax.jit
-def update(gate, batch, number, beside_image):
-    return gate.update(batch, jax.random.fold_in(KEY, number), number, beside_image)
+SPEC = EnvSpec({"vector": ArraySpec((4,), "float32")}, action_size=1)
+UNSORTED = {STATISTICS: {"sensors": Sorting.unknown(4)}}
 
 
-def evidence(gate):
-    return evidence_of(Model(WORLD, {STATISTICS: {"sensor_gate": jax.device_get(gate)}}))
-
-
-def random_play(env, episodes=60, length=100):
-    steps, generator = SPEC.zeros(length, episodes), np.random.default_rng(0)
-    steps.action[1:] = generator.uniform(-1, 1, steps.action[1:].shape)
-    steps.is_first[:] = (np.arange(length) == 0)[:, None]
-    readings = steps.observation["vector"]
-    for i in range(episodes):
-        readings[0, i] = env.reset(seed=i)[0]
-        for t in range(1, length):
-            readings[t, i], steps.reward[t, i], *_ = env.step(steps.action[t, i])
-    readings[:] = (readings - readings.mean((0, 1))) / readings.std((0, 1))
-    return steps
+def evidence(spec, steps=None):
+    world = make_agent(tiny_config(), spec).world
+    params = world.separators[-1].review(UNSORTED, steps) if steps else UNSORTED
+    return world.separators[-1].evidence(params)
 
 
 @pytest.fixture(scope="module")
-def sorted_world():
-    env = gymnasium.make("ifactor/Sensors-v0", world=200, sensors=2)
-    steps, generator = random_play(env), np.random.default_rng(0)
-    gate = open_gate()
-    for number in range(1000):
-        times = generator.integers(84, size=16) + np.arange(16)[:, None]
-        episodes = np.broadcast_to(generator.integers(60, size=16), times.shape)
-        drawn = jax.tree.map(lambda x, at=(times, episodes): x[at], steps)
-        batch = Batch(drawn, drawn.reward, times >= 0, episodes)
-        gate = update(gate, batch, number, False)
-    return gate, env.unwrapped.sensor_blocks, batch
+def steps():
+    """A light that the action dims, a cue for the reward, a noise, and a dead sensor."""
+    steps, noise = SPEC.zeros(3000), np.random.default_rng(0).standard_normal((4, 3000))
+    steps.action[:, 0], steps.reward[:] = noise[0], noise[0] + noise[1] + noise[3]
+    steps.observation["vector"][:, :3] = np.transpose([noise[0] + noise[3], noise[1], noise[2]])
+    return steps
 
 
-def test_ancestors_by_hand():
-    parents = np.eye(5, k=1, dtype=bool)  # 4 drives 3, which drives 2, and so on
-    assert ancestors(parents, np.arange(5) == 0).all()
-    assert ancestors(parents, np.arange(5) == 3).tolist() == [False, False, False, True, True]
-
-
-@pytest.mark.parametrize(("has_endings", "kept"), [(False, [0]), (True, [0, 1, 2])])
-def test_where_episodes_can_end_all_that_the_actions_reach_is_kept(has_endings, kept):
-    gates = np.zeros((4 + 3, 4 + 1))  # the targets, by their inputs
-    gates[4, 0] = 1  # sensor 0 tells the reward
-    gates[1, 4] = gates[2, 1] = 1  # the action drives sensor 1, which drives 2; 3 is left alone
-    assert np.flatnonzero(jax.jit(_needed)(gates, has_endings)).tolist() == kept
-
-
-def test_every_sensor_of_a_generated_world_gets_its_true_block(sorted_world):
-    gate, truth, _ = sorted_world
-    _, caveat, table = evidence(gate)
-    assert [sensor.block for sensor in table] == truth.tolist()
-    assert not caveat
-    assert [sensor.moved_by_action for sensor in table] == np.isin(truth, (1, 3)).tolist()
-    assert {sensor.block for sensor in table if sensor.tells_reward} == {1, 2}
-
-
-def test_only_relevance_changes_once_the_gate_has_settled(sorted_world):
-    gate, truth, batch = sorted_world
-    gate = gate._replace(blocks=np.zeros(9, np.int32))
-    early, late = (update(gate, batch, number, False).blocks + 1 for number in (999, 1000))
-    assert early.tolist() == truth.tolist()
-    assert late.tolist() == np.where(truth <= 2, 1, 3).tolist()
-    beside_image = update(gate, batch, 999, True).blocks + 1
-    assert beside_image.tolist() == np.where(truth % 2, 1, 2).tolist()
-    repeated = gate._replace(copy_error=np.zeros(9, np.float32))
-    assert (update(repeated, batch, 999, False).blocks < 2).all()
-
-
-def test_the_table_names_its_sensors_and_says_what_it_does_not_know():
-    _, caveat, table = evidence(open_gate())
-    assert "After 0 updates" in caveat
-    parts = [Part("valve", ()), Part("camera", (8, 8, 3), 1), Part("joints", (8,))]
+def test_the_table_says_what_is_known_of_each_sensor_and_what_is_not(steps):
+    _, caveat, table = evidence(SPEC, steps)
+    parts = [Part("light", ()), Part("camera", (8, 8, 3), 1), Part("rest", (3,))]
     rows = list(map(sensor_row, named(table, parts)))
-    assert [row["Name"] for row in rows[:3]] == ["valve", "joints[0]", "joints[1]"]
-    assert rows[0]["Change predicted"] == "it never changed"
+    headings = ("Name", "Block", "Controllable", "Reward-relevant", "Tells the reward")
+    assert [[row[x] for x in headings] for row in rows] == [
+        ["light", "1", "yes", "yes", "yes"],
+        ["rest[0]", "2", "no", "yes", "yes"],
+        ["rest[1]", "4", "no", "no", "no"],
+        ["rest[2]", "1", "undetermined", "undetermined", "no"],
+    ]
+    assert rows[3]["Change predicted"] == "it never changed"
+    assert not caveat
+    assert "not yet sorted" in evidence(SPEC).caveat
+
+
+def test_beside_an_image_no_sensor_is_set_aside(steps):
+    spec = EnvSpec({"image": ArraySpec((8, 8, 3), "uint8"), **SPEC.observation}, 1)
+    assert [sensor.block for sensor in evidence(spec, steps).sensors] == [1, 2, 2, 1]
+
+
+def test_no_crowd_outweighs_the_sensors_that_matter():
+    unknown, place = Sorting.unknown(60), np.arange(60)
+    assert (_weights(unknown) == 1).all()
+    found = unknown._replace(is_tied=place < 4, relevant=NO * (place >= 20))
+    np.testing.assert_allclose(jax.jit(_weights)(found), [1] * 4 + [8 / 16] * 16 + [32 / 40] * 40)
+
+
+def test_a_stored_gate_keeps_its_verdicts():
+    path = recorded("0_2") / "sensor_gate/checkpoints/1"
+    then = orbax_items.read_arrays(path, "arrays")
+    now = checkpoint_folder.read_arrays(path, "arrays")
+    found = Sorting(*(now[f"state/world/params/statistics/sensors/{x}"] for x in Sorting._fields))
+    assert (found.blocks == then["state/world/params/statistics/sensor_gate/blocks"]).all()
+    assert (_weights(found) == 1).all()
 
 
 def test_a_vector_that_is_too_long_is_not_sorted():
-    agent = make_agent(tiny_config(**{"model.max_sensors": 8}), SPEC)
+    agent = make_agent(tiny_config(**{"model.max_sensors": 3}), SPEC)
     _, caveat, table = evidence_of(Model(agent.world, {}))
-    assert table == []
-    assert "9 entries are more than" in caveat
+    assert (table, agent.reviewed) == ([], ())
+    assert "4 entries are more than" in caveat

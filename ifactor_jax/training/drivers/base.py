@@ -10,7 +10,7 @@ import jax
 
 from ...agents import Carry
 from ...envs.host import ShouldStop
-from ...records import Params
+from ...records import Params, Transition
 from ..evaluation import Evaluation
 from ..run import Run
 
@@ -43,6 +43,9 @@ class Driver(Protocol):
     def evaluate(self, run: Run, params: Params, should_stop: ShouldStop) -> Evaluation | None:
         """Plays the evaluation episodes. None if it was told to stop, or has no environment."""
         return None
+
+    def overview(self, run: Run) -> Transition | None:
+        """The steps [N, ...] that the run's agent is to review. None before there are any."""
 
     def snapshot(self, run: Run) -> tuple[Carry, Any]:
         """Starts saving the new replay data. Returns a checkpoint's `carry` and `env_state`."""

@@ -14,6 +14,7 @@ from ...devices.replays import draw_batches, fetched_ahead
 from ...devices.train_step import Source
 from ...envs.host import ShouldStop
 from ...records import Batch, Transition
+from ..review import overview
 from ..run import Run
 from .base import Driver, Timer
 
@@ -21,7 +22,10 @@ from .base import Driver, Timer
 class DatasetDriver(Driver):
     """`env_steps` counts the steps replayed."""
 
-    def __init__(self, sources: Iterator[Source], train_step: jax.stages.Wrapped) -> None:
+    def __init__(
+        self, dataset: Dataset, sources: Iterator[Source], train_step: jax.stages.Wrapped
+    ) -> None:
+        self._dataset = dataset
         self._sources, self._next = sources, next(sources)
         self._train_step, self.timer = train_step, Timer()
 
@@ -33,6 +37,12 @@ class DatasetDriver(Driver):
         run.record_updates(*self._train_step([run.state], [self._next])[0])
         run.progress.env_steps = run.updates * run.config.train.batch * run.config.train.length
         self._next = next(self._sources)
+
+    def overview(self, run: Run) -> Transition:
+        def read(start: int, stop: int) -> Transition:
+            return jax.tree.map(lambda x: x[None, start:stop], self._dataset.steps)
+
+        return overview(read, range(len(self._dataset)), 1, run.agent.reviewed)
 
     def snapshot(self, run: Run) -> tuple[Carry, None]:
         return jax.device_get(run.agent.init_carry(run.config.envs)), None

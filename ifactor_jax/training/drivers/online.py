@@ -10,10 +10,11 @@ from ...devices.placement import Placement, to_numpy
 from ...devices.replays import Replay
 from ...envs.host import ShouldStop
 from ...envs.sources import Envs
-from ...records import Params
+from ...records import Params, Transition
 from ...storage import replay_files
 from .. import schedule
 from ..evaluation import Evaluation, evaluate
+from ..review import overview
 from ..run import Run
 from .base import Driver, Timer
 from .device_collector import DeviceCollector
@@ -52,6 +53,17 @@ class OnlineDriver(Driver):
         evaluation = evaluate(run.agent, params, envs, run.config, should_stop)
         hosts.gather(evaluation and evaluation._replace(first_episode=None))
         return evaluation
+
+    def overview(self, run: Run) -> Transition | None:
+        replay = self.of(run).replay
+        if not (held := range(int(replay.buffer.oldest), int(replay.buffer.written))):
+            return None
+        return overview(
+            lambda *span: hosts.gather_rows(replay.read(*span)),
+            held,
+            run.config.envs,
+            run.agent.reviewed,
+        )
 
     def snapshot(self, run: Run) -> tuple[Carry, Any]:
         (collector, replay, _), progress = self.of(run), run.progress

@@ -1,0 +1,57 @@
+import dataclasses
+
+import chex
+import numpy as np
+import pytest
+from counting_agent import CountingAgent
+from run_checks import newest
+from toys import Dot, counting_config
+
+from ifactor_jax import registry
+from ifactor_jax.config import override
+from ifactor_jax.launch.online import train
+from ifactor_jax.records import image_spec
+from ifactor_jax.storage import RunFolder
+from ifactor_jax.training.review import overview
+
+SIZES = []
+
+
+@dataclasses.dataclass(frozen=True)
+class Reviewing(CountingAgent):
+    reviewed = ("image",)
+
+    def review(self, state, steps):
+        SIZES.append(np.count_nonzero(~steps.is_first))
+        return state.replace(mean=state.mean + steps.reward.mean())
+
+
+def test_reviews_come_as_the_replay_grows_and_a_stop_changes_none(tmp_path, no_workers):
+    registry.register("agent", "reviewing", lambda config, spec, _: Reviewing(spec.action_size))
+    settings = {
+        "agent": "reviewing",
+        "train.prefill": 800,
+        "train.round_steps": 400,
+        "train.replay_steps": 3000,
+    }
+    for name, steps in (("whole", 2100), ("cut", 1000), ("cut", 1500), ("cut", 2100)):
+        config = override(counting_config(), settings | {"steps": steps})
+        train(Dot, config, RunFolder(tmp_path / name))
+    assert np.multiply(SIZES, config.env.repeat) == pytest.approx([800, 1000, 2000] * 2, abs=8)
+    chex.assert_trees_all_equal(*(newest(RunFolder(tmp_path / x))[:2] for x in ("whole", "cut")))
+
+
+@pytest.mark.parametrize(
+    ("streams", "held", "pieces", "length"),
+    [(4, range(10, 310), 4, 300), (4, range(50_000), 32, 512), (4096, range(20), 819, 20)],
+)
+def test_an_overview_is_bounded_and_spans_the_replay(streams, held, pieces, length):
+    def read(start, stop):
+        steps = image_spec(1, 1).zeros(streams, stop - start)
+        steps.reward[:] = np.arange(start, stop)
+        return steps
+
+    steps = overview(read, held, streams, ())
+    assert np.flatnonzero(steps.is_first).tolist() == list(range(0, pieces * length, length))
+    assert (np.diff(steps.reward)[~steps.is_first[1:]] == 1).all()
+    assert (steps.reward[0], steps.reward[-1], steps.observation) == (held[0], held[-1], {})
