@@ -5,7 +5,7 @@ A action size, F features.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,10 @@ class Transition(NamedTuple):
     is_first: Array  # [...] bool
     is_last: Array  # [...] bool: the episode ended, for any reason
     is_terminal: Array  # [...] bool: it ended in a state with no future, not at a time limit
+
+    def showing(self, keys: Iterable[str]) -> "Transition":
+        """The same steps, with only those entries of the observation."""
+        return self._replace(observation={key: self.observation[key] for key in keys})
 
 
 class Batch(NamedTuple):

@@ -1,7 +1,7 @@
 """A run's replay buffer, on the devices that learn or on the host. Both give the same batches."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -42,10 +42,12 @@ class Replay:
             self.buffer = self._append(self.buffer, piece)
         jax.block_until_ready(self.buffer)  # else pieces could pile up while a replay is loaded
 
-    def read(self, start: int, stop: int) -> Transition:
-        """Steps `start` to `stop` - 1, as [S, n, ...]."""
+    def read(self, start: int, stop: int, keys: Sequence[str] = ()) -> Transition:
+        """Steps `start` to `stop` - 1, as [S, n, ...], with the whole observation or its `keys`."""
+        steps = self.buffer.steps
+        buffer = self.buffer._replace(steps=steps.showing(keys or steps.observation))
         pieces = [
-            jax.tree.map(_own_streams, self._read(self.buffer, start + x.start, x.stop - x.start))
+            jax.tree.map(_own_streams, self._read(buffer, start + x.start, x.stop - x.start))
             for x in _powers_of_two(stop - start, self.buffer.capacity)
         ]
         return jax.tree.map(lambda *xs: np.concatenate(xs, 1), *pieces)

@@ -1,16 +1,20 @@
 import dataclasses
 
 import chex
+import jax
 import numpy as np
 import pytest
 from counting_agent import CountingAgent
+from jax.sharding import Mesh
 from run_checks import newest
 from toys import Dot, counting_config
 
 from ifactor_jax import registry
+from ifactor_jax.common.sharding import AXIS
 from ifactor_jax.config import override
+from ifactor_jax.devices.replays import Replay
 from ifactor_jax.launch.online import train
-from ifactor_jax.records import image_spec
+from ifactor_jax.records import ArraySpec, EnvSpec, image_spec
 from ifactor_jax.storage import RunFolder
 from ifactor_jax.training.review import overview
 
@@ -43,7 +47,12 @@ def test_reviews_come_as_the_replay_grows_and_a_stop_changes_none(tmp_path, no_w
 
 @pytest.mark.parametrize(
     ("streams", "held", "pieces", "length"),
-    [(4, range(10, 310), 4, 300), (4, range(50_000), 32, 512), (4096, range(20), 819, 20)],
+    [
+        (4, range(10, 310), 4, 300),
+        (4, range(50_000), 32, 512),
+        (64, range(50_000), 32, 512),
+        (4096, range(20), 819, 20),
+    ],
 )
 def test_an_overview_is_bounded_and_spans_the_replay(streams, held, pieces, length):
     def read(start, stop):
@@ -51,7 +60,17 @@ def test_an_overview_is_bounded_and_spans_the_replay(streams, held, pieces, leng
         steps.reward[:] = np.arange(start, stop)
         return steps
 
-    steps = overview(read, held, streams, ())
+    steps = overview(read, held, streams)
     assert np.flatnonzero(steps.is_first).tolist() == list(range(0, pieces * length, length))
     assert (np.diff(steps.reward)[~steps.is_first[1:]] == 1).all()
-    assert (steps.reward[0], steps.reward[-1], steps.observation) == (held[0], held[-1], {})
+    assert (steps.reward[0], steps.reward[-1]) == (held[0], held[-1])
+
+
+def test_a_review_reads_no_other_entries_from_the_replay():
+    spec = EnvSpec({**image_spec(1, 1).observation, "vector": ArraySpec((1,), "float32")}, 1)
+    replay = Replay(Mesh(jax.devices()[:1], (AXIS,)), spec, streams=1, capacity=2, start=0)
+    steps = spec.zeros(1, 2)
+    steps.observation["vector"][0, :, 0] = [3, 5]
+    replay.append(steps)
+    seen = replay.read(1, 2, ["vector"]).observation
+    assert {key: x.item() for key, x in seen.items()} == {"vector": 5}

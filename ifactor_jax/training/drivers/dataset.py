@@ -39,10 +39,12 @@ class DatasetDriver(Driver):
         self._next = next(self._sources)
 
     def overview(self, run: Run) -> Transition:
-        def read(start: int, stop: int) -> Transition:
-            return jax.tree.map(lambda x: x[None, start:stop], self._dataset.steps)
+        steps = self._dataset.steps.showing(run.agent.reviewed)
 
-        return overview(read, range(len(self._dataset)), 1, run.agent.reviewed)
+        def read(start: int, stop: int) -> Transition:
+            return jax.tree.map(lambda x: x[None, start:stop], steps)
+
+        return overview(read, range(len(self._dataset)), 1)
 
     def snapshot(self, run: Run) -> tuple[Carry, None]:
         return jax.device_get(run.agent.init_carry(run.config.envs)), None

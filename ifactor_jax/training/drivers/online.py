@@ -58,12 +58,11 @@ class OnlineDriver(Driver):
         replay = self.of(run).replay
         if not (held := range(int(replay.buffer.oldest), int(replay.buffer.written))):
             return None
-        return overview(
-            lambda *span: hosts.gather_rows(replay.read(*span)),
-            held,
-            run.config.envs,
-            run.agent.reviewed,
-        )
+
+        def read(start: int, stop: int) -> Transition:
+            return hosts.gather_rows(replay.read(start, stop, run.agent.reviewed))
+
+        return overview(read, held, run.config.envs)
 
     def snapshot(self, run: Run) -> tuple[Carry, Any]:
         (collector, replay, _), progress = self.of(run), run.progress
