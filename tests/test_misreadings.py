@@ -33,12 +33,18 @@ def test_pixels_on_another_scale_than_their_box_are_refused(high, frame):
         observations.pack(frame)
 
 
+@pytest.mark.parametrize("frame", [LEVELS * 0.999, LEVELS / 127.5 - 1])
+def test_colours_that_their_box_would_clip_are_refused(frame):
+    with pytest.raises(ValueError, match="Colours would be lost"):
+        Observations(spaces.Box(0, 1, (32, 32, 3)), 8).pack(frame)
+
+
 @pytest.mark.parametrize(
     ("high", "frame", "warnings"),
-    [(1, LEVELS / 100, 1), (255, LEVELS, 0), (255, LEVELS % 2, 0), (1, LEVELS / 255, 0)],
+    [(1, LEVELS[..., 0] / 100, 1), (255, LEVELS, 0), (255, LEVELS % 2, 0), (1, LEVELS / 255, 0)],
 )
 def test_pixels_that_are_clipped_to_their_box_are_named_once(high, frame, warnings, capsys):
-    observations = Observations(spaces.Box(0, high, (32, 32, 3)), 8)
+    observations = Observations(spaces.Box(0, high, frame.shape), 8)
     for one in (0 * frame, frame, frame):
         observations.pack(one)
     assert capsys.readouterr().err.count("observation has pixels from 0 to") == warnings

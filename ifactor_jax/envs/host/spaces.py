@@ -115,6 +115,8 @@ class Observations:
         if too_dark or too_bright:
             raise ContractError(f"{found} The picture would be blank: give the Box their limits.")
         if np.mean((value < space.low) | (value > space.high)) > 0.25:
+            if all(pane.ndim == 3 for pane in _panes(value)):
+                raise ContractError(f"{found} Colours would be lost: give the Box their limits.")
             warn(f"{found} They are clipped to it.")
 
     def _square(self, pane: np.ndarray) -> np.ndarray:
