@@ -42,7 +42,7 @@ class Replay:
             self.buffer = self._append(self.buffer, piece)
         jax.block_until_ready(self.buffer)  # else pieces could pile up while a replay is loaded
 
-    def read(self, start: int, stop: int, keys: Sequence[str] = ()) -> Transition:
+    def read(self, start: int, stop: int, *, keys: Sequence[str] = ()) -> Transition:
         """Steps `start` to `stop` - 1, as [S, n, ...], with the whole observation or its `keys`."""
         steps = self.buffer.steps
         buffer = self.buffer._replace(steps=steps.showing(keys or steps.observation))

@@ -72,5 +72,5 @@ def test_a_review_reads_no_other_entries_from_the_replay():
     steps = spec.zeros(1, 2)
     steps.observation["vector"][0, :, 0] = [3, 5]
     replay.append(steps)
-    seen = replay.read(1, 2, ["vector"]).observation
+    seen = replay.read(1, 2, keys=["vector"]).observation
     assert {key: x.item() for key, x in seen.items()} == {"vector": 5}

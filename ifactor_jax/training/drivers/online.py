@@ -60,7 +60,7 @@ class OnlineDriver(Driver):
             return None
 
         def read(start: int, stop: int) -> Transition:
-            return hosts.gather_rows(replay.read(start, stop, run.agent.reviewed))
+            return hosts.gather_rows(replay.read(start, stop, keys=run.agent.reviewed))
 
         return overview(read, held, run.config.envs)
 
