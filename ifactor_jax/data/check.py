@@ -29,11 +29,12 @@ def describe(path: Path, keys: Keys, image_size: int, max_gib: float) -> str:
     """Reads every episode, one reader at a time."""
     kind, found = stored_episodes(path)
     first, *_ = readers = readers_of(found, keys)
-    check_each_fits(readers, model_shapes(parts_of(first), image_size), max_gib)
+    check_each_fits([first], {}, max_gib)  # its parts may have to read it
+    check_each_fits(readers, model_shapes(like := parts_of(first), image_size), max_gib)
     extremes: dict[tuple, list[float]] = collections.defaultdict(list)  # by key, role and shape
     lengths, terminals, unseen, fitted = list[int](), 0, 0, []
     for reader in readers:
-        parts, steps = parts_of(reader), reader.read()
+        parts, steps = parts_of(reader, like), reader.read()
         arrays = {
             (x.name, "camera" if x.cameras else "observation"): steps.observation[x.name]
             for x in parts

@@ -18,15 +18,17 @@ class Conversion:
     become float32 if that holds them, and else float64: an offset must go before they are rounded.
     """
 
-    def __init__(self, side: int, learned: Sequence[Part] = ()) -> None:
-        """Depth cameras get the spans of the `learned` parts, if there are any."""
+    def __init__(self, side: int, parts: Sequence[Part], learned: Sequence[Part] = ()) -> None:
+        """All are read as `parts` are. Depth gets the spans of the `learned` parts, if any."""
+        self._parts = parts
         self._side, self._learned = side, [part.span for part in learned if part.cameras]
         self._extremes: dict[_Camera, images.Span] = {}  # of each camera, so far
         self._used: dict[_Camera, set[images.Span]] = {}
         self.depth_spans: dict[str, images.Span | None] = {}
 
     def __call__(self, reader: EpisodeReader) -> Steps:
-        parts, steps, pieces = parts_of(reader), reader.read(), dict[str, list[np.ndarray]]()
+        parts, steps = parts_of(reader, self._parts), reader.read()
+        pieces = dict[str, list[np.ndarray]]()
         for part in parts:
             array = steps.observation[part.name]
             if part.cameras:

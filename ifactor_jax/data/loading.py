@@ -41,8 +41,9 @@ def load_episodes(
     For a model that has learned from `parts` and `action_keys`, those are read, in that order.
     """
     readers = open_readers(path, keys, Keys(tuple(x.name for x in parts), tuple(action_keys)))
-    convert, parts = Conversion(image_size, parts), parts_of(readers[0])
-    shapes = model_shapes(parts, image_size)
+    check_each_fits(readers[:1], {}, max_gib)  # its parts may have to read it
+    learned, parts = parts, parts_of(readers[0], parts)
+    convert, shapes = Conversion(image_size, parts, learned), model_shapes(parts, image_size)
     dataset = gather(path, readers, convert, shapes, max_gib, may_stream)
     if convert.misjudged():
         del dataset

@@ -1,9 +1,12 @@
 """The parts of a stored observation, and their places in the image and the vector of a model."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
+
+import numpy as np
 
 from ..records import ArraySpec
 from . import images
@@ -59,10 +62,21 @@ class Part:
         return f"{self.name} of shape {self.shape}, read as {form}"
 
 
-def parts_of(reader: EpisodeReader) -> tuple[Part, ...]:
-    """Cameras go into the image, and all else into the vector, each in the order of the keys."""
+def parts_of(reader: EpisodeReader, like: Sequence[Part] = ()) -> tuple[Part, ...]:
+    """Cameras go into the image, and all else into the vector, each in the order of the keys.
 
-    def part(name: str) -> Part:
+    A fourth channel is depth unless it is opaque alpha. The parts that these are `like` decide it.
+    """
+
+    def has_depth(index: int, name: str) -> bool:
+        if index < len(like):
+            return like[index].has_depth
+        if (array := reader.arrays[name]).dtype != "uint8":
+            return True
+        frames = np.asarray(array).reshape(-1, *reader.trailing(name))
+        return bool(np.ptp(frames[..., 3] if frames.shape[-1] == 4 else frames[:, 3]))
+
+    def part(index: int, name: str) -> Part:
         shape = reader.trailing(name)
         if reader.stored.stacks_frames:
             return Part(name, shape, 1, stacked=True)
@@ -74,11 +88,11 @@ def parts_of(reader: EpisodeReader) -> tuple[Part, ...]:
                 "4 channels."
             )
         is_rgbd = images.is_image(shape) and images.channels(shape) == 4
-        if is_rgbd and reader.arrays[name].dtype != "uint8" and not reader.keys.as_released:
+        if is_rgbd and not reader.keys.as_released and has_depth(index, name):
             return Part(name, shape, 2, has_depth=True)
         return Part(name, shape, int(images.is_image(shape)))
 
-    return tuple(map(part, reader.keys.observation))
+    return tuple(itertools.starmap(part, enumerate(reader.keys.observation)))
 
 
 def model_shapes(parts: Sequence[Part], side: int) -> dict[str, ArraySpec]:

@@ -51,7 +51,7 @@ def test_a_file_becomes_one_stream_with_its_episodes_marked(tmp_path):
         IMAGES / 255,
         (IMAGES / 255).astype(np.float16),
         np.moveaxis(IMAGES, -1, 2),
-        np.concatenate([IMAGES, IMAGES[..., :1]], -1),
+        np.concatenate([IMAGES, np.full_like(IMAGES[..., :1], 255)], -1),
     ],
 )
 def test_colour_images_as_people_save_them(saved, tmp_path):

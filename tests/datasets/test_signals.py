@@ -67,8 +67,11 @@ def test_depth_fills_the_grey_levels_on_one_scale_for_all_episodes(near, far, ki
     assert load_episodes(tmp_path / "c.npz", 8, parts=dataset.parts).observation.max() == 36
 
 
-def test_a_fourth_channel_of_depth_is_a_camera_in_training_and_in_use(tmp_path):
-    frames = np.stack([0.2 + 0 * RAMP] * 3 + [1 + 7 * RAMP], -1)
+@pytest.mark.parametrize(
+    ("colour", "depth"), [(0.2 + 0 * RAMP, 1 + 7 * RAMP), np.uint8([51 + 0 * RAMP, 255 * RAMP])]
+)
+def test_a_fourth_channel_of_depth_is_a_camera_in_training_and_in_use(colour, depth, tmp_path):
+    frames = np.stack([colour] * 3 + [depth], -1)
     np.savez(tmp_path / "a.npz", observation=frames, action=np.zeros(2))
     dataset = load_episodes(tmp_path, 8)
     assert dataset.observation[0, 0, 1].tolist() == [51] * 3 + [36] * 3
