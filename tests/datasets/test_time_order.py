@@ -10,7 +10,8 @@ import pytest
 
 from ifactor_jax import InputError, load_dataset
 
-EPISODE, STEP = np.divmod(np.arange(36), 12)
+ROW = np.arange(36)
+EPISODE, STEP = np.divmod(ROW, 12)
 ACTION = np.random.default_rng(0).integers(-64, 64, 36) / 64
 X = (np.cumsum(ACTION.reshape(3, 12), 1).ravel() - ACTION) + 100 * EPISODE
 JITTER = np.random.default_rng(1).uniform(-0.01, 0.01, 36).round(4)
@@ -146,10 +147,67 @@ def test_sensors_that_are_named_like_clocks_or_ids_stay_sensors(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "time", [np.arange(36) // 5, np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 36))]
+    ("name", "values", "is_seen"),
+    [
+        ("x'", np.cos(ROW), True),
+        ("dist_to_next", ACTION, True),
+        ("phase_time", STEP / 10, True),
+        ("dwell_time", 12 - STEP, True),
+        ("motor_steps", ROW**2, True),
+        ("T", 80 - ROW / 10, True),
+        ("Id", np.int64(64 * ACTION), True),
+        ("Terminal (V)", 12 + ACTION, True),
+        ("run", EPISODE % 2, True),
+        ("waypoint_id", EPISODE, False),
+        ("next_x", ACTION, False),
+        ("gps_time", 500 + ROW / 10, False),
+        ("stamp.secs", ROW // 10, False),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_no_odd_column_cuts_a_log_that_runs_on(name, values, is_seen, tmp_path):
+    columns = {"x": np.sin(ROW).round(3), "y": ROW % 2, "time": ROW / 10, name: values}
+    (episode,) = load_dataset(table(tmp_path, columns))
+    assert list(episode.observation) == ["x", "y"] + [name] * is_seen
+    assert episode.observation["x"].tolist() == columns["x"].tolist()
+
+
+def test_a_temperature_that_falls_reverses_nothing(tmp_path):
+    (episode,) = load_dataset(table(tmp_path, {"Ts": 80 * 0.9**ROW, "t": 60 * 0.9**ROW}))
+    assert list(episode.observation) == ["x", "Ts", "t"]
+    assert episode.observation["x"].tolist() == X.tolist()
+
+
+def test_an_id_cuts_where_the_sensors_jump_though_time_runs_on(tmp_path):
+    path = table(tmp_path, {"time": ROW, "flight_id": EPISODE})
+    assert sensors(path) == X.reshape(3, 12).tolist()
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        ROW // 5,
+        np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 36)),
+        np.cumsum(10 ** np.random.default_rng(0).uniform(-3, -1, 36)),
+        ROW / 10 + 0.07 * (ROW == 20),
+        1.7e9 + np.floor(1.06 * ROW),
+        np.array([f"{(23 + x // 20) % 24:02}:{3 * x % 60:02}:00" for x in ROW]),
+    ],
+    ids=["coarse", "jitter", "adaptive", "one stamp late", "whole seconds", "past midnight"],
 )
 def test_a_coarse_or_uneven_clock_cuts_nothing(time, tmp_path):
     assert sensors(table(tmp_path, {"time": time})) == [X.tolist()]
+
+
+def test_a_change_of_rate_cuts_once(tmp_path):
+    path = table(tmp_path, {"time": np.r_[np.arange(24) / 10, 3 + np.arange(12)]})
+    assert [len(x) for x in sensors(path)] == [24, 12]
+
+
+def test_a_resting_system_keeps_the_rows_that_a_rounded_clock_cannot_tell_apart(tmp_path):
+    columns = {"x": X * (ROW > 17), "time": np.floor(0.7 * ROW), "broken": np.where(LAST, "", "1")}
+    (episode,) = load_dataset(table(tmp_path, columns), "x")
+    assert episode.observation["x"].tolist() == columns["x"].tolist()
 
 
 def test_a_stall_of_the_wall_clock_is_a_gap_only_where_no_step_is_counted(tmp_path):

@@ -11,7 +11,7 @@ from .csv import read_columns
 from .parquet import columns_of, read_table
 from .rows.endings import without_time_limit
 from .rows.flat import Flat
-from .rows.roles import FLAG_ROLES, role_of
+from .rows.roles import role_of
 
 Table = tuple[Path, Mapping[str, Lazy], bool]  # a file, its columns, and whether they have names
 
@@ -40,7 +40,7 @@ def _files(path: Path, *suffixes: str) -> list[Path]:
 
 
 def _may_have_blanks(name: str) -> bool:
-    return role_of(name) in (*FLAG_ROLES, "next", "time", "step", "row", "id", "maybe_time")
+    return role_of(name) not in ("sensor", "action", "reward", "episode")
 
 
 def _episodes(tables: Iterable[Table]) -> list[StoredEpisodes]:

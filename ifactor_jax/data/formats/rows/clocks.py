@@ -3,7 +3,7 @@
 import datetime
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import dateutil.parser
@@ -13,6 +13,9 @@ _DAYS = (r"\d{1,4}[-/.]\w{1,3}[-/.]\d\d", r"\d\.? [A-Z][a-z]+,? \d{4}", r"[a-z] 
 _DATE = re.compile("|".join([*_DAYS, r"\d:\d\d"]))
 _TIME = re.compile(r"(?<=\d):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")  # what follows the hour
 _CALENDAR = ("minute", "hour", "day", "time_of_day")
+_MEASURED = re.compile(r"(Ts|[TK])([\W_].*)?")  # as a temperature is named
+_STEPPED = re.compile(r"[tk]([\W_].*)?|.*steps|ticks|counter")  # as a clock or a sensor is
+_DAY = 86400  # seconds
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -38,9 +41,21 @@ class Clock(NamedTuple):
             return np.zeros(len(ticks), bool)
         short, usual = np.quantile(ticks[ticks > 0], [0.1, 0.5], method="lower")
         limit = 1.5 * short if self.counts else usual + max(usual / 2, 5 * (usual - short))
-        is_uneven = not self.counts and np.sum(ticks > limit) > max(3, 0.15 * len(ticks))
-        is_wall = are_counted and not self.counts and short < 0.98 * usual
-        return (ticks < 0) | (ticks > limit * (20 if is_wall else 3 if is_uneven else 1))
+        if short <= usual / 2:  # it has no rate
+            return (ticks < -limit) | (ticks > 20 * limit)
+        if self.counts:
+            return (ticks < 0) | (ticks > limit)
+        if are_counted and short < 0.98 * usual:
+            limit *= 20
+        elif np.sum(ticks > limit) > max(3, 0.15 * len(ticks)):  # as with weekends
+            limit *= 3
+        elif usual == 1 and np.nanmin(self.readings) > 3600:  # a wall clock in whole seconds
+            limit = 2
+        around = np.pad(np.where(ticks >= 0, ticks, usual), 1, "reflect")
+        beside = np.minimum(around[:-2], around[2:])
+        is_late = ticks - np.maximum(usual - beside, 0) <= limit  # and the next row catches up
+        is_slower = ticks < 1.5 * beside  # its rate has changed
+        return (ticks < 0) | ((ticks > limit) & ~is_late & ~is_slower)
 
 
 def has_direction(ticks: np.ndarray) -> bool:
@@ -54,8 +69,11 @@ def is_coarse(ticks: np.ndarray) -> bool:
     return bool(np.sum(ticks == 0) > 0.4 * np.isfinite(ticks).sum())
 
 
-def keeps_time(clock: Clock, group: np.ndarray) -> bool:
-    """Whether a column of doubtful name, such as t, behaves as no sensor does."""
+def keeps_time(clock: Clock, group: np.ndarray, is_alone: bool) -> bool:
+    """Whether a column of doubtful name, such as t, behaves as no sensor does.
+
+    It `is_alone` in a table that has no other clock.
+    """
 
     def is_steady(ticks: np.ndarray) -> bool:
         usual = np.median(ticks)
@@ -67,10 +85,34 @@ def keeps_time(clock: Clock, group: np.ndarray) -> bool:
         return False
     if clock.name.lower() in _CALENDAR and ticks.min() < 0 < ticks.max():
         return False  # it goes round, and may tell of the weather or the demand
-    is_one_way = max(np.mean(ticks > 0), np.mean(ticks < 0)) > 0.95
-    may_be_heat = clock.name.startswith("T") and not clock.name[1:2].isalpha()
-    is_shuffled = is_steady(in_order) and in_order.all()
-    return bool(is_steady(ticks) or is_shuffled or (is_one_way and not may_be_heat))
+    is_even = is_steady(ticks) or bool(is_steady(in_order) and in_order.all())  # or shuffled
+    rises, falls = np.sum(ticks > 0), np.sum(ticks < 0)
+    if _MEASURED.fullmatch(clock.name):
+        return is_even and is_alone
+    if _STEPPED.fullmatch(clock.name):
+        return is_even or bool(is_alone and rises > 0.95 * len(ticks))
+    return is_even or bool(rises > 20 * falls or falls > 0.95 * len(ticks))
+
+
+def agree(timer: Clock, clock: Clock, group: np.ndarray) -> bool:
+    """Whether the `timer` turns back only where the clock does, as that of a phase does not."""
+    order = np.argsort(group, kind="stable")
+    own = timer.ticks(order, group)
+    return not ((own < 0).any() and (own * clock.ticks(order, group) < 0).any())
+
+
+def of_dates(columns: Mapping[str, np.ndarray]) -> list[Clock]:
+    """A date and a time of day in two columns are one clock. The latter alone passes midnight."""
+    dates = {name: seconds(cells) for name, cells in columns.items()}
+    dates = {name: x for name, x in dates.items() if np.isfinite(x).mean() > 0.5}
+    hours = [name for name, x in dates.items() if (x < 2 * _DAY).all()]
+    days = [name for name, x in dates.items() if name not in hours and not (x % _DAY).any()]
+    if hours and days:
+        dates[hours[0]] += dates.pop(days[0])
+    elif hours and has_direction(ticks := np.diff(dates[hours[0]], prepend=np.nan)):
+        midnights = np.nan_to_num(-np.sign(ticks) * (np.abs(ticks) > 0.95 * _DAY))
+        dates[hours[0]] += _DAY * np.cumsum(midnights)
+    return [Clock(name, x, False) for name, x in dates.items()]
 
 
 def is_date(cell: object) -> bool:

@@ -25,6 +25,16 @@ def flag(name: str, column: Array) -> np.ndarray:
     return np.array([_WORDS[x] for x in words])[rows]
 
 
+def is_measured(cells: np.ndarray) -> bool:
+    """Whether a column that is named as a flag holds a quantity, as at a battery's terminal."""
+    return cells.dtype.kind in "iuf" and bool(np.mean((cells > 0) & (cells != 1)) > 0.5)
+
+
+def may_follow(now: np.ndarray, later: np.ndarray) -> bool:
+    """Whether x' keeps near x, as its next value does and its derivative does not."""
+    return bool(np.nanvar(later - 1.0 * now) <= np.nanvar(now) / 2)
+
+
 def resets(now: Array, later: Array) -> tuple[np.ndarray, np.ndarray]:
     """Compares each row's next observation with the row after it.
 

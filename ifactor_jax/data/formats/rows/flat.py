@@ -1,5 +1,6 @@
 """Episodes from flat columns, in which ids, clocks, flags and next observations mark the time."""
 
+import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,14 +29,16 @@ class Flat:
         """If it `is_one_episode`, ids and flags do not cut it."""
         self._path, self._columns, self._is_one_episode = path, columns, is_one_episode
         self._count = next(iter(columns.values())).shape[0]
-        self._later = successors(columns)
+        self._later = {x: y for x, y in successors(columns).items() if self._may_follow(x, y)}
         self.roles = {name: self._role(name) for name in columns}
         self._clocks = self._sure_clocks()
+        self.roles |= {name: self._role_of_id(name) for name in self.those("run", "id")}
         has_clock = any(not clocks.is_coarse(np.diff(x.readings)) for x in self._clocks)
         ids = [self._cells(x) for x in self.those("episode", "run")]
         self._group = row_order.groups_of(ids, self._count, has_clock)
         self._clocks += self._doubtful_clocks("maybe_time")
-        self._clocks = self._clocks or self._doubtful_clocks("row")
+        timers = self._doubtful_clocks("timer")
+        self._clocks = self._clocks or timers or self._doubtful_clocks("row")
 
     def those(self, *roles: str) -> tuple[str, ...]:
         """The names of the columns with those roles."""
@@ -58,7 +61,7 @@ class Flat:
             if isinstance(error, InputError):
                 raise
             raise InputError(f"{self._path}: {error}") from None
-        ends, is_reset, notes = self._ends(order, flags, later)
+        ends, is_reset, notes = self._ends(order, flags, later, keys)
         terminal = flags["terminal"]
         terminal = terminal if self.those("terminal") else flags["done"] & ~flags["time_limit"]
         marks = (*self.those("episode", "run", *FLAG_ROLES), *(x.name for x in self._clocks))
@@ -80,7 +83,11 @@ class Flat:
             )
 
     def _ends(
-        self, order: row_order.Order, flags: Mapping[str, np.ndarray], later: Mapping[str, Array]
+        self,
+        order: row_order.Order,
+        flags: Mapping[str, np.ndarray],
+        later: Mapping[str, Array],
+        keys: Keys,
     ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
         """After which of the ordered rows an episode ends; which of the file's rows have a reset
         for their next observation; and the notes.
@@ -97,7 +104,11 @@ class Flat:
         signs |= dict.fromkeys(self.those("first"), flags["first"][rows[1:]])
         for name, column in later.items():
             pair = taken({"now": self._columns[name], "later": column}, rows)
-            signs[self._later[name]], leaps = endings.resets(**pair)
+            differs, leaps = endings.resets(**pair)
+            is_seldom_next = 2 * differs.sum() > len(differs)
+            if self._clocks and len(later) < len(keys.observation) and is_seldom_next:
+                continue  # it is what comes some time later, such as the next waypoint
+            signs[self._later[name]] = differs
             is_reset[before] |= leaps
         for name, sign in signs.items():
             if count := np.sum(sign & ~ends):
@@ -110,36 +121,51 @@ class Flat:
         role, column = role_of(name), self._columns[name]
         if name in self._later.values() and role != "reward" and role not in FLAG_ROLES:
             return "next"
-        if role in ("action", "reward", "next", "other", *FLAG_ROLES):
+        if role in FLAG_ROLES:
+            return "sensor" if endings.is_measured(self._cells(name)) else role
+        if role in ("action", "reward", "next", "other"):
             return role
         if np.prod(column.shape[1:]) > 1 or (self._is_one_episode and role not in ("time", "step")):
             return "sensor"
         if column.dtype.kind not in "biuf" and role not in ("episode", "run", "id"):
             return "date" if column.dtype.kind in "mM" or clocks.is_date(column[:1][0]) else "other"
-        if role not in ("run", "id"):
-            return role
-        cells = self._cells(name)
-        if cells.dtype.kind == "f" and (cells % 1 > 0).any():
+        return role
+
+    def _role_of_id(self, name: str) -> str:
+        """A "run" tells episodes apart. An "id" by its name may instead be that of a waypoint."""
+        cells, is_named = self._cells(name), self.roles[name] == "run"
+        is_number = cells.dtype.kind in "iuf"
+        if is_number and ((cells % 1 > 0).any() or (cells < -1).any()):
             return "sensor"  # such as a motor's current id
-        if role == "run" and len(np.unique(cells)) <= len(cells) / 2:
-            return role
-        if row_order.tells_episodes(cells):
+        if len(np.unique(cells)) > len(cells) / 2:
+            return "row" if is_number else "other"
+        tells = row_order.tells_episodes(cells)
+        if row_order.takes_turns(cells) or (is_named and tells):
             return "run"
-        return "row" if cells.dtype.kind in "iuf" else "other"
+        if not is_named and (not tells or self.those("episode", "time_limit", "last", "first")):
+            return "other"
+        times = [x.readings for x in (*self._clocks, *map(self._clock, self.those("maybe_time")))]
+        if row_order.runs_through(cells, times, self._numbers()):
+            return "sensor" if is_named else "other"
+        return "run"
+
+    def _may_follow(self, name: str, later: str) -> bool:
+        pair = self._columns[name], self._columns[later]
+        if "next" in later.lower() or "+" in later:
+            return True
+        return _are_alike(*pair) and endings.may_follow(*map(np.asarray, pair))
 
     def _sure_clocks(self) -> list[Clock]:
-        dates = {name: clocks.seconds(self._cells(name)) for name in self.those("date")}
-        dates = {name: x for name, x in dates.items() if np.isfinite(x).mean() > 0.5}
-        hours = [name for name, x in dates.items() if (x < 2 * 86400).all()]
-        days = [name for name, x in dates.items() if name not in hours and not (x % 86400).any()]
-        if hours and days:  # the date and the time of day are in two columns
-            dates[hours[0]] += dates.pop(days[0])
-        dated = [Clock(name, x, False) for name, x in dates.items()]
+        dated = clocks.of_dates({name: self._cells(name) for name in self.those("date")})
         return [*map(self._clock, self.those("time", "step")), *dated]
 
     def _doubtful_clocks(self, role: str) -> list[Clock]:
-        found = [x for x in map(self._clock, self.those(role)) if clocks.keeps_time(x, self._group)]
-        if role == "maybe_time":
+        """The other columns of that role become sensors, unless they number rows."""
+        found = list(map(self._clock, self.those(role)))
+        found = [x for x in found if clocks.keeps_time(x, self._group, not self._clocks)]
+        if role == "timer" and self._clocks:
+            found = [x for x in found if any(clocks.agree(x, y, self._group) for y in self._clocks)]
+        if role != "row":
             self.roles |= dict.fromkeys(self.those(role), "sensor")
             self.roles |= {x.name: "time" for x in found}
         return found
@@ -172,10 +198,13 @@ class Flat:
         return functools.reduce(np.logical_or, own, np.zeros(self._count, bool))
 
     def _numbers(self, role: str = "sensor") -> np.ndarray:
-        """[N, D], without images."""
+        """[N, D], without images, and without broken columns, which the user may leave out."""
         columns = (self._columns[name] for name in self.those(role))
-        own = [x for x in columns if len(x.shape) < 3 and x.dtype.kind in "biuf"]
-        return np.column_stack([np.zeros(self._count), *map(np.asarray, own)])
+        own = [np.zeros(self._count)]
+        for column in (x for x in columns if len(x.shape) < 3 and x.dtype.kind in "biuf"):
+            with contextlib.suppress(InputError):
+                own.append(np.nan_to_num(np.asarray(column)))
+        return np.column_stack(own)
 
 
 def _are_alike(*columns: Array) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 _NUMBERED = r"_?(index|idx|id|ids|number|num|no|nr)"
 _RUN = r"ep|eps|traj|run|trial|rollout|demo|session|experiment|env|environment|worker|robot|seed"
 _SOURCE = r"batch|sequence|agent|device|machine|unit|vehicle|subject|stream|test|log|file"
+_CLOCKED = r"sim|simulation|wall|episode|ep|env|run|global|total|elapsed"
 _UNIT = r"(_(s|secs?|seconds|ms|us|ns|min|h|utc|local))?"
 _ACTION = re.compile(r"(action|act)s?([\W_\d].*)?")
 _PATTERNS = {  # of a name in lower case, without its unit, and with _ between its words
@@ -15,7 +16,7 @@ _PATTERNS = {  # of a name in lower case, without its unit, and with _ between i
     "done": r"(next_|is_)?dones?",
     "last": r"is_last|episode_ends?",
     "first": r"is_first|episode_starts?",
-    "next": r"next_.*|.*_next",
+    "next": r"next_.*|(action|act)s?(_.*)?_next",
     "episode": r"(episode|trajectory)(_(index|id|number))?",
     "time": rf"(time|time_?stamp|date_?time|date){_UNIT}",
     "step": rf"(step|time_?steps?)({_NUMBERED})?|(frame|sample){_NUMBERED}",
@@ -26,7 +27,9 @@ _PATTERNS = {  # of a name in lower case, without its unit, and with _ between i
     r"|episode_length|(.*_)?(nsecs?|nanosec)",
     "sensor": r".*_(left|remaining|to|until)(_.*)?",  # a countdown is part of the state
     "maybe_time": rf"[tk]{_UNIT}|ts|frame|sample|ticks?|iter(ation)?|counter|secs?|seconds|ms"
-    r"|millis|micros|minutes?|hours?|days?|epoch|(.*_)?(time|clock|elapsed|\w*stamp|steps?)(_.*)?",
+    r"|millis|micros|minutes?|hours?|days?|epoch|(.*_)?seq|.*stamp(_.*)?"
+    rf"|(({_CLOCKED})_)?(time|clock|elapsed|steps?){_UNIT}",
+    "timer": r"(.*_)?(time|clock|elapsed|steps?)(_.*)?",  # may time a phase of the system
 }
 FLAG_ROLES = ("terminal", "time_limit", "done", "last", "first")
 

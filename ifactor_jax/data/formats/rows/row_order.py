@@ -37,11 +37,28 @@ def groups_of(ids: Sequence[np.ndarray], count: int, has_clock: bool) -> np.ndar
 
 def tells_episodes(column: np.ndarray) -> bool:
     """Whether an id of unknown meaning stays for a stretch and never returns, or takes turns."""
-    if (kinds := len(np.unique(column))) > len(column) / 2:
+    return _stretches(column) == len(np.unique(column)) or takes_turns(column)
+
+
+def takes_turns(column: np.ndarray) -> bool:
+    """Whether its values go round, row by row."""
+    kinds = len(np.unique(column))
+    is_restless = _stretches(column) > len(column) / 2
+    return bool(is_restless and np.mean(column[kinds:] == column[:-kinds]) > 0.9)
+
+
+def runs_through(column: np.ndarray, times: Sequence[np.ndarray], sensors: np.ndarray) -> bool:
+    """Whether time and the sensors [N, D] go on as ever where a column changes, as at a switch."""
+    changes = column[1:] != column[:-1]
+    is_one_way = any((x > 0).all() or (x < 0).all() for x in map(np.diff, times))
+    if not is_one_way or changes.all() or not changes.any():
         return False
-    stretches = 1 + np.sum(column[1:] != column[:-1])
-    takes_turns = stretches > len(column) / 2 and np.mean(column[kinds:] == column[:-kinds]) > 0.9
-    return bool(stretches == kinds or takes_turns)
+    steps = np.abs(np.diff(np.column_stack([*times, sensors]), axis=0))
+    return not (steps[changes].mean(0) > 2 * np.quantile(steps[~changes], 0.9, 0)).any()
+
+
+def _stretches(column: np.ndarray) -> int:
+    return 1 + int(np.sum(column[1:] != column[:-1]))
 
 
 def in_time(group: np.ndarray, clocks: Sequence[Clock], values: Callable[[], np.ndarray]) -> Order:
@@ -72,9 +89,10 @@ def in_time(group: np.ndarray, clocks: Sequence[Clock], values: Callable[[], np.
             f"episodes in a column named episode, or rename {clock.name} if it is no clock."
         )
     elif not is_coarse(ticks) and len(ties := np.flatnonzero(ticks == 0)):
-        twice = ties[(values()[rows[ties]] == values()[rows[ties + 1]]).all(1)]
-        rows = np.delete(rows, twice)
-        note = note or f"rows that repeat, with their {clock.name}, count once" * bool(len(twice))
+        numbers = values()
+        if np.array_equal(numbers[rows[ties]], numbers[rows[ties + 1]]):  # else it is rounded
+            rows = np.delete(rows, ties)
+            note = note or f"rows that repeat, with their {clock.name}, count once"
     return Order(rows, group, note)
 
 
