@@ -61,7 +61,7 @@ class GatedVector(SortedVector):
         return Evidence(caveat=self._caveat(found), sensors=sensors)
 
     def _caveat(self, found: Sorting) -> str:
-        if not found.steps and not found.blocks.any():
+        if not (found.steps or found.relevant.any() or found.controllable.any()):
             return f"The sensors are not yet sorted: that takes {MIN_STEPS} steps of data."
         if self.beside_image:
             return "Beside an image every sensor stays in block 1 or 2, whether it matters or not."

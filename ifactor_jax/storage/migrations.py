@@ -76,9 +76,10 @@ def _with_sorting(arrays: Table) -> Table:
         return arrays
     count, inputs = len(blocks), arrays[old + "learner/params/gates"][:, :-1] > 0.25
     mean, variance, error = (arrays[old + name][:count] for name in ("mean", "variance", "error"))
+    yes = int(arrays[old + "learner/opt_state/1/0/count"] >= 1000)  # or else undetermined
     sorting = {
-        "relevant": np.where(blocks < 2, 1, -1).astype(np.int8),
-        "controllable": np.where(blocks % 2, -1, 1).astype(np.int8),
+        "relevant": np.where(blocks < 2, yes, -1).astype(np.int8),
+        "controllable": np.where(blocks % 2, -1, yes).astype(np.int8),
         "is_tied": blocks < 2,
         "tells_outcome": inputs[count:].any(0),
         "parents": inputs[:count],

@@ -84,6 +84,23 @@ def test_a_sensor_that_matters_in_an_odd_way_is_kept(noise, how):
     assert found[2:] == {"product": [2, 4], "rare": [2, 2], "cue": [2, 2]}.get(how, [4, 4])
 
 
+def test_a_rough_signal_is_found_at_a_long_delay(noise):
+    action, tip, gust = noise(), noise(), noise()
+    body = lagging(late(action, 40) + late(gust, 30))
+    assert blocks([body, tip, gust], action, body + late(tip, 20)) == [1, 2, 2]
+
+
+def test_a_sensor_that_only_scales_the_noise_is_kept(noise):
+    action, storm = noise(), lagging(noise(), 0.95)
+    body = lagging(action + np.exp(storm) * noise() / 2)
+    assert blocks([body, storm, noise()], action, body) == [1, 2, 4]
+
+
+def test_switches_are_sorted(noise):
+    action, cue, other = (noise() > 0 for _ in range(3))
+    assert blocks([cue, other], action, 1.0 * (late(cue) == action)) == [2, 4]
+
+
 def test_sensors_that_stand_in_for_each_other_are_all_kept(noise):
     (body, target, *others), action, reward = four_factors(noise)
     readings = [body, body, 3 - body + 0.05 * noise(), target, np.tanh(target), *others]

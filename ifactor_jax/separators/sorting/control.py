@@ -3,7 +3,7 @@
 import numpy as np
 
 from .histories import Columns, sizes, with_square
-from .influence import LINK, MAX_PARTNERS, Known, influence, jointly, shared
+from .influence import LINK, MAX_PARTNERS, Known, delayed, influence, jointly, shared
 
 
 def effects_of_actions(
@@ -38,6 +38,7 @@ def effects_of_actions(
                 )
                 for own, x in zip(found, causes, strict=True)
             ]
+            found[0] = found[0].joined(delayed(known, missed, causes[0][..., 0]))
         (pushed, _), (led, leaders) = (x.links(least) for x in found)
         parents[still[led], sources[leaders]] = True
         if not len(new := np.union1d(pushed, led)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .histories import Columns, beyond_own, mean_square, sizes, waves
-from .influence import LINK, MAX_PARTNERS, Influence, Known, influence, jointly, shared
+from .influence import LINK, MAX_PARTNERS, Influence, Known, delayed, influence, jointly, shared
 
 # Shares of an error that are left once something more helps to predict.
 _FOLLOWS, _COUPLED = 0.2, 0.95
@@ -37,7 +37,7 @@ class Dynamics:
         self._own_share = np.sqrt(mean_square(self._by_actions.rest(self._theirs[..., 0])))
 
     def causes(self) -> Influence:
-        """That of the others' histories. If none has a plain link, curves and products follow."""
+        """That of the others' histories. If none has a plain link, the costly tests follow."""
         known, missed = self._known, self._missed
         found = influence(known, missed, self._candidates)
         if len(found.links()[0]):
@@ -47,7 +47,9 @@ class Dynamics:
             jointly(known, missed, self._candidates[..., :1], self._now[:, :MAX_PARTNERS]),
             jointly(known, missed, curves, self._actions[:, :MAX_PARTNERS]),
         )
-        return found.joined(curved.times(self._own_share))
+        on_noise = influence(known, known.rest(sizes(missed)), self._candidates[..., :1])
+        curved = curved.joined(on_noise._replace(possible=0 * on_noise.possible))
+        return found.joined(curved.times(self._own_share), delayed(known, missed, self._surprises))
 
     def ties(self) -> Ties:
         known, by_actions, missed = self._known, self._by_actions, self._missed

@@ -63,7 +63,7 @@ def normal_scores(x: np.ndarray) -> np.ndarray:
 
     The curve has few knots, since exact ranks would add noise to a small change.
     """
-    scores = np.empty(x.shape, np.float32)
+    x, scores = x.astype(float), np.empty(x.shape, np.float32)
     quantiles = np.quantile(x, [0, *special.ndtr(_KNOTS[1:-1]), 1], axis=0)
     for i, (column, own) in enumerate(zip(x.T, quantiles.T, strict=True)):
         values, place = np.unique(own, return_inverse=True)

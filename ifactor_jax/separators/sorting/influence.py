@@ -23,6 +23,7 @@ _FALSE_ALARM = 1e-3  # the chance that a test shows any effect where there is no
 _DERIVED = 0.25  # other sensors determine one if they leave at most this share of its surprise
 _ROWS_PER_COLUMN, _MAX_COLUMNS, _MAX_PRODUCTS = 6, 1200, 400
 _RIDGE = 1e-4
+_DELAYS = range(4, 64)
 
 
 class Known:
@@ -111,6 +112,15 @@ def jointly(
         own = influence(known, _flat(some[:, :, None] * targets[:, None]), candidates, calls)
         found.append(np.reshape(own, (2, some.shape[1], *found[0].shape[2:])))
     return Influence(*np.concatenate(found, 1).max(1))
+
+
+def delayed(known: Known, targets: np.ndarray, signals: np.ndarray) -> Influence:
+    """What is shown of rough signals [N, V] at any one delay, which a history's windows blur."""
+    shown = [
+        influence(known, targets[lag:], signals[:-lag, :, None], len(_DELAYS)).shown
+        for lag in _DELAYS
+    ]
+    return Influence(np.max(shown, 0), np.zeros_like(shown[0]))
 
 
 def shared(known: Known, ours: np.ndarray, theirs: np.ndarray) -> tuple[Influence, np.ndarray]:

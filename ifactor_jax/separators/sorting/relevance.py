@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from .dynamics import Dynamics
 from .histories import Columns, mean_square, standard, with_square
-from .influence import LINK, MAX_PARTNERS, STRETCHES, Influence, Known, influence, jointly
+from .influence import LINK, MAX_PARTNERS, STRETCHES, Influence, Known, delayed, influence, jointly
 
 
 class Causes(NamedTuple):
@@ -74,6 +74,7 @@ def _on_outcomes(
     found = influence(known, missed, candidates).joined(
         jointly(known, missed, candidates[..., :1], theirs[..., 0]),
         jointly(known, missed, candidates, now[:, :MAX_PARTNERS]),  # also a cue of long ago
+        delayed(known, missed, columns.surprises.take(others, 1)),
     )
     return found, np.sqrt(np.maximum(1 - mean_square(missed), 1e-9))
 

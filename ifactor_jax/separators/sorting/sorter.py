@@ -59,7 +59,7 @@ def sort(log: Log, before: Sorting | None = None) -> Sorting:
     varies, parents = columns.before.any((0, 2)), np.zeros_like(before.parents)
 
     def tolerance(earlier: np.ndarray) -> np.ndarray:
-        lenience = 2 * max(1, before.steps / steps) ** 0.5
+        lenience = 2 * max(1, before.steps / steps) ** 0.5 if before.steps else 1
         return varies * _TOLERANCE * np.where(earlier == NO, lenience, 1)
 
     causes = causes_of_outcomes(columns, parents)
