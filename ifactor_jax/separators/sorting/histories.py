@@ -79,7 +79,7 @@ def with_square(histories: np.ndarray) -> np.ndarray:
 def waves(scores: np.ndarray) -> np.ndarray:
     """Normal scores [N, V] -> [N, V, F]: cosines of their ranks, for an effect of any shape."""
     turns = np.pi * np.arange(1, _WAVES + 1, dtype=np.float32)
-    return 2**0.5 * np.cos(special.ndtr(scores)[..., None] * turns)
+    return standard(np.cos(special.ndtr(scores)[..., None] * turns))
 
 
 def sizes(x: np.ndarray) -> np.ndarray:
