@@ -4,7 +4,7 @@ import dataclasses
 
 from .fields import MAX_SIZE, SIZE, constant, setting
 
-_WITHOUT_VECTORS = "dmc robodesk cartpole"
+_WITHOUT_VECTORS = "robodesk cartpole"
 
 
 @dataclasses.dataclass(frozen=True)
