@@ -19,7 +19,7 @@ def test_the_tutorial_runs_from_the_dataset_to_the_plot(tmp_path, monkeypatch):
     format_writers.lerobot_v3(tmp_path / "my_robot")
     with mock.patch("ifactor_jax.analysis.run.write_analysis"):
         for command in re.findall(r"experiments\.offline (.*)", TEXT.replace("\\\n", "")):
-            offline.main([*shlex.split(command), *TINY, "--held_out=0.2"])
+            offline.main([*shlex.split(command), *TINY, "--held_out=0.3"])
     latents = np.load("runs/my_robot/latents.npz")
     assert np.bincount(latents["episode"]).tolist() == list(format_writers.LENGTHS)
     assert latents["held_out"].tolist() == [False] * 19 + [True] * 9

@@ -56,8 +56,9 @@ def export_latents(run: SavedRun, data: OfflineData, folder: RunFolder) -> None:
     if data.whole.streams:
         print("The latents of so large a dataset are not written. Give encode_recordings a part.")
         return
-    arrays = latent_arrays(block_latents(run.model, data.whole), data.whole)
-    write_latents(folder, arrays | {"held_out": np.arange(len(data.whole)) >= len(data.training)})
+    blocks = block_latents(run.model, data.whole)
+    held_out = np.arange(len(data.whole)) >= len(data.training)
+    write_latents(folder, latent_arrays(blocks, data.whole, held_out=held_out))
     print(f"The latents are in {folder.latents}")
 
 

@@ -23,7 +23,7 @@ class Episode(NamedTuple):
     action: np.ndarray  # [T, A]: action[t] led to observation[t], and action[0] is 0
     reward: np.ndarray | None  # [T]: received on arriving; None without rewards
     is_terminal: np.ndarray  # [T] bool: a state with no future, not a time limit
-    is_unseen: np.ndarray  # [T] bool: a last step whose observation only repeats the one before
+    is_unseen: np.ndarray | None = None  # [T] bool: a last step that only repeats an observation
 
 
 class _OnDisk(Sequence[Episode]):
