@@ -48,7 +48,9 @@ def errors(run: Path) -> dict[str, float]:
     episodes = list(ifactor_jax.load_dataset(offline["data"], *keys, aligned=offline["aligned"]))
     held_out, model = np.load(run / "latents.npz")["held_out"], ifactor_jax.load_world_model(run)
     is_seen = ~np.concatenate([x.is_unseen for x in episodes])
-    training, test = windows(episodes, ~held_out & is_seen), windows(episodes, held_out & is_seen)
+    is_test = np.zeros_like(is_seen)
+    is_test[is_seen] = held_out  # latents.npz has a row only for a step with its own observation
+    training, test = windows(episodes, is_seen & ~is_test), windows(episodes, is_test)
 
     def predict(observations: dict[str, np.ndarray], actions: np.ndarray) -> dict[str, np.ndarray]:
         state = model.observe({k: x[:CONTEXT] for k, x in observations.items()}, actions[:CONTEXT])
