@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from .dynamics import Dynamics
 from .histories import Columns, mean_square, standard, with_square
@@ -81,6 +79,10 @@ def _on_outcomes(
 
 def _by_trees(inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """[N, O, 1]: held-out predictions, since no polynomial fits a sparse reward."""
+    # A run from pixels imports this file too, and would start more slowly.
+    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
+
     folds = PredefinedSplit(np.arange(len(inputs)) * STRETCHES // len(inputs) % 3)
     trees = HistGradientBoostingRegressor(
         learning_rate=0.3, max_iter=25, min_samples_leaf=5, max_bins=63, early_stopping=False
