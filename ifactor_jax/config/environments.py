@@ -57,6 +57,9 @@ class EnvConfig:
         "centre video_sensor's noise on the footage's own brightness, and not on mid-grey",
         only="dmc",
     )
+    camera_noise: float = setting(
+        0.0, "std of Gaussian noise on every pixel, in levels of 255", ge=0, le=255, only="dmc"
+    )
     dynamic: bool = setting(
         False, "let a dcs level's video, colours and camera change within an episode", only="dmc"
     )

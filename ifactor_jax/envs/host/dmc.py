@@ -115,7 +115,7 @@ class DMC(_Task):
             recolour(physics.model, self._domain)
         self._distractor = self._play(Video(video)) if video else Distractor()
         self._camera = open_camera(physics, camera, config.image_size, config.fast_render)
-        self.renderer = renderer_name(physics)
+        self.renderer, self._seed = renderer_name(physics), 0
 
     def sibling(self) -> "DMC":
         """Another of these, for the same thread, which this one must outlive.
@@ -129,6 +129,7 @@ class DMC(_Task):
     def reset(self, seed: int) -> None:
         super().reset(seed)
         self._distractor.reset(seed)
+        self._seed = seed
 
     def env_step(self, action: np.ndarray) -> Outcome:
         outcome = super().env_step(action)
@@ -136,7 +137,11 @@ class DMC(_Task):
         return outcome
 
     def observe(self) -> Mapping[str, np.ndarray]:
-        seen = {"image": self._distractor.render(self._camera)}
+        image = self._distractor.render(self._camera)
+        if std := self.config.camera_noise:
+            noise = np.random.default_rng([self._seed, self.steps]).normal(0, std, image.shape)
+            image = np.rint(image + noise).clip(0, 255).astype(np.uint8)
+        seen = {"image": image}
         if not self._truth:
             return seen
         return seen | truth_of(**self._factors(), **self._distractor.factors())
