@@ -60,7 +60,9 @@ def _clip(pictures: list[Image.Image], random: np.random.Generator) -> Iterator[
             mask = Image.new("L", frame.size)
             ImageDraw.Draw(mask).ellipse([*centre - radius, *centre + radius], 255)
             frame.paste(piece, mask=mask)
-        yield frame.point((light[:, None] * np.arange(256)).clip(0, 255).astype(int).ravel().tolist())
+        yield frame.point(
+            (light[:, None] * np.arange(256)).clip(0, 255).astype(int).ravel().tolist()
+        )
 
 
 def _tinted(picture: Image.Image, random: np.random.Generator) -> Image.Image:

@@ -50,7 +50,7 @@ class Policy(flax.struct.PyTreeNode):
 
     def initial(self) -> PolicyState:
         """The state before an episode's first observation."""
-        latent = take(self._agent.world.rssm.initial(1))
+        latent = take(self._agent.world.initial(1))
         return PolicyState(latent, self._no_action())
 
     def act(

@@ -132,6 +132,7 @@ _BUILT_IN = {
         "sac": "baselines.sac:make",
     },
     "separator": {  # ModelSpec -> Separator
+        "object_gate": "separators.object_gate:ObjectGate",
         "pixel_gate": "separators.pixel_gate:GatedImage",
         "sensor_gate": "separators.sensor_gate:make",
         "colour_key": "separators._stored.colour_key:Foreground",

@@ -95,13 +95,15 @@ def _choose_frames(
 
 def block_latents(model: Model, recording: Dataset) -> list[np.ndarray]:
     """Each block's (h, z) at every step, [N, F]. z is the posterior's mean, not a sample."""
-    latent, chunks = model.world.rssm.initial(1), []
+    latent, chunks = model.world.initial(1), []
     for start in range(0, len(recording), _EXPORT_CHUNK):
         rows = np.minimum(start + np.arange(_EXPORT_CHUNK), len(recording) - 1)[:, None]
         steps = jax.tree.map(lambda x, rows=rows: x[rows], recording.steps)
         states = jax.device_get(_observe(*model, latent, steps, None))
         latent = jax.tree.map(lambda x: x[-1], states)
-        chunks.append([np.hstack([h[:, 0], z[:, 0]]) for h, z in zip(*states, strict=True)])
+        chunks.append(
+            [np.hstack([h[:, 0], z[:, 0]]) for h, z in zip(states.h, states.z, strict=True)]
+        )
     return [np.concatenate(block)[: len(recording)] for block in zip(*chunks, strict=True)]
 
 
@@ -110,7 +112,9 @@ def _infer(
     world: WorldModel, params: Params, steps: Transition, key: jax.Array
 ) -> tuple[Latent, jax.Array]:
     noise = world.rssm.noise(key, steps.reward.shape)
-    latent, kl = world.infer(params, world.embed(params, steps.observation), steps, noise)
+    latent, kl = world.infer(
+        params, world.embed(params, steps.observation, steps.is_first), steps, noise
+    )
     return latent, jnp.stack(kl, -1)
 
 

@@ -37,7 +37,7 @@ class ModelConfig:
         "xy", "the latents of the denoised_mdp agent", choices=("xy", "xyz"), architecture=True
     )
     separator: tuple[str, ...] = setting(
-        ("pixel_gate", "sensor_gate"),
+        ("object_gate", "sensor_gate"),
         "what each block sees: a list of pixel_gate, sensor_gate, colour_key, MODULE:NAME; or none",
         architecture=True,
     )
@@ -98,6 +98,7 @@ class ModelConfig:
     vector_weight: float = setting(
         30.0, "weight of the loss on vector observations", ge=0, unless=_WITHOUT_VECTORS
     )
+    object_weight: float = setting(6.0, "weight of the loss on the objects of a frame", ge=0)
     decoder_gradient: float = setting(
         1.0, "factor on the decoder's gradient into blocks 1 and 2", ge=0
     )

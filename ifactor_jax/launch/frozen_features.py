@@ -104,4 +104,4 @@ def _load(path: Path, blocks: tuple[int, ...], spec: EnvSpec) -> tuple[Latent, C
         )
         return latent, jnp.concatenate([latent.block(block - 1)[0] for block in blocks])
 
-    return agent.world.rssm.initial(1), functools.partial(posterior, jax.device_put(params))
+    return agent.world.initial(1), functools.partial(posterior, jax.device_put(params))

@@ -12,14 +12,13 @@ from ..common.optimisation import merged
 from ..common.seeds import Purpose
 from ..config import Config
 from ..errors import InputError
-from ..nets import Latent
 from ..nets.graph import GRAPHS
 from ..records import Array, Batch, EnvSpec, Metrics, Params, Transition, tile_cameras
 from .actor_critic import ActorCritic, ActorCriticState, PolicyParams
 from .infer import WorldModel
 from .information import ESTIMATORS
 from .losses import Objective
-from .parts import ModelSpec
+from .parts import ModelSpec, State
 from .update import update
 
 _REPORT_CONTEXT = 5  # steps that the model observes before it predicts
@@ -63,12 +62,12 @@ class WorldModelAgent(Agent):
     def policy_params(self, state: ActorCriticState) -> PolicyParams:
         return PolicyParams(state.world.params, state.actor.params)
 
-    def init_carry(self, batch_size: int) -> Latent:
-        return self.world.rssm.initial(batch_size).first(self.carried)
+    def init_carry(self, batch_size: int) -> State:
+        return self.world.initial(batch_size).first(self.carried)
 
     def act(
-        self, params: PolicyParams, carry: Latent, step: Transition, key: jax.Array, explore: bool
-    ) -> tuple[Latent, jax.Array]:
+        self, params: PolicyParams, carry: State, step: Transition, key: jax.Array, explore: bool
+    ) -> tuple[State, jax.Array]:
         """The posterior is sampled even without `explore`."""
         posterior_key, action_key = jax.random.split(key)
         latent = self.world.observe_step(params.world, carry, step, posterior_key)

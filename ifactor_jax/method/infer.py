@@ -13,6 +13,7 @@ from ..common.optimisation import merged
 from ..common.sharding import batch_of_one, over_devices, take
 from ..config import ModelConfig
 from ..nets import BlockRSSM, Latent, ScalarHead
+from ..nets.base import cut
 from ..nets.rssm import Blocks
 from ..objectives import gaussian_kl
 from ..objectives.gradients import scale_gradient
@@ -24,7 +25,7 @@ from .observe import (
     update_scales,
     vector_unit,
 )
-from .parts import Forward, ModelSpec, Observation, apply
+from .parts import Belief, Forward, ModelSpec, Observation, State, apply, latent_of
 from .separate import Separator, WholeImage, choose_separators
 
 # Updates over which one of `model.late_blocks` fades in. The decoder must find a use for it before
@@ -131,7 +132,7 @@ class WorldModel:
 
         def on_device(shared: Any, steps: Transition, noise: Blocks) -> Any:
             params, updates = shared
-            embedding = self.embed(params, steps.observation)
+            embedding = self.embed(params, steps.observation, steps.is_first)
             return embedding, *self.infer(params, embedding, steps, noise, updates)
 
         posterior_key, key = jax.random.split(key)
@@ -143,23 +144,15 @@ class WorldModel:
         forward = Forward(params, auxiliary_params, batch, *inferred, posterior_key, key, updates)
         return forward if batch.is_unseen is None else self._predict_unseen(forward, noise)
 
-    @jax.named_scope("observe")
-    def embed(self, params: Params, observation: Observation) -> jax.Array:
-        """Observations [T, B, ...] in the environment's units -> embeddings [T, B, views x E].
+    def initial(self, batch_size: int) -> State:
+        """The state [B, ...] before an episode, which is all zeros."""
+        size = sum(x.memory_size for x in self.separators)
+        latent = self.rssm.initial(batch_size)
+        return Belief(*latent, jnp.zeros((batch_size, size), jnp.float32)) if size else latent
 
-        Those of an image and a vector are added, after repeating the one with fewer views.
-        """
-        observation = standard_observation(params, observation)
-        views = max(x.views for x in self.separators)
-
-        def embedding(separator: Separator) -> jax.Array:
-            own = separator.embed(params, observation[separator.key])
-            if separator.views == views:
-                return own
-            parts = own.reshape(*own.shape[:-1], separator.views, -1)
-            return parts.repeat(views // separator.views, -2).reshape(*own.shape[:-1], -1)
-
-        return functools.reduce(jnp.add, map(embedding, self.separators))
+    def embed(self, params: Params, observation: Observation, is_first: Array = False) -> jax.Array:
+        """Observations [T, B, ...] in the environment's units -> embeddings [T, B, views x E]."""
+        return self._follow(params, observation, is_first, None)[0]
 
     @jax.named_scope("infer")
     def infer(
@@ -178,18 +171,19 @@ class WorldModel:
         return latent, tuple(map(gaussian_kl, posteriors, priors, weights))
 
     def observe(
-        self, params: Params, start: Latent, steps: Transition, key: jax.Array | None
-    ) -> Latent:
+        self, params: Params, start: State, steps: Transition, key: jax.Array | None
+    ) -> State:
         """The states [T, B, ...] after real steps. Without a key, z is the posterior's mean."""
         noise = self.rssm.noise(jax.random.key(0) if key is None else key, steps.is_first.shape)
         if key is None:
             noise = jax.tree.map(jnp.zeros_like, noise)
-        embedding = self.embed(params, steps.observation)
-        return self._posterior(params, start, embedding, steps, noise)[0]
+        embedding, memory = self._follow(params, steps.observation, steps.is_first, start)
+        latent = self._posterior(params, latent_of(start), embedding, steps, noise)[0]
+        return Belief(*latent, memory) if memory.shape[-1] else latent
 
     def observe_step(
-        self, params: Params, latent: Latent, step: Transition, key: jax.Array | None
-    ) -> Latent:
+        self, params: Params, latent: State, step: Transition, key: jax.Array | None
+    ) -> State:
         """`observe`, for one step [B, ...]."""
         return take(self.observe(params, latent, batch_of_one(step), key))
 
@@ -199,16 +193,16 @@ class WorldModel:
         """The state [B, ...] after one action [B, A], under the prior."""
         return apply(self.rssm, params["rssm"], latent, action, noise, method="imagine")
 
-    def imagine(self, params: Params, start: Latent, actions: jax.Array, noise: Blocks) -> Latent:
+    def imagine(self, params: Params, start: State, actions: jax.Array, noise: Blocks) -> Latent:
         """The states [H, B, ...] after actions [H, B, A], under the prior."""
 
         def step(latent: Latent, inputs: tuple[jax.Array, Blocks]) -> tuple[Latent, Latent]:
             latent = self.imagine_step(params, latent, *inputs)
             return latent, latent
 
-        return jax.lax.scan(step, start, (actions, noise))[1]
+        return jax.lax.scan(step, latent_of(start), (actions, noise))[1]
 
-    def policy_features(self, latent: Latent) -> jax.Array:
+    def policy_features(self, latent: State) -> jax.Array:
         """[..., F]: (h, z) of the reward-relevant blocks, which is all that the policy sees."""
         return latent.first(self.spec.rewarding).features()
 
@@ -259,6 +253,32 @@ class WorldModel:
             features=jnp.where(is_unseen[..., None], jnp.roll(features, 1, 0), features),
             kl=forward.kl * ~is_unseen,
         )
+
+    @jax.named_scope("observe")
+    def _follow(
+        self, params: Params, observation: Observation, is_first: Array, start: State | None
+    ) -> tuple[jax.Array, jax.Array]:
+        """The embeddings of the steps after `start`, and the separators' memories.
+
+        Those of an image and a vector are added, after repeating the one with fewer views.
+        """
+        observation = standard_observation(params, observation)
+        views, sizes = (
+            max(x.views for x in self.separators),
+            [x.memory_size for x in self.separators],
+        )
+        shape = observation[self.separators[0].key].shape[:2]
+        before = start.memory if isinstance(start, Belief) else jnp.zeros((shape[1], sum(sizes)))
+        embeddings, memories = [], []
+        for x, memory in zip(self.separators, cut(before, sizes), strict=True):
+            own, memory = x.follow(
+                params, observation[x.key], memory, jnp.broadcast_to(is_first, shape)
+            )
+            if x.views != views:
+                own = own.reshape(*shape, x.views, -1).repeat(views // x.views, -2)
+            embeddings.append(own.reshape(*shape, -1))
+            memories.append(memory)
+        return functools.reduce(jnp.add, embeddings), jnp.concatenate(memories, -1)
 
     def _posterior(
         self, params: Params, start: Latent, embedding: jax.Array, steps: Transition, noise: Blocks

@@ -14,6 +14,7 @@ from ..config import ModelConfig, NetConfig
 from ..nets import Block, Latent
 from ..nets.base import ACTIVATIONS
 from ..nets.graph import rewarding_count
+from ..nets.rssm import Blocks
 from ..records import Array, Batch, EnvSpec, Metrics, Params
 
 Observation = Mapping[str, Array]  # "image" [..., H, W, C] uint8, "vector" [..., D], or both
@@ -48,6 +49,31 @@ class ModelSpec(NamedTuple):
     def policy_size(self) -> int:
         """Where the features of the reward-relevant blocks end."""
         return self.block_ends[self.rewarding - 1]
+
+
+class Belief(NamedTuple):
+    """A `Latent` after real steps, with what the separators remember of the last one."""
+
+    h: Blocks
+    z: Blocks
+    memory: jax.Array  # [..., M]
+
+    def features(self) -> jax.Array:
+        return latent_of(self).features()
+
+    def block(self, index: int) -> jax.Array:
+        return latent_of(self).block(index)
+
+    def first(self, count: int) -> "Belief":
+        return self._replace(h=self.h[:count], z=self.z[:count])
+
+
+State = Latent | Belief
+
+
+def latent_of(state: State) -> Latent:
+    """The blocks alone."""
+    return Latent(state.h, state.z)
 
 
 class Forward(NamedTuple):

@@ -77,6 +77,20 @@ class Separator(Protocol):
     def embed(self, params: Params, x: jax.Array) -> jax.Array:
         """What the blocks see of x [T, B, ...]: the views side by side, [T, B, views x E]."""
 
+    @property
+    def memory_size(self) -> int:
+        """How many numbers `follow` passes from one step to the next."""
+        return 0
+
+    def follow(
+        self, params: Params, x: jax.Array, memory: jax.Array, is_first: Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """`embed`, for one that sees changes, and the memory [T, B, M] after each step.
+
+        `memory` [B, M] is that of the step before x, or zeros. `is_first` is [T, B].
+        """
+        return self.embed(params, x), jnp.zeros((*x.shape[:2], 0))
+
     def decode(self, params: Params, features: jax.Array) -> jax.Array:
         """What they rebuild: features [..., F] of all blocks -> x [..., ...]."""
 
@@ -94,6 +108,10 @@ class Separator(Protocol):
     def evidence(self, params: Params) -> Evidence:
         """Why it shares x out as it does. It is called outside `jit`."""
         return Evidence()
+
+    def owners(self, params: Params, x: jax.Array) -> jax.Array | None:
+        """Frames [N, H, W, C] -> [N, H, W, cameras]: each pixel's block, from 0, if it has one."""
+        return None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,105 @@
+"""Which block each object belongs in, and the scene. The sensors' sorter decides both."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sorting import NO, UNDETERMINED, YES, Log, Sorting, sort
+from .looks import places
+
+_COMPONENTS, _LEAST_STD = 6, 0.3  # of the signals that stand for one thing
+# The sorter's tests know no units, and would find that an arm moves a target by a hundredth of a
+# pixel as it passes over. So the signals get this much noise.
+_DITHER = 0.1
+_STRIDE = 4
+_SCENE_STD, _FLOW_UNIT = 1.5, 0.05  # the second in sides of the frame
+
+# A scene is worth setting aside only if it has most of the variance, and varies much all over.
+_BUSY_SHARE, _BUSY_AREA, _BUSY_LEVELS = 0.7, 0.25, 16
+
+
+class Verdict(NamedTuple):
+    blocks: np.ndarray  # [objects], from 0
+    agent_is_seen: bool  # an object is shown to be moved by the actions
+
+
+def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray) -> Verdict:
+    """An object leaves block 1 only if each of its signals may.
+
+    Args:
+        log: whose readings are [N, objects, READINGS].
+        before: [objects], their blocks so far.
+        meet: [objects, objects] bool. Those that touch may act on each other in ways that no
+            regression finds, so none is set aside without the others.
+    """
+    things = [_components(x) for x in log.readings.swapaxes(0, 1)]
+    relevant, moved = _sorted(log, things, before)
+    kept = relevant != NO
+    if not (kept & (moved != NO)).any():  # then the agent acts by a way that was not found
+        kept |= moved != NO
+    kept = np.linalg.matrix_power(meet | np.eye(len(meet), dtype=bool), len(meet)) @ kept
+    agent_is_seen = YES in moved
+    return Verdict(2 * ~kept + (moved == NO) * agent_is_seen, agent_is_seen)
+
+
+def is_busy(scenes: np.ndarray, share: float) -> bool:
+    """Whether scenes [N, h, w, C] with that `share` of the variance would crowd out the objects."""
+    return share > _BUSY_SHARE and np.mean(scenes.std(0).max(-1) > _BUSY_LEVELS) > _BUSY_AREA
+
+
+def is_unmoved(log: Log, was_aside: bool) -> bool:
+    """Whether the log rules out that the actions move its scenes [N, h, w, C], or the camera.
+
+    Once it has, it takes a shown effect to say otherwise.
+    """
+    scenes = log.readings.reshape(len(log.readings), -1)
+    looks = _components(scenes * (_SCENE_STD / np.sqrt(scenes.var(0).sum())))
+    flows = [_flow(x.mean(-1)) for x in np.split(log.readings, log.readings.shape[-1] // 3, -1)]
+    signals = np.hstack([looks, np.hstack(flows) * ~log.is_first[:, None] / _FLOW_UNIT])
+    _, (moved,) = _sorted(log._replace(outcomes=0 * log.outcomes), [signals], np.array([was_aside]))
+    return moved == NO or (was_aside and moved == UNDETERMINED)
+
+
+def _sorted(log: Log, things: list[np.ndarray], blocks: np.ndarray) -> list[np.ndarray]:
+    """Whether each thing is relevant, and controllable: the most that any of its signals is."""
+    owners = np.repeat(np.arange(len(things)), [x.shape[1] for x in things])
+    signals = np.random.default_rng(0).normal(np.hstack(things), _DITHER)
+    before = Sorting.unknown(len(owners))._replace(
+        relevant=np.where(blocks[owners] >= 2, NO, UNDETERMINED),
+        controllable=np.where(blocks[owners] % 2, NO, UNDETERMINED),
+        steps=np.array(1),
+    )
+    found = sort(log._replace(readings=signals), before)
+    if (found.controllable != YES).any():
+        is_slow = sort(_in_strides(log._replace(readings=signals))).controllable == YES
+        found = found._replace(controllable=np.where(is_slow, YES, found.controllable))
+    verdicts = (found.relevant, found.controllable)
+    return [np.array([x[owners == i].max() for i in range(len(things))]) for x in verdicts]
+
+
+def _in_strides(log: Log) -> Log:
+    """Every few steps of it, with no outcomes. In one step a force may move nothing visibly."""
+    count = len(log.readings) // _STRIDE
+    readings, actions, outcomes, is_first = (
+        x[: count * _STRIDE].reshape(count, _STRIDE, *x.shape[1:]) for x in log
+    )
+    return Log(readings[:, -1], actions.mean(1), 0 * outcomes[:, 0], is_first.any(1))
+
+
+def _components(x: np.ndarray) -> np.ndarray:
+    """[N, D] -> its leading principal components, as far as they vary, and at least one."""
+    x = x - x.mean(0)
+    variances, axes = np.linalg.eigh(x.T @ x / len(x))
+    return x @ axes[:, -np.clip(np.sum(variances > _LEAST_STD**2), 1, _COMPONENTS) :]
+
+
+def _flow(grey: np.ndarray) -> np.ndarray:
+    """[N, h, w] -> [N, 4]: how far each shifted, grew and turned since the last, by least squares."""
+    change = np.diff(grey, axis=0, prepend=grey[:1])
+    longest = max(grey.shape[1:])
+    down, across = np.gradient(grey - change / 2, 1 / longest, axis=(1, 2))
+    y, x = np.meshgrid(*(places(side, longest) for side in grey.shape[1:]), indexing="ij")
+    slopes = np.stack([down, across, 2 * (y * down + x * across), 2 * (x * down - y * across)], 1)
+    slopes = slopes.reshape(len(grey), 4, -1)
+    gram = slopes @ slopes.mT + np.eye(4, dtype=np.float32) * y.size * longest**2
+    return -np.linalg.solve(gram, slopes @ change.reshape(len(grey), -1, 1))[..., 0]

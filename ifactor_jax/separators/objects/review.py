@@ -1,0 +1,91 @@
+"""Looking over a log of frames: what the objects are, and what belongs in which block."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import linalg
+
+from ..sorting import Log
+from . import judge
+from .glimpses import EMPTY, SLOTS, Objects
+from .looks import smoothed
+from .sight import ASIDE, Sight
+from .slots import found_again, in_chunks, maps_of
+
+MIN_FRAMES = 384
+_SAMPLE = 2048  # frames in which the objects are found and measured
+_COARSE = 16  # cells along a side of the scenes that are judged
+_TOUCH, _TOUCHING = 0.03, 0.005  # the overlap in cells of two objects, in that share of the frames
+_LEAST_SPEED = 0.1  # of a centre, in the units of the readings
+
+
+def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
+    """What a log shows, whose readings are uint8 frames [N, H, W, C].
+
+    Unless it `separates`, all stays in block 1.
+    """
+    if len(frames := log.readings) < MIN_FRAMES:
+        return before
+    random = np.random.default_rng(len(frames))
+    sample = frames[random.permutation(len(frames))[:_SAMPLE]]
+    views = np.split(sample, len(before.cameras), -1)
+    cameras = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
+    sight = before._replace(cameras=cameras, backdrop=np.median(sample[:255], 0).astype(np.uint8))
+
+    readings, scenes, rest = in_chunks(lambda x: _summary(sight, x), frames)
+    share = float((scenes.var(0).sum() + 1e-6) / (scenes.var(0).sum() + rest.var(0).sum() + 1e-6))
+    blocks, is_aside = np.array(sight.blocks), False
+    if separates and len(found := np.flatnonzero(blocks != EMPTY)):
+        meet = linalg.block_diag(*map(_meet, cameras, views))[np.ix_(found, found)]
+        blocks[found], agent_is_seen = judge.sort_objects(
+            log._replace(readings=readings[:, found]), blocks[found], meet
+        )
+        was_aside = bool(before.scene_block == ASIDE)
+        is_aside = (
+            (agent_is_seen or was_aside)
+            and judge.is_busy(scenes, share)
+            and judge.is_unmoved(log._replace(readings=scenes), was_aside)
+        )
+
+    units = _speed_units(readings, log.is_first)
+    cameras = [
+        x._replace(blocks=blocks[i : i + SLOTS], speed_units=units[i : i + SLOTS])
+        for x, i in zip(cameras, range(0, len(blocks), SLOTS), strict=True)
+    ]
+    scene = (np.array(ASIDE * is_aside, np.int32), np.array(share, np.float32))
+    return Sight(cameras, *scene, sight.backdrop)
+
+
+@jax.jit
+def _summary(sight: Sight, frames: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The readings, and coarse scenes and objects, whose sum is the frame less the backdrop.
+
+    What is around an object fills its hole, which would otherwise move with the actions.
+    """
+    readings, scene = sight._replace(scene_block=EMPTY).split(frames)
+
+    def coarse(x: jax.Array) -> jax.Array:
+        shape = (len(x), x.shape[1], _COARSE, _COARSE)
+        return jax.image.resize(jnp.float32(x), shape, "linear")
+
+    images = (scene, frames, sight.backdrop[None], scene == frames)
+    scene, whole, backdrop, is_clear = (coarse(x.transpose(0, 3, 1, 2)) for x in images)
+    scene -= backdrop
+    around = smoothed(smoothed(scene)) / (smoothed(smoothed(is_clear)) + 1e-3)
+    scene += (1 - is_clear) * around
+    return readings, *(x.transpose(0, 2, 3, 1) for x in (scene, whole - backdrop - scene))
+
+
+def _meet(objects: Objects, frames: np.ndarray) -> np.ndarray:
+    """[K, K] bool: which of them touch now and then."""
+    maps = maps_of(objects, frames)[1]
+    flat, near = (x.reshape(len(frames), SLOTS, -1) for x in (maps, smoothed(maps)))
+    return np.mean(flat @ near.mT > _TOUCH, 0) > _TOUCHING
+
+
+def _speed_units(readings: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+    """[slots, READINGS]: in them a centre's change has a variance near 1, and the rest's its own."""
+    squares = np.square(np.diff(readings, axis=0) * ~is_first[1:, None, None]).mean(0)
+    centre = np.sqrt(squares[:, :2].mean(1) + _LEAST_SPEED**2)
+    rest = np.sqrt((squares[:, 2:].sum(1) + 1) / (readings[..., 2:].var(0).sum(1) + 1e-3))
+    return np.where(np.arange(squares.shape[1]) < 2, centre[:, None], rest[:, None])

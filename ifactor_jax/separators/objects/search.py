@@ -1,0 +1,111 @@
+"""Finding the looks of objects: many start at colours that stand out, and descend their cost."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from scipy.cluster import vq
+
+from .looks import CELL, Looks, Pixels, each, smoothed
+from .marks import Marks, is_object, marks
+
+POOL = 512  # frames
+_CANDIDATES, _FINALISTS = 32, 12
+_FIRST_STEPS, _FINAL_STEPS, _BATCH = 40, 300, 12
+_RATES = Looks(centre=0.05, axes=0.15, size=0.15)
+_FIRST_AXES, _FIRST_SIZE = np.diag([3, 3, 3, 2, 2, 2]), 3
+_LENIENCE, _HEAD_START = 0.1, 0.03  # for a known look, since a change costs the model some learning
+
+
+def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> tuple[Looks, np.ndarray]:
+    """The looks of the objects in frames [POOL, H, W, 3], best first, and their maps [K, N, h, w].
+
+    The `known` ones compete both as they are and refined. One of size 0 is none.
+    """
+    key, is_known = jax.random.key(random.integers(2**31)), known.size != 0
+    looks, found = _refined(_seeds(pool, random), pool, key, _FIRST_STEPS)
+    order = np.argsort(found.cost).tolist()
+    order = list(dict.fromkeys([*_distinct(_maps(looks, pool[:32]), order), *order]))
+    finalists = take(_joined(take(known, is_known), take(looks, order)), slice(_FINALISTS))
+
+    looks = _joined(known, _refined(finalists, pool, key, _FINAL_STEPS)[0])
+    found, maps = jax.device_get(_marks(looks, pool, key)), np.asarray(_maps(looks, pool))
+    was_known = np.pad(is_known, (0, _FINALISTS))
+    is_good = is_object(found, _LENIENCE * was_known) & (looks.size != 0)
+    order = [k for k in np.argsort(found.cost - _HEAD_START * was_known) if is_good[k]]
+    chosen = np.array(_distinct(maps[:32], order), int)
+    return take(looks, chosen), maps[:, chosen].mean(2).swapaxes(0, 1)
+
+
+def take(looks: Looks, index: Any) -> Looks:
+    """Some of them, in NumPy."""
+    return Looks(*(np.asarray(x)[index] for x in looks))
+
+
+def _seeds(pool: np.ndarray, random: np.random.Generator) -> Looks:
+    """Clusters of the pixels, each of which counts by its contrast."""
+    features = np.asarray(_features(pool[:64])).T
+    salience = np.square(features[:, 3:], dtype=float).sum(1) + 1e-9
+    drawn = features[random.choice(len(features), 4000, p=salience / salience.sum())]
+    drawn = drawn + random.normal(0, 0.01, drawn.shape)  # a drawing may have few distinct pixels
+    with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which does no harm
+        centres = vq.kmeans2(drawn, _CANDIDATES, 8, minit="++", rng=random)[0]
+    shapes = (np.tile(_FIRST_AXES, (_CANDIDATES, 1, 1)), np.full(_CANDIDATES, _FIRST_SIZE))
+    return Looks(*(x.astype(np.float32) for x in (centres, *shapes)))
+
+
+@jax.jit
+def _refined(looks: Looks, pool: jax.Array, key: jax.Array, steps: int) -> tuple[Looks, Marks]:
+    """The looks after so many steps of Adam, and running means of their marks."""
+    adam = optax.scale_by_adam(0.8, 0.95)
+
+    def cost(looks: Looks, key: jax.Array) -> tuple[jax.Array, Marks]:
+        draw_key, light_key = jax.random.split(key)
+        found = marks(looks, pool[jax.random.randint(draw_key, (_BATCH,), 0, POOL)], light_key)
+        return found.cost.sum(), found
+
+    def step(index: jax.Array, carry: Any) -> Any:
+        looks, state, mean = carry
+        gradient, found = jax.grad(cost, has_aux=True)(looks, jax.random.fold_in(key, index))
+        change, state = adam.update(gradient, state)
+        share = 1.1 - index / steps
+        looks = jax.tree.map(lambda x, rate, d: x - share * rate * d, looks, _RATES, change)
+        return looks, state, optax.incremental_update(found, mean, 0.15)
+
+    start = (looks, adam.init(looks), Marks(*[0 * looks.size] * len(Marks._fields)))
+    looks, _, mean = jax.lax.fori_loop(0, steps, step, start)
+    return looks, mean
+
+
+def _distinct(maps: Any, order: Iterable[int]) -> list[int]:
+    """Those in `order` whose maps neither repeat an earlier one's, nor are a halo around them."""
+    maps = np.moveaxis(np.asarray(maps), 1, 0)
+    fine, cells = maps.reshape(len(maps), -1), maps.mean(2)
+    near = np.minimum(10 * smoothed(cells), 1).reshape(len(maps), -1)
+    areas, chosen = fine.sum(1) + 1e-6, list[int]()
+    shared = fine @ fine.T / np.minimum.outer(areas, areas)
+    for k in order:
+        beside = CELL**2 * np.minimum(near[chosen].sum(0), 1) @ cells[k].ravel()
+        # A small part beside a large one, such as a lamp, is an object of its own.
+        is_halo = chosen and beside > 0.6 * max(areas[k], areas[chosen].min() / 2)
+        if not is_halo and (shared[k, chosen] < 0.5).all():
+            chosen.append(k)
+    return chosen
+
+
+def _joined(*looks: Looks) -> Looks:
+    return Looks(*map(np.concatenate, zip(*looks, strict=True)))
+
+
+@jax.jit
+def _maps(looks: Looks, frames: jax.Array) -> jax.Array:
+    """[N, K, pixels of a cell, h, w]."""
+    maps = each(lambda x: looks.maps(Pixels.of(x[None]).features()), frames)
+    return maps.reshape(*maps.shape[:2], CELL**2, frames.shape[1] // CELL, -1)
+
+
+_marks = jax.jit(marks)
+_features = jax.jit(lambda frames: Pixels.of(frames).features())

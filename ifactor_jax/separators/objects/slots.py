@@ -1,0 +1,101 @@
+"""Giving each object that was found a slot, and the units of its readings.
+
+A model has learned the readings that it had before. So an object keeps its slot, and its new
+readings are turned to match the old ones.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import linalg, ndimage, optimize
+
+from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, Objects, glimpses
+from .looks import Looks, places
+from .search import POOL, search, take
+
+_SAME = 0.3  # the cosine of two objects' maps, above which they are one
+_OCCUPIED, _TWIN_SHARE = 0.01, 0.15
+_SPAN, _SPANS = 2.1, (0.22, 0.5)  # in stds of the map, and its limits
+
+# A shape's components are whitened only down to this share of their sum: finer ones are hard to
+# predict, and tell little. And a shape that varies by less than a share of itself is nearly rigid.
+_FINEST, _RIGID = 0.1, 0.02
+_CHUNK = 256
+
+
+def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator) -> Objects:
+    """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1."""
+    pool = np.resize(frames, (POOL, *frames.shape[1:]))
+    old_glimpses, old_maps = maps_of(before, frames)
+    objects = _placed(before, old_maps[:POOL], *search(pool, before.looks, random))
+    objects = objects._replace(span=_spans(*maps_of(objects, pool)))
+    return _with_units(objects, maps_of(objects, frames)[0], before.readings(old_glimpses))
+
+
+def maps_of(objects: Objects, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `glimpses` of any number of frames, and each slot's maps [N, K, h, w]."""
+    return in_chunks(lambda x: glimpses(objects, x, np.eye(SLOTS, dtype=np.float32)), frames)
+
+
+def in_chunks(function: Callable[[np.ndarray], Any], frames: np.ndarray) -> Any:
+    """A jitted function of frames, on as many as there are, with one compiled program."""
+    chunks = (frames[start : start + _CHUNK] for start in range(0, len(frames), _CHUNK))
+    parts = [jax.device_get(function(np.resize(x, (_CHUNK, *x.shape[1:])))) for x in chunks]
+    return jax.tree.map(lambda *x: np.concatenate(x)[: len(frames)], *parts)
+
+
+def _placed(before: Objects, old_maps: np.ndarray, looks: Looks, maps: np.ndarray) -> Objects:
+    """The best that fit, each in the slot whose maps were most like its own."""
+    things = [(k, zone) for k, own in enumerate(maps) for zone in _zones(own)][:SLOTS]
+    objects = jax.tree.map(np.zeros_like, before)._replace(span=before.span)
+    objects.blocks[:] = EMPTY
+    alike = np.zeros((len(things), SLOTS))
+    for row, (k, zone) in zip(alike, things, strict=True):
+        own = maps[k, : len(old_maps)] * zone
+        sizes = np.sqrt(np.einsum("nkhw,nkhw->k", old_maps, old_maps) * np.square(own).sum())
+        row[:] = np.einsum("nhw,nkhw->k", own, old_maps) / (sizes + 1e-9)
+    gains = np.where(alike > _SAME, alike, 0.01 * (before.blocks == EMPTY))
+    for index, slot in zip(*optimize.linear_sum_assignment(gains, maximize=True), strict=True):
+        k, objects.zones[slot] = things[index]
+        objects.blocks[slot] = before.blocks[slot] if alike[index, slot] > _SAME else 0
+        for ours, theirs in zip(objects.looks, take(looks, k), strict=True):
+            ours[slot] = theirs
+    return objects
+
+
+def _zones(maps: np.ndarray) -> list[np.ndarray]:
+    """[h, w] bool for each of the twins in maps [N, h, w]: they are always there, and never meet."""
+    regions, count = ndimage.label(maps.mean(0) > _OCCUPIED, np.ones((3, 3)))
+    least = _TWIN_SHARE * np.median(maps.sum((1, 2)))
+    masks = (regions == number for number in range(1, count + 1))
+    twins = [mask for mask in masks if np.quantile(maps[:, mask].sum(1), 0.2) > least]
+    if len(twins) < 2:
+        return [np.ones(regions.shape, bool)]
+    nearest = np.argmin([ndimage.distance_transform_edt(~mask) for mask in twins], 0)
+    return [nearest == index for index in range(len(twins))]
+
+
+def _spans(seen: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    """[K]: wide enough for each object's longer side in most frames."""
+    sides, totals = maps.shape[2:], maps.sum((2, 3)) + 0.1
+    variances = [
+        (maps.sum(3 - i) * np.square(places(side, max(sides)) - seen[..., i, None])).sum(-1)
+        for i, side in enumerate(sides)
+    ]
+    stds = np.sqrt(np.quantile(np.maximum(*variances) / totals, 0.7, 0))
+    return np.clip(_SPAN * stds, *_SPANS).astype(np.float32)
+
+
+def _with_units(objects: Objects, seen: np.ndarray, old_readings: Any) -> Objects:
+    objects.mean[:] = seen.mean(0)
+    for k in np.flatnonzero(objects.blocks != EMPTY):
+        crops = seen[:, k, PLAIN:] - objects.mean[k, PLAIN:]
+        variances, axes = np.linalg.eigh(crops.T @ crops / len(crops))
+        total, whole = variances.sum() + 1e-6, np.square(seen[:, k, PLAIN:]).sum(1).mean()
+        gains = np.sqrt(total / (total + _RIGID * whole) / (variances + _FINEST * total))[-SHAPES:]
+        axes, old_shapes = axes[:, -SHAPES:], np.asarray(old_readings)[:, k, PLAIN:]
+        turn = linalg.orthogonal_procrustes(crops @ axes * gains, old_shapes)[0]
+        objects.to_shape[k], objects.from_shape[k] = axes * gains @ turn, (axes / gains @ turn).T
+    return objects
