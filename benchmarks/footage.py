@@ -1,12 +1,9 @@
 """Makes varied colour footage for `--videos`, by moving a camera over photographs.
 
-    python -m benchmarks.footage footage
-
 Each clip pans, zooms and turns over one photograph, under a light that drifts, while pieces of
 others float across it.
 """
 
-import argparse
 import importlib.metadata
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +11,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from ifactor_jax.errors import missing_extra, optional
+from ifactor_jax.cli import Argv, Parser, run_command
+from ifactor_jax.common.files import check_writable, files_of, replacing, writing
+from ifactor_jax.envs.distractors.clips import VIDEO_TYPES
+from ifactor_jax.errors import InputError, missing_extra, optional
 
 # From scikit-image. No method may be tuned on clips of the second set.
 PHOTOGRAPHS = {
@@ -25,19 +25,26 @@ _SIDE, _FRAMES, _RATE = 128, 150, 30
 _LAYERS = 3  # the background, and the pieces before it
 
 
-def make_footage(folder: Path, photographs: str = "test", clips: int = 72) -> Path:
-    """Writes the clips that `folder` lacks, and returns it."""
-    av, pictures = optional("av", "Writing videos", "video"), _photographs(photographs)
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in range(clips):
-        if (path := folder / f"{photographs}-{number:03}.mp4").exists():
-            continue
-        with av.open(str(unfinished := path.with_suffix(".part")), "w", "mp4") as video:
-            stream = video.add_stream("mpeg4", _RATE, width=_SIDE, height=_SIDE, bit_rate=10**6)
-            for frame in _clip(pictures, np.random.default_rng(number)):
-                video.mux(stream.encode(av.VideoFrame.from_image(frame)))
-            video.mux(stream.encode())
-        unfinished.replace(path)
+def make_footage(folder: Path, source: str = "test", clips: int = 72) -> Path:
+    """Writes the clips that `folder` lacks, and returns it. `source` is a set, or "blank"."""
+    paths = [folder / f"{source}-{number:03}.mp4" for number in range(clips)]
+    if others := [x for x in files_of(folder, *VIDEO_TYPES) if x not in paths]:
+        raise InputError(
+            f"--videos would also play {others[0]}. Name a folder with no other clips."
+        )
+    if not (missing := [(number, x) for number, x in enumerate(paths) if not x.exists()]):
+        return folder
+    check_writable(folder)
+    av = optional("av", "Varied footage", "footage")
+    pictures = [Image.new("RGB", (1, 1))] * _LAYERS if source == "blank" else _photographs(source)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, path in missing:
+            with replacing(path) as file, av.open(file, "w", "mp4") as video:
+                stream = video.add_stream("mpeg4", _RATE, width=_SIDE, height=_SIDE, bit_rate=10**6)
+                for frame in _clip(pictures, np.random.default_rng(number)):
+                    video.mux(stream.encode(av.VideoFrame.from_image(frame)))
+                video.mux(stream.encode())
     return folder
 
 
@@ -96,14 +103,21 @@ def _drift(random: np.random.Generator, *shape: int) -> np.ndarray:
     return np.sin(2 * np.pi * turns).mean(1)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--photographs", choices=PHOTOGRAPHS, default="test")
-    parser.add_argument("--clips", type=int, default=72, help="three in ten are held out")
-    arguments = parser.parse_args()
-    print(make_footage(arguments.folder, arguments.photographs, arguments.clips))
+def main(argv: Argv = None) -> None:
+    parser = Parser("footage", __doc__)
+    parser.usage = "%(prog)s FOLDER [flags]"
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="where the clips go")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--photographs", choices=PHOTOGRAPHS, help="which set of them [test]")
+    kind.add_argument("--blank", action="store_true", help="black clips, as a control")
+    parser.add_argument("--clips", type=int, default=72, help="three in ten are held out [72]")
+    flags = parser.parse(argv)
+    if flags.clips < 1:
+        raise InputError(f"--clips must be at least 1, not {flags.clips}.")
+    source = "blank" if flags.blank else flags.photographs or "test"
+    folder = make_footage(flags.folder.expanduser(), source, flags.clips)
+    print(f"The clips are in {folder}")
 
 
 if __name__ == "__main__":
-    main()
+    run_command(main)

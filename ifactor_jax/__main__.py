@@ -27,6 +27,8 @@ _COMMANDS = {
     "long_run": ("benchmarks", "measure memory and saving over a long run"),
     "soak": ("benchmarks", "kill and resume a run many times, and compare its weights"),
     "streaming": ("benchmarks", "measure time and memory against a dataset's size"),
+    "screen": ("benchmarks", "score how frames are separated, with no learning"),
+    "footage": ("benchmarks", "make varied colour clips for --videos"),
     "backends": ("benchmarks", "compare MJX's rewards and frames with dm_control's"),
     "compile": ("benchmarks", "count an update's kernels on a GPU that is not here"),
     "offline_kit": ("benchmarks", "download the wheels for a machine without a network"),

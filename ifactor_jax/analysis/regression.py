@@ -12,15 +12,19 @@ _RIDGE = 0.1
 
 
 def coordinate_r2(inputs: Pair, targets: Pair) -> np.ndarray:
-    """[K]: 1 - MSE / variance on the scoring rows, unclipped; NaN where a target is constant.
+    """[K]: what is `explained` of the scoring rows.
 
     Both sides are standardised on the fitting rows. The kernel is exp(-|x - x'|² / (2 dim)).
     """
     (x_fit, x_test), (y_fit, y_test) = _standardised(inputs), _standardised(targets)
     model = KernelRidge(alpha=_RIDGE, kernel="rbf", gamma=1 / (2 * x_fit.shape[1]))
-    predicted = model.fit(x_fit, y_fit).predict(x_test).reshape(y_test.shape)
-    variance = np.where(np.ptp(y_test, axis=0) > 0, y_test.var(0), np.nan)
-    return 1 - np.square(predicted - y_test).mean(0) / variance
+    return explained(model.fit(x_fit, y_fit).predict(x_test), y_test)
+
+
+def explained(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """[K]: 1 - MSE / variance of rows [N, K], unclipped; NaN where `true` is constant."""
+    variance = np.where(np.ptp(true, axis=0) > 0, true.var(0), np.nan)
+    return 1 - np.square(predicted.reshape(true.shape) - true).mean(0) / variance
 
 
 def r2_table(
