@@ -133,8 +133,8 @@ _BUILT_IN = {
     },
     "separator": {  # ModelSpec -> Separator
         "object_gate": "separators.object_gate:ObjectGate",
-        "pixel_gate": "separators.pixel_gate:GatedImage",
         "sensor_gate": "separators.sensor_gate:make",
+        "pixel_gate": "separators._stored.pixel_gate:GatedImage",
         "colour_key": "separators._stored.colour_key:Foreground",
     },
     "env": {  # (Config, scoring) -> MakeEnv or DeviceEnv; its name is also its command

@@ -124,7 +124,7 @@ def test_a_part_of_another_kind_is_refused(setting, part, message):
 
 
 def test_a_separator_takes_the_place_of_the_sensor_gate():
-    settings = {"model.separator": "pixel_gate,my_parts:FirstTwoMatter"}
+    settings = {"model.separator": "object_gate,my_parts:FirstTwoMatter"}
     registry.allow(settings)
     spec = ifactor_jax.EnvSpec({"vector": ifactor_jax.ArraySpec((5,), "float32")}, 1)
     params = state_shapes(make_agent(preset("debug", settings), spec)).agent.world.params

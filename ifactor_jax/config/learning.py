@@ -38,7 +38,7 @@ class ModelConfig:
     )
     separator: tuple[str, ...] = setting(
         ("object_gate", "sensor_gate"),
-        "what each block sees: a list of pixel_gate, sensor_gate, colour_key, MODULE:NAME; or none",
+        "what each block sees: a list of object_gate, sensor_gate or MODULE:NAME; or none",
         architecture=True,
     )
     regularisers: tuple[str, ...] = setting(
@@ -98,7 +98,7 @@ class ModelConfig:
     vector_weight: float = setting(
         30.0, "weight of the loss on vector observations", ge=0, unless=_WITHOUT_VECTORS
     )
-    object_weight: float = setting(6.0, "weight of the loss on the objects of a frame", ge=0)
+    object_weight: float = setting(6.0, "weight of the object gate's loss on its objects", ge=0)
     decoder_gradient: float = setting(
         1.0, "factor on the decoder's gradient into blocks 1 and 2", ge=0
     )

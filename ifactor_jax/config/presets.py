@@ -28,7 +28,7 @@ from .schema import MODEL_FREE, Config, block_count
 # Each of these flags adds one name to `model.separator`, or removes it.
 SWITCHES = {
     "model.foreground": "colour_key",
-    "model.pixel_gate": "pixel_gate",
+    "model.pixel_gate": "object_gate",
     "model.sensor_gate": "sensor_gate",
 }
 
@@ -124,9 +124,10 @@ def _derived(usual: Settings, chosen: Settings) -> dict[str, Any]:
 
 
 def _switched(separator: tuple[str, ...], switches: Mapping[str, bool]) -> tuple[str, ...]:
-    """The colour key takes the pixel gate's place."""
-    on = dict.fromkeys(separator, True) | (
-        {"pixel_gate": False} if switches.get("colour_key") else {}
-    )
-    on |= switches
-    return tuple(name for name in dict.fromkeys([*SWITCHES.values(), *on]) if on.get(name))
+    """The colour key takes the object gate's place. A stored run's pixel gate stands for that."""
+    stored = {"object_gate": "pixel_gate"} if "pixel_gate" in separator else {}
+    changes = {"object_gate": False} if switches.get("colour_key") else {}
+    on = dict.fromkeys((stored.get(name, name) for name in SWITCHES.values()), False)
+    on |= dict.fromkeys(separator, True)
+    on |= {stored.get(name, name): x for name, x in {**changes, **switches}.items()}
+    return tuple(name for name in on if on[name])

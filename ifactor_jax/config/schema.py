@@ -326,7 +326,8 @@ class Config:
 
     def _check_images(self) -> None:
         model, size, layers = self.model, self.env.image_size, len(self.model.channels)
-        gate, key = ("pixel_gate" in model.separator), ("colour_key" in model.separator)
+        gate = next((x for x in model.separator if x in ("object_gate", "pixel_gate")), None)
+        key = "colour_key" in model.separator
         conv, stride = model.images == "conv", model.background_stride if key else 1
         if conv and (size, layers) not in ((64, 4), (96, 5)):
             raise InputError(
@@ -345,7 +346,7 @@ class Config:
             raise InputError("The colour_key has its own weight, so model.image_nats must be 0.")
         if gate and (key or model.decoder != "joint" or model.two_encoders):
             raise InputError(
-                "The pixel_gate has its own encoders and decoders. Leave it out of model.separator "
+                f"The {gate} has its own encoders and decoders. Leave it out of model.separator "
                 "to use the colour_key, model.two_encoders or another model.decoder."
             )
         if model.blur and (conv or key or model.patches[0] % 2):

@@ -116,7 +116,7 @@ def test_bad_flags_are_named_at_once(flag, message, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "on", "off"),
     [
-        ("model.separator", "pixel_gate", "none"),
+        ("model.separator", "object_gate", "none"),
         ("model.graph", "separate", "paper"),
         ("model.blur", 2, 0),
         ("model.image_nats", 2, 0),

@@ -34,7 +34,7 @@ def stored(tmp_path):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, no_workers, no_report):
-    """Until about step 2,000 the pixel gate sets aside the camera that shows only the target."""
+    """One of its cameras shows only the target."""
     settings = SETTINGS | {"steps": 6000, "output.save_every": 6000}
     result = ifactor_jax.train(Arm, settings, tmp_path_factory.mktemp("gym") / "робот 腕")
     return RunFolder(result["logdir"])

@@ -8,6 +8,8 @@ from ifactor_jax.config.presets import SECTIONS
 from ifactor_jax.config.schema import TrainConfig
 from ifactor_jax.errors import InputError
 
+STORED = {"model.separator": "pixel_gate,sensor_gate"}
+
 
 @pytest.mark.parametrize(
     ("name", "value", "message"),
@@ -30,6 +32,7 @@ from ifactor_jax.errors import InputError
         ("steps", 10, "too few for one training sequence"),
         ("train.replay_steps", 10, "too few for one training sequence"),
         ("model.separator", 3, "a list of names"),
+        ("model.separator", "object_gate,colour_key", "The object_gate has its own"),
         ("model.separator", "pixel_gate,colour_key", "Leave it out of model.separator"),
         ("model.pixel_gate", "maybe", "true or false"),
         ("agent", "sac", "only experiments.sac"),
@@ -86,13 +89,16 @@ def test_medium_is_a_wider_small_in_every_suite(suite):
 @pytest.mark.parametrize(
     ("settings", "separator"),
     [
-        ({}, "pixel_gate sensor_gate"),
+        ({}, "object_gate sensor_gate"),
         ({"model.separator": "none"}, ""),
-        ({"suite": "cartpole"}, "sensor_gate"),
-        ({"suite": "cartpole", "model.decoder": "joint"}, "pixel_gate sensor_gate"),
+        ({"suite": "cartpole", "model.decoder": "additive"}, "sensor_gate"),
         ({"model.two_encoders": True}, ""),
         ({"agent": "dreamer"}, ""),
-        ({"agent": "dreamer", "model.pixel_gate": True}, "pixel_gate"),
+        ({"agent": "dreamer", "model.pixel_gate": True}, "object_gate"),
+        ({"model.pixel_gate": True}, "object_gate sensor_gate"),
+        (STORED | {"model.pixel_gate": True}, "pixel_gate sensor_gate"),
+        (STORED | {"model.pixel_gate": False}, "sensor_gate"),
+        (STORED | {"model.foreground": True}, "colour_key sensor_gate"),
         ({"model.pixel_gate": "false"}, "sensor_gate"),
         ({"model.foreground": "true"}, "colour_key sensor_gate"),
         ({"model.separator": "a:b,sensor_gate", "model.sensor_gate": False}, "a:b"),
@@ -100,6 +106,14 @@ def test_medium_is_a_wider_small_in_every_suite(suite):
 )
 def test_a_gate_gives_way_to_another_split(settings, separator):
     assert preset("small", settings).model.separator == tuple(separator.split())
+
+
+@pytest.mark.parametrize("suite", ["dmc", "cartpole", "robodesk", "gym", "offline"])
+@pytest.mark.parametrize("name", PRESET_NAMES)
+def test_only_ifactor_has_the_gates_and_it_has_them_in_every_suite(name, suite):
+    for agent in ("ifactor", "dreamer", "denoised_mdp", "tia"):
+        gates = ("object_gate", "sensor_gate") * (agent == "ifactor" and name != "paper")
+        assert preset(name, {"suite": suite, "agent": agent}).model.separator == gates
 
 
 @pytest.mark.parametrize(

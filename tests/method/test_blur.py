@@ -59,5 +59,5 @@ def test_the_mean_image_costs_the_set_nats_unless_nothing_changes(blur, samples,
 def test_the_policys_networks_work_on_patches_of_a_quarter_of_the_pixels(agent):
     [image] = make_agent(preset("small", {"agent": agent}), image_spec(64, 2)).world.separators
     shapes = jax.eval_shape(image.encoder.init, jax.random.key(0), np.zeros((1, 64, 64, 3), "u1"))
-    encoder = shapes["params"]["front"]["net"]
+    encoder = (shapes["params"]["front"] if agent == "tia" else shapes["params"])["net"]
     assert encoder["patch_0"]["kernel"].shape == (4 * 4 * 3, 24)

@@ -18,12 +18,13 @@ PUBLIC_MODULES = ("", ".nets", ".objectives", ".analysis", ".groups", ".gym")
 
 _VECTOR = {"vector": ArraySpec((3,), "float32")}
 _CAMERAS = {"image": ArraySpec((64, 64, 6), "uint8")}
+_BOTH = EnvSpec(_CAMERAS | _VECTOR, 2, True)
 STATES = {  # the kinds of networks that no stored run has
     "paper": ("paper", {}, image_spec(64, 6)),
     "paper_tia_robodesk": ("paper", {"suite": "robodesk", "agent": "tia"}, image_spec(96, 5)),
     "denoised_mdp": ("small", {"agent": "denoised_mdp"}, image_spec(64, 6)),
     "masked": ("small", {"model.decoder": "masked", "model.two_encoders": True}, image_spec(64, 6)),
-    "gym": ("small", {"suite": "gym"}, EnvSpec(_CAMERAS | _VECTOR, 2, True)),
+    "gym": ("small", {"suite": "gym", "model.separator": "pixel_gate,sensor_gate"}, _BOTH),
 }
 
 

@@ -7,7 +7,7 @@ from toys import SPEC
 from ifactor_jax.agents import make_agent
 from ifactor_jax.config import preset
 from ifactor_jax.separators._stored.colour_key import colour_shares, standing_out
-from ifactor_jax.separators.scenes import colour_index
+from ifactor_jax.separators._stored.scenes import colour_index
 
 KEY = jax.random.key(0)
 RED, GREEN = (220, 40, 40), (40, 220, 40)

@@ -1,12 +1,10 @@
-"""The gate on drawn frames: a square that the action moves, a target, and a video behind them."""
+"""What tests/release leaves unchecked of the gate that stored runs have, on drawn frames."""
 
 import functools
 import re
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import pytest
 from reference import random_params
 from toys import random_batch
 
@@ -15,17 +13,17 @@ from ifactor_jax.common.optimisation import STATISTICS
 from ifactor_jax.config import preset
 from ifactor_jax.method.observe import image_error
 from ifactor_jax.records import image_spec
-from ifactor_jax.separators import scenes
-from ifactor_jax.separators.colour_groups import STEPS, Correlations, Outcomes
-from ifactor_jax.separators.pixel_gate import PixelGate
+from ifactor_jax.separators._stored.colour_groups import STEPS, Outcomes
+from ifactor_jax.separators._stored.pixel_gate import PixelGate
 
 SIDE, BATCH, PLACES = 24, 16, 13
 SPEC = image_spec(SIDE, action_size=1)
-YELLOW, MAGENTA, CYAN, WHITE = (255, 255, 0), (255, 0, 255), (0, 255, 255), (255, 255, 255)
+YELLOW, MAGENTA, CYAN = (255, 255, 0), (255, 0, 255), (0, 255, 255)
 _TEXTURE = np.random.default_rng(0).integers(0, 40, (48, 4, 4, 3)).repeat(6, 1).repeat(6, 2)
 VIDEO = _TEXTURE + np.random.default_rng(1).integers(0, 180, (48, 1, 1, 3))
 
-OBJECTIVE = make_agent(preset("debug", {"env.image_size": SIDE}), SPEC).objective
+CONFIG = preset("debug", {"env.image_size": SIDE, "model.separator": "pixel_gate"})
+OBJECTIVE = make_agent(CONFIG, SPEC).objective
 
 open_gate = jax.jit(lambda: PixelGate.open(action_size=1, context_size=1))
 update = jax.jit(PixelGate.update)
@@ -43,32 +41,21 @@ def square(place, top):
     return (across >= 0) & (across < 2) & (rows >= top) & (rows < top + 2)
 
 
-def draw(
-    generator, still=False, agent_colours=(YELLOW,), tool=False, cue=False, pays=0.0, acts=True
-):
-    """A tool and a cue are seen only in front of half of the video, as if they were part of it."""
-    video = VIDEO[[0, 0]] if still else VIDEO
+def draw(generator, tool=False):
+    """A tool is seen only in front of half of the video, as if it were part of it."""
     moves = generator.integers(-2, 3, (STEPS, BATCH))
     place = generator.integers(4, PLACES - 4, BATCH) + (moves.cumsum(0) - moves[0])
-    shown, cue_place = (
-        generator.integers(len(video), size=BATCH),
-        generator.integers(13, size=BATCH),
-    )
-    half = (shown < len(video) // 2)[:, None, None]
+    shown = generator.integers(len(VIDEO), size=BATCH)
     masks = {
         "agent": square(place, 0),
         "target": square(generator.integers(PLACES, size=BATCH) + 0 * place, 4),
-        "tool": square(place, 8) & half & tool,
-        "cue": square(cue_place + 0 * place, 12) & half & cue,
+        "tool": square(place, 8) & (shown < len(VIDEO) // 2)[:, None, None] & tool,
     }
-    agent = np.array(agent_colours)[shown * len(agent_colours) // len(video), None, None]
-    frames = video[shown ^ generator.integers(2, size=moves.shape)]  # it flickers
-    for mask, colour in zip(masks.values(), (agent, MAGENTA, CYAN, WHITE), strict=True):
+    frames = VIDEO[shown ^ generator.integers(2, size=moves.shape)]  # it flickers
+    for mask, colour in zip(masks.values(), (YELLOW, MAGENTA, CYAN), strict=True):
         frames = np.where(mask[..., None], colour, frames)
-    error = generator.normal(size=BATCH) + pays * half[:, 0, 0] * (cue_place - 6) / 4
-    context, valid = generator.normal(size=(BATCH, 1)), np.ones(BATCH, bool)
-    action = moves[-1] if acts else generator.permutation(moves[-1])
-    outcomes = Outcomes(action[:, None] / 2, error, error.var(), context, valid)
+    error, context = generator.normal(size=BATCH), generator.normal(size=(BATCH, 1))
+    outcomes = Outcomes(moves[-1, :, None] / 2, error, error.var(), context, np.ones(BATCH, bool))
     return frames.astype(np.uint8), outcomes, masks
 
 
@@ -77,14 +64,11 @@ def trained(tested=0, **scene):
     """The gate, and the share of each thing's pixels that it keeps in new frames.
 
     It has 150 updates to find the scenes, and `tested` more in which the evidence counts.
-    The frames that it learns from are `times` as high, with only video below.
     """
     gate = trained(**scene)[0] if tested else open_gate()
-    generator, times = np.random.default_rng(tested), scene.pop("times", 1)
+    generator = np.random.default_rng(tested)
     for number in range(500, 500 + tested) if tested else range(150):
-        frames, outcomes, _ = draw(generator, **scene)
-        more_video = np.repeat(frames[..., -1:, :, :], (times - 1) * SIDE, -3)
-        gate = update(gate, np.concatenate([frames, more_video], -3), outcomes, number)
+        gate = update(gate, *draw(generator, **scene)[:2], number)
     frames, _, masks = draw(generator, **scene)
     masks["video"] = ~np.any(list(masks.values()), 0)
     keeps = np.asarray(jax.jit(PixelGate.keeps)(gate, frames))
@@ -97,57 +81,11 @@ def test_it_keeps_the_agent_and_a_target_that_no_action_moves_and_drops_the_vide
     assert kept == {"agent": 1, "target": 1, "video": 0}
 
 
-@pytest.mark.parametrize(("extra", "kept"), [(1, True), (4, False)])
-def test_a_colour_is_kept_in_every_place_only_if_its_area_is_steady(extra, kept):
-    # Half of the scenes have an area of 3, and the others more: 3.5 ± 0.5, or 5 ± 2.
-    empty = scenes.Scenes.empty()
-    places = np.zeros(empty.places.shape)
-    places[:, 0], places[8:, 1] = 3, extra  # two cells of one coarse colour
-    counts = empty._replace(frames=jnp.full(16, 1 / 16), places=jnp.asarray(places / 1600))
-    assert jax.jit(scenes.judge)(counts).places[:2].tolist() == [True, kept]
-
-
-def test_a_floor_at_any_height_is_told_from_a_video_that_has_nearly_its_colour():
-    generator, (floor, shadow) = np.random.default_rng(0), ((200, 200, 200), (201, 203, 202))
-    video = VIDEO.copy()
-    video[::2, :, :8] = shadow
-    counts = scenes.Scenes.empty()
-    count, judge = jax.jit(scenes.count), jax.jit(scenes.judge)
-    for number in range(100):
-        shown = generator.integers(len(video), size=32)
-        # Its height goes with the scene, so no place has it in all of them.
-        is_floor = np.arange(SIDE) // 4 == (shown % 6)[:, None]
-        frames = np.where(is_floor[..., None, None], floor, video[shown]).astype(np.uint8)
-        counts = count(counts, judge(counts), frames, 4 / (number + 4))
-    assert (jax.jit(scenes.kept)(judge(counts), frames) == is_floor[..., None]).all()
-
-
-def test_it_stays_open_before_a_still_background():
-    gate, _ = trained(still=True)
-    assert not gate.closed
-
-
 def test_what_the_action_moves_is_taken_back():
     assert trained(tool=True)[1]["tool"] == 0
     gate, kept = trained(5, tool=True)
     assert gate.closed
     assert (kept["tool"], kept["video"]) == (1, 0)
-
-
-@pytest.mark.parametrize(("pays", "expected"), [(0.0, 0), (1.0, 1)])
-def test_a_cue_is_taken_back_only_if_it_tells_the_reward(pays, expected):
-    _, kept = trained(210, cue=True, pays=pays)
-    assert (kept["cue"], kept["video"]) == (expected, 0)
-
-
-def test_a_reward_that_is_always_zero_takes_nothing_back():
-    gate, generator = trained(cue=True, pays=1.0)[0], np.random.default_rng(1)
-    for number in range(500, 510):
-        frames, outcomes, _ = draw(generator, cue=True, pays=1.0)
-        small = outcomes._replace(reward_error=1e-3 * outcomes.reward_error, reward_variance=0.0)
-        fresh = Correlations.empty(1, 1) if number == 500 else gate.evidence
-        gate = update(gate._replace(evidence=fresh), frames, small, number)
-    assert not gate.told_reward.any()
 
 
 def test_the_two_layers_decode_to_the_image_that_they_were_trained_on():
@@ -166,21 +104,6 @@ def test_the_two_layers_decode_to_the_image_that_they_were_trained_on():
     errors, drawn = jax.device_get(decoded(params, image))
     assert max(errors) < 1e-3
     np.testing.assert_array_equal(drawn, image)
-
-
-def test_it_opens_if_the_agents_colour_changes_with_the_video():
-    assert trained(agent_colours=(YELLOW, CYAN))[1]["agent"] == 0
-    assert not trained(5, agent_colours=(YELLOW, CYAN))[0].closed
-
-
-def test_it_stays_closed_on_a_camera_in_which_the_action_moves_nothing():
-    assert trained(5, acts=False)[0].closed
-
-
-@pytest.mark.parametrize("acts", [True, False])
-def test_a_sliver_is_let_pass_alone_only_if_it_tells_the_action(acts):
-    # Before four times as much video, the agent and the target are 0.35% of the image.
-    assert trained(200, acts=acts, times=4)[0].closed == acts
 
 
 def test_a_closed_gate_puts_the_video_in_the_back_layer_and_says_so():

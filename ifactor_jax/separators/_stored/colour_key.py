@@ -13,7 +13,7 @@ from ...method.observe import image_error, running_mean
 from ...method.parts import apply
 from ...nets.base import Net, cpu_barrier, to_pixels
 from ...records import Array, Params
-from ..scenes import colour_index
+from .scenes import colour_index
 
 _BITS = 4  # kept of each channel
 COLOURS = 2 ** (3 * _BITS)

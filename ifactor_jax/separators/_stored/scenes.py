@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..records import Array
+from ...records import Array
 
 _SCENES = 16
 _RARE_SCENE = 0.25 / _SCENES  # a scene with less than this share of the frames is not counted

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..records import Array
+from ...records import Array
 from .scenes import colour_index
 
 STEPS = 3  # the consecutive steps of each sequence that a test reads

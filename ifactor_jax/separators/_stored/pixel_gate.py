@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..common.optimisation import STATISTICS
-from ..method import Evidence, Forward, LayeredImage, Layers, Losses
-from ..method.infer import Heads
-from ..nets.base import mean_frame, to_unit
-from ..records import Array, Metrics, Params
+from ...common.optimisation import STATISTICS
+from ...method import Evidence, Forward, LayeredImage, Layers, Losses
+from ...method.infer import Heads
+from ...nets.base import mean_frame, to_unit
+from ...records import Array, Metrics, Params
 from . import colour_groups, scenes
 from .colour_groups import STEPS, Correlations, Outcomes
 
