@@ -9,6 +9,11 @@ from ..records import Transition
 
 _STEPS, _PIECE = 2**14, 2**9
 _MIN_TIMES = 8  # with many streams, so that the early steps show what a good policy avoids
+_BYTES, _READ_BYTES = (
+    2**29,
+    2**26,
+)  # of an overview, and of one read from all streams
+_MIN_STEPS = 2**9  # however large they are, since fewer would show nothing
 
 
 def overview(read: Callable[[int, int], Transition], held: range, streams: int) -> Transition:
@@ -18,12 +23,21 @@ def overview(read: Callable[[int, int], Transition], held: range, streams: int) 
         read: gives the steps [S, n, ...] from a start up to a stop.
         held: the steps that each of the streams holds.
     """
-    length = len(held) if len(held) * streams <= _STEPS else min(len(held), _PIECE)
-    count = min(len(held) // length, max(_MIN_TIMES, _STEPS // (length * streams)))
-    streams = min(streams, _STEPS // (length * count))
-    pieces = []
-    for start in np.linspace(held.stop - length, held.start, count).astype(int)[::-1].tolist():
-        steps = read(start, start + length)
-        steps = steps._replace(is_first=steps.is_first | (np.arange(length) == 0))
-        pieces.append(jax.tree.map(lambda x: np.concatenate(x[:streams]), steps))
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
+    slot_bytes = sum(x.nbytes for x in jax.tree.leaves(read(held.start, held.start + 1)))
+    most = min(_STEPS, max(_MIN_STEPS, _BYTES * streams // slot_bytes))
+    at_once = max(1, _READ_BYTES // slot_bytes)
+    longest = len(held) if len(held) * streams <= most else min(_PIECE, most // _MIN_TIMES)
+    length = min(len(held), longest)
+    count = min(len(held) // length, max(_MIN_TIMES, most // (length * streams)))
+    streams = min(streams, most // (length * count))
+
+    def piece(start: int) -> Transition:
+        stop = start + length
+        reads = (read(first, min(first + at_once, stop)) for first in range(start, stop, at_once))
+        kept = [jax.tree.map(lambda x: x[:streams].copy(), steps) for steps in reads]
+        steps = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *kept)
+        steps.is_first[:, 0] = True
+        return jax.tree.map(lambda x: x.reshape(streams * length, *x.shape[2:]), steps)
+
+    starts = np.linspace(held.stop - length, held.start, count).astype(int)[::-1].tolist()
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *map(piece, starts))

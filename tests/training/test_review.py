@@ -16,6 +16,7 @@ from ifactor_jax.devices.replays import Replay
 from ifactor_jax.launch.online import train
 from ifactor_jax.records import ArraySpec, EnvSpec, image_spec
 from ifactor_jax.storage import RunFolder
+from ifactor_jax.training import review
 from ifactor_jax.training.review import overview
 
 SIZES = []
@@ -64,6 +65,25 @@ def test_an_overview_is_bounded_and_spans_the_replay(streams, held, pieces, leng
     assert np.flatnonzero(steps.is_first).tolist() == list(range(0, pieces * length, length))
     assert (np.diff(steps.reward)[~steps.is_first[1:]] == 1).all()
     assert (steps.reward[0], steps.reward[-1]) == (held[0], held[-1])
+
+
+@pytest.mark.parametrize(("room", "length"), [(2048, 256), (10, 64)])
+def test_large_steps_are_fewer_and_are_read_a_few_at_a_time(monkeypatch, room, length):
+    spec, reads = image_spec(4, 1), []
+    step_bytes = 4 * 4 * 3 + 4 + 4 + 3  # a frame, an action, a reward and three flags
+    monkeypatch.setattr(review, "_BYTES", room * step_bytes)
+    monkeypatch.setattr(review, "_READ_BYTES", 50 * 100 * step_bytes)
+
+    def read(start, stop):
+        reads.append(stop - start)
+        steps = spec.zeros(100, stop - start)
+        steps.reward[:] = np.arange(start, stop)
+        return steps
+
+    steps = overview(read, range(5000), 100)
+    assert max(reads) == 50
+    assert (np.diff(steps.reward.reshape(8, length)) == 1).all()
+    assert (steps.reward[0], steps.reward[-1], steps.is_first.sum()) == (0, 4999, 8)
 
 
 def test_a_review_reads_no_other_entries_from_the_replay():
