@@ -29,7 +29,7 @@ from .storage import RunFolder, checkpoints
 class PolicyState(NamedTuple):
     """What a policy remembers of one episode."""
 
-    latent: Any  # a `Latent` of every block, [size] each, or what another agent carries
+    latent: Any  # every block's h and z, [size] each, and any memory; or another agent's carry
     action: jax.Array  # [A]: the last one, as the networks take it: in [-1, 1], or one-hot
 
 

@@ -15,6 +15,7 @@ from .launch.forms import Forms, Observation
 from .method import WorldModel as Networks
 from .method import agent_with_model
 from .method.observe import reward_unit
+from .method.parts import latent_of, memory_of, with_memory
 from .nets import Latent
 from .records import Array, Params, Transition
 from .storage import RunFolder, checkpoints
@@ -24,6 +25,7 @@ class ModelState(flax.struct.PyTreeNode):
     """What a world model knows after some steps."""
 
     latent: Latent  # of every block, [size] each
+    _memory: jax.Array  # [M]: the separators', of the last step; zeros if that was imagined
     _offset: Any  # [D]: by how much the last vector that was seen differs from its reconstruction
     _is_bare: bool = flax.struct.field(pytree_node=False)  # observations came as one array
 
@@ -71,13 +73,15 @@ class WorldModel(flax.struct.PyTreeNode):
         steps = Transition(
             seen, action, jnp.zeros(count, "f4"), no.at[0].set(state is None), no, no
         )
-        start = batch_of_one(state.latent) if state else networks.rssm.initial(1)
+        start = networks.initial(1)
+        if state:
+            start = batch_of_one(with_memory(state.latent, state._memory))
         steps = jax.tree.map(lambda x: x[:, None], steps)
-        latent = jax.tree.map(lambda x: x[-1, 0], networks.observe(self._params, start, steps, key))
-        offset = None
+        last = jax.tree.map(lambda x: x[-1, 0], networks.observe(self._params, start, steps, key))
+        latent, offset = latent_of(last), None
         if "vector" in seen:
             offset = seen["vector"][-1] - self._decode(batch_of_one(latent))["vector"][0]
-        return ModelState(latent, offset, not hasattr(observations, "keys"))
+        return ModelState(latent, memory_of(last), offset, not hasattr(observations, "keys"))
 
     def imagine(self, state: ModelState, actions: Array, key: jax.Array | None = None) -> Future:
         """What follows `state` under actions [H, A].
@@ -95,11 +99,12 @@ class WorldModel(flax.struct.PyTreeNode):
             offset = jnp.broadcast_to(state._offset, seen["vector"].shape)
             seen["vector"] += offset
         parts = self._forms.unpack(seen)
+        memory = jnp.zeros((len(action), *state._memory.shape), "f4")
         _, continuation = networks.heads.predict(self._params, networks.policy_features(latent))
         return Future(
             next(iter(parts.values())) if state._is_bare else parts,
             self._reward(latent),
-            ModelState(latent, offset, state._is_bare),
+            ModelState(latent, memory, offset, state._is_bare),
             continuation,
         )
 

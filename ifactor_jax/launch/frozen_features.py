@@ -23,7 +23,7 @@ from ..envs.host.dmc import ForSAC
 from ..envs.sources import environment
 from ..errors import InputError
 from ..method import agent_with_model
-from ..nets import Latent
+from ..method.parts import State
 from ..records import Array, ArraySpec, EnvSpec, Params, Transition
 from ..storage import RunFolder, checkpoints
 
@@ -87,7 +87,7 @@ def make(config: Config, scoring: bool, task: Any = None) -> MakeEnv:
 
 
 @functools.cache  # the environments of a worker share one model
-def _load(path: Path, blocks: tuple[int, ...], spec: EnvSpec) -> tuple[Latent, Callable[..., Any]]:
+def _load(path: Path, blocks: tuple[int, ...], spec: EnvSpec) -> tuple[State, Callable[..., Any]]:
     """The first state, and the compiled step of the posterior."""
     enable_compilation_cache()
     folder = RunFolder(path)
@@ -97,7 +97,7 @@ def _load(path: Path, blocks: tuple[int, ...], spec: EnvSpec) -> tuple[Latent, C
 
     @jax.jit
     def posterior(
-        params: Params, latent: Latent, step: Transition, seed: Array, index: Array
+        params: Params, latent: State, step: Transition, seed: Array, index: Array
     ) -> Any:
         latent = agent.world.observe_step(
             params, latent, step, counter_key(seed, Purpose.ACT, index)

@@ -27,7 +27,7 @@ _REPORT_LENGTH = 20
 
 @dataclasses.dataclass(frozen=True)
 class WorldModelAgent(Agent):
-    """An `Agent` whose carry is the latent state [B, ...] of its first `carried` blocks."""
+    """An `Agent` whose carry is the `State` [B, ...] of its first `carried` blocks."""
 
     objective: Objective
     nets: ActorCritic

@@ -25,7 +25,7 @@ from .observe import (
     update_scales,
     vector_unit,
 )
-from .parts import Belief, Forward, ModelSpec, Observation, State, apply, latent_of
+from .parts import Forward, ModelSpec, Observation, State, apply, latent_of, memory_of, with_memory
 from .separate import Separator, WholeImage, choose_separators
 
 # Updates over which one of `model.late_blocks` fades in. The decoder must find a use for it before
@@ -147,12 +147,13 @@ class WorldModel:
     def initial(self, batch_size: int) -> State:
         """The state [B, ...] before an episode, which is all zeros."""
         size = sum(x.memory_size for x in self.separators)
-        latent = self.rssm.initial(batch_size)
-        return Belief(*latent, jnp.zeros((batch_size, size), jnp.float32)) if size else latent
+        return with_memory(self.rssm.initial(batch_size), jnp.zeros((batch_size, size), "f4"))
 
     def embed(self, params: Params, observation: Observation, is_first: Array = False) -> jax.Array:
         """Observations [T, B, ...] in the environment's units -> embeddings [T, B, views x E]."""
-        return self._follow(params, observation, is_first, None)[0]
+        shape = observation[self.separators[0].key].shape[:2]
+        start, is_first = self.initial(shape[1]), jnp.broadcast_to(is_first, shape)
+        return self._follow(params, start, observation, is_first)[0]
 
     @jax.named_scope("infer")
     def infer(
@@ -177,9 +178,9 @@ class WorldModel:
         noise = self.rssm.noise(jax.random.key(0) if key is None else key, steps.is_first.shape)
         if key is None:
             noise = jax.tree.map(jnp.zeros_like, noise)
-        embedding, memory = self._follow(params, steps.observation, steps.is_first, start)
+        embedding, memory = self._follow(params, start, steps.observation, steps.is_first)
         latent = self._posterior(params, latent_of(start), embedding, steps, noise)[0]
-        return Belief(*latent, memory) if memory.shape[-1] else latent
+        return with_memory(latent, memory)
 
     def observe_step(
         self, params: Params, latent: State, step: Transition, key: jax.Array | None
@@ -230,7 +231,7 @@ class WorldModel:
         """Observations [T, B, ...]: reconstructed, and open-loop after `context` steps."""
         observe_key, imagine_key = jax.random.split(key)
         length, size = steps.is_first.shape
-        observed = self.observe(params, self.rssm.initial(size), steps, observe_key)
+        observed = self.observe(params, self.initial(size), steps, observe_key)
         start = jax.tree.map(lambda x: x[context - 1], observed)
         noise = self.rssm.noise(imagine_key, (length - context, size))
         imagined = self.imagine(params, start, steps.action[context:], noise)
@@ -256,28 +257,22 @@ class WorldModel:
 
     @jax.named_scope("observe")
     def _follow(
-        self, params: Params, observation: Observation, is_first: Array, start: State | None
+        self, params: Params, start: State, observation: Observation, is_first: Array
     ) -> tuple[jax.Array, jax.Array]:
         """The embeddings of the steps after `start`, and the separators' memories.
 
         Those of an image and a vector are added, after repeating the one with fewer views.
         """
-        observation = standard_observation(params, observation)
-        views, sizes = (
-            max(x.views for x in self.separators),
-            [x.memory_size for x in self.separators],
-        )
-        shape = observation[self.separators[0].key].shape[:2]
-        before = start.memory if isinstance(start, Belief) else jnp.zeros((shape[1], sum(sizes)))
+        observation, shape = standard_observation(params, observation), is_first.shape
+        views = max(x.views for x in self.separators)
+        before = cut(memory_of(start), [x.memory_size for x in self.separators])
         embeddings, memories = [], []
-        for x, memory in zip(self.separators, cut(before, sizes), strict=True):
-            own, memory = x.follow(
-                params, observation[x.key], memory, jnp.broadcast_to(is_first, shape)
-            )
+        for x, memory in zip(self.separators, before, strict=True):
+            own, memory = x.follow(params, observation[x.key], memory, is_first)
             if x.views != views:
                 own = own.reshape(*shape, x.views, -1).repeat(views // x.views, -2)
             embeddings.append(own.reshape(*shape, -1))
-            memories.append(memory)
+            memories.append(memory.astype(jnp.float32))
         return functools.reduce(jnp.add, embeddings), jnp.concatenate(memories, -1)
 
     def _posterior(

@@ -76,6 +76,16 @@ def latent_of(state: State) -> Latent:
     return Latent(state.h, state.z)
 
 
+def memory_of(state: State) -> jax.Array:
+    """[..., M], where M is 0 if no separator has a memory."""
+    return state.memory if isinstance(state, Belief) else state.h[0][..., :0]
+
+
+def with_memory(latent: Latent, memory: jax.Array) -> State:
+    """The inverse of `latent_of` and `memory_of`."""
+    return Belief(*latent, memory) if memory.shape[-1] else latent
+
+
 class Forward(NamedTuple):
     """One forward pass over a batch. Every term of the loss is a function of it."""
 

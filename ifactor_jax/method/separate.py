@@ -2,14 +2,14 @@
 
 In the paper every block sees all of the observation: `WholeImage` and `WholeVector`. A model then
 spends its blocks on whatever varies most, so `model.separator` may name others in their place.
-The shortest way to write one is to subclass `LayeredImage` or `SortedVector`, as the gates do.
+The shortest way to write one is to subclass `LayeredImage` or `SortedVector`.
 """
 
 import abc
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import flax.linen as nn
 import jax
@@ -70,6 +70,7 @@ class Separator(Protocol):
     @property
     def views(self) -> int:
         """Its embeddings: 1 for all blocks, 2 for the reward-relevant and the rest, or one each."""
+        return 1
 
     def init(self, keys: jax.Array, x: jax.Array, features: jax.Array) -> Params:
         """Its entries of the model's parameters, from keys [2] and example inputs [T, B, ...]."""
@@ -321,11 +322,25 @@ class SortedVector(WholeVector):
         return jnp.split(features, self.spec.block_ends[:-1], -1)
 
 
+@dataclasses.dataclass(frozen=True)
+class _WithDefaults:
+    """One that is no subclass of `Separator`, with that one's optional members."""
+
+    part: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if hasattr(part := super().__getattribute__("part"), name):
+            return getattr(part, name)
+        default = getattr(Separator, name)
+        return default.__get__(self) if hasattr(default, "__get__") else default
+
+
 def choose_separators(spec: ModelSpec, image: type[WholeImage]) -> tuple[Separator, ...]:
     """One for each entry of the observation, the image's first. `image` is the default for that."""
     if spec.config.decoder == "masked" and "image" not in spec.env.observation:
         raise InputError("model.decoder=masked, which tia uses too, needs images, not vectors.")
-    named = [registry.make("separator", name, spec) for name in spec.config.separator]
+    made = (registry.make("separator", name, spec) for name in spec.config.separator)
+    named: list[Any] = [x if Separator in type(x).__mro__ else _WithDefaults(x) for x in made]
     if len({x.key for x in named}) < len(named):
         names = ",".join(spec.config.separator)
         raise InputError(f"model.separator takes one for images and one for vectors, not {names}.")
