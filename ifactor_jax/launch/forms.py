@@ -182,16 +182,16 @@ class Forms:
                 f"{part.name} must be uint8 images [steps, ...], not {frames.dtype} "
                 f"{list(frames.shape)}."
             )
-        side = self.spec.observation["image"].shape[0]
+        sides = self.spec.observation["image"].shape[:2]
         if part.stacked and frames.shape[-1] != 3:
             frames = part.panes(frames)[0]
         frames = images.colours(frames) if part.cameras == 1 else frames
         if frames.shape[-1] not in (1, part.size):
             raise InputError(f"{part.name} must be [steps, height, width, {part.size}].")
-        if frames.shape[1:3] != (side, side):
-            shape = (len(frames), side, side, frames.shape[-1])
+        if frames.shape[1:3] != sides:
+            shape = (len(frames), *sides, frames.shape[-1])
             frames = jnp.round(jax.image.resize(frames.astype(jnp.float32), shape, "linear"))
-        return jnp.broadcast_to(frames.astype(jnp.uint8), (len(frames), side, side, part.size))
+        return jnp.broadcast_to(frames.astype(jnp.uint8), (len(frames), *sides, part.size))
 
 
 def as_array(value: Array) -> Array:

@@ -152,3 +152,19 @@ def test_a_loaded_model_remembers_the_last_step_unless_it_was_imagined():
     chex.assert_trees_all_close(whole, in_parts, atol=1e-5)
     chex.assert_trees_all_equal_shapes_and_dtypes(whole, imagined)  # so a scan can carry either
     assert not imagined._memory.any()
+
+
+def test_the_default_model_takes_and_predicts_frames_with_odd_and_unequal_sides():
+    spec = EnvSpec({"image": ArraySpec((9, 15, 3), "uint8")}, 1)
+    trained = make_agent(
+        tiny_config(**{"env.image_size": 9, "model.patches": (3,)}), spec
+    ).objective
+    forms = Forms(spec, (Part("image", (9, 15, 3), cameras=1),), ActionUnits.of(spec))
+    frames, actions = np.zeros((2, 9, 15, 3), "u1"), np.zeros((2, 1), "f")
+
+    def shapes():
+        model = ifactor_jax.WorldModel(params := trained.init(KEY)[0], trained.world, forms)
+        future = model.imagine(model.observe(frames, actions), actions)
+        return future.observation, trained.world.separators[0].owners(params, frames)
+
+    assert [x.shape for x in jax.eval_shape(shapes)] == [(2, 9, 15, 3), (2, 9, 15, 1)]

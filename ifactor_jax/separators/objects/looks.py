@@ -32,6 +32,7 @@ class Pixels(NamedTuple):
     @classmethod
     def of(cls, frames: jax.Array) -> Self:
         """From levels [N, H, W, 3]."""
+        frames = frames[whole_cells(frames)]
         count, height, width, _ = frames.shape
         cells = frames.reshape(count, height // CELL, CELL, width // CELL, CELL, 3)
         flat = cpu_barrier(cpu_barrier(cells.transpose(5, 2, 4, 0, 1, 3)).ravel())
@@ -63,6 +64,11 @@ class Looks(NamedTuple):
         """[K, 7, 7]: above the diagonal, the depth's terms in pairs of a pixel's levels and 1."""
         axes = jnp.concatenate([self.axes @ to_features, -self.axes @ self.centre[..., None]], -1)
         return (-axes.mT @ axes).at[:, -1, -1].add(self.size) * (2 - np.eye(FEATURES + 1))
+
+
+def whole_cells(images: Any) -> Any:
+    """The index of images [..., H, W, C] that leaves out an odd last row or column."""
+    return ..., *(slice(side - side % CELL) for side in images.shape[-3:-1]), slice(None)
 
 
 def one_map(polynomial: jax.Array, pixels: Pixels) -> jax.Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...nets.base import cpu_barrier
 from .glimpses import READINGS, SLOTS, Objects, glimpses
-from .looks import CELL, smoothed
+from .looks import CELL, smoothed, whole_cells
 
 ASIDE = 3  # the block of a scene that is set aside, from 0
 _COVERED = 0.02  # of a smoothed map, which reaches about four pixels past the object
@@ -40,6 +40,9 @@ class Sight(NamedTuple):
 
         In the scene, the backdrop takes the place of each object that another block sees.
         """
+        if image[cells := whole_cells(image)].shape != image.shape:
+            inner, scene = self._replace(backdrop=self.backdrop[cells]).split(image[cells])
+            return inner, image.at[cells].set(scene)
         frames, readings, scenes = image.reshape(-1, *image.shape[-3:]), [], []
         height, width = frames.shape[1:3]
         widened = np.eye(width // CELL, dtype=np.float32).repeat(3 * CELL, 1)
@@ -68,7 +71,8 @@ class Sight(NamedTuple):
         def of_camera(objects: Objects, own: jax.Array) -> jax.Array:
             maps = glimpses(objects, own, objects.blocks == np.arange(ASIDE + 1)[:, None])[1]
             blocks = jnp.where(maps.max(1) > 0.2, maps.argmax(1), self.scene_block)
-            return blocks.repeat(CELL, 1).repeat(CELL, 2)
+            odd = [(0, 0), *((0, side % CELL) for side in own.shape[1:3])]
+            return jnp.pad(blocks.repeat(CELL, 1).repeat(CELL, 2), odd, "edge")
 
         return jnp.stack([of_camera(*x) for x in self._each_camera(frames)], -1)
 
