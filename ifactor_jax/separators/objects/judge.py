@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ..sorting import NO, UNDETERMINED, YES, Log, Sorting, sort
 from .looks import places
@@ -39,7 +40,8 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray) -> Verdict:
         kept |= moved != NO
     kept = np.linalg.matrix_power(meet | np.eye(len(meet), dtype=bool), len(meet)) @ kept
     agent_is_seen = YES in moved
-    return Verdict(2 * ~kept + (moved == NO) * agent_is_seen, agent_is_seen)
+    is_still = (moved == NO) & (agent_is_seen | (before % 2 == 1))
+    return Verdict(2 * ~kept + is_still, agent_is_seen)
 
 
 def is_busy(scenes: np.ndarray, share: float) -> bool:
@@ -47,14 +49,16 @@ def is_busy(scenes: np.ndarray, share: float) -> bool:
     return share > _BUSY_SHARE and np.mean(scenes.std(0).max(-1) > _BUSY_LEVELS) > _BUSY_AREA
 
 
-def is_unmoved(log: Log, was_aside: bool) -> bool:
+def is_unmoved(log: Log, is_clear: np.ndarray, was_aside: bool) -> bool:
     """Whether the log rules out that the actions move its scenes [N, h, w, C], or the camera.
 
-    Once it has, it takes a shown effect to say otherwise.
+    `is_clear` [N, h, w, C] says where no object is. Once the scene is aside, it takes a shown
+    effect to bring it back.
     """
     scenes = log.readings.reshape(len(log.readings), -1)
     looks = _components(scenes * (_SCENE_STD / np.sqrt(scenes.var(0).sum())))
-    flows = [_flow(x.mean(-1)) for x in np.split(log.readings, log.readings.shape[-1] // 3, -1)]
+    cameras = (slice(i, i + 3) for i in range(0, is_clear.shape[-1], 3))
+    flows = [_flow(log.readings[..., i].mean(-1), is_clear[..., i].all(-1)) for i in cameras]
     signals = np.hstack([looks, np.hstack(flows) * ~log.is_first[:, None] / _FLOW_UNIT])
     _, (moved,) = _sorted(log._replace(outcomes=0 * log.outcomes), [signals], np.array([was_aside]))
     return moved == NO or (was_aside and moved == UNDETERMINED)
@@ -93,13 +97,14 @@ def _components(x: np.ndarray) -> np.ndarray:
     return x @ axes[:, -np.clip(np.sum(variances > _LEAST_STD**2), 1, _COMPONENTS) :]
 
 
-def _flow(grey: np.ndarray) -> np.ndarray:
-    """[N, h, w] -> [N, 4]: how far each shifted, grew and turned since the last, by least squares."""
+def _flow(grey: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
+    """[N, h, w] -> [N, 4]: how far each shifted, grew and turned, by its clear cells."""
     change = np.diff(grey, axis=0, prepend=grey[:1])
     longest = max(grey.shape[1:])
     down, across = np.gradient(grey - change / 2, 1 / longest, axis=(1, 2))
     y, x = np.meshgrid(*(places(side, longest) for side in grey.shape[1:]), indexing="ij")
     slopes = np.stack([down, across, 2 * (y * down + x * across), 2 * (x * down - y * across)], 1)
-    slopes = slopes.reshape(len(grey), 4, -1)
+    counts = ndimage.minimum_filter(is_clear, (2, 3, 3))  # in this frame and the last
+    slopes = (slopes * counts[:, None]).reshape(len(grey), 4, -1)
     gram = slopes @ slopes.mT + np.eye(4, dtype=np.float32) * y.size * longest**2
     return -np.linalg.solve(gram, slopes @ change.reshape(len(grey), -1, 1))[..., 0]

@@ -32,7 +32,7 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
     cameras = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
     sight = before._replace(cameras=cameras, backdrop=np.median(sample[:255], 0).astype(np.uint8))
 
-    readings, scenes, rest = in_chunks(lambda x: _summary(sight, x), frames)
+    readings, scenes, rest, is_clear = in_chunks(lambda x: _summary(sight, x), frames)
     share = float((scenes.var(0).sum() + 1e-6) / (scenes.var(0).sum() + rest.var(0).sum() + 1e-6))
     blocks, is_aside = np.array(sight.blocks), False
     if separates and len(found := np.flatnonzero(blocks != EMPTY)):
@@ -44,7 +44,7 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
         is_aside = (
             (agent_is_seen or was_aside)
             and judge.is_busy(scenes, share)
-            and judge.is_unmoved(log._replace(readings=scenes), was_aside)
+            and judge.is_unmoved(log._replace(readings=scenes), is_clear, was_aside)
         )
 
     units = _speed_units(readings, log.is_first)
@@ -57,10 +57,11 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
 
 
 @jax.jit
-def _summary(sight: Sight, frames: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The readings, and coarse scenes and objects, whose sum is the frame less the backdrop.
+def _summary(sight: Sight, frames: jax.Array) -> tuple[jax.Array, ...]:
+    """The readings, and three coarse images: the scene, the rest, and where no object is.
 
-    What is around an object fills its hole, which would otherwise move with the actions.
+    The first two add up to the frame less the backdrop. What is around an object fills its hole in
+    the scene, which would otherwise move with the actions.
     """
     readings, scene = sight._replace(scene_block=EMPTY).split(frames)
 
@@ -73,7 +74,8 @@ def _summary(sight: Sight, frames: jax.Array) -> tuple[jax.Array, jax.Array, jax
     scene -= backdrop
     around = smoothed(smoothed(scene)) / (smoothed(smoothed(is_clear)) + 1e-3)
     scene += (1 - is_clear) * around
-    return readings, *(x.transpose(0, 2, 3, 1) for x in (scene, whole - backdrop - scene))
+    parts = (scene, whole - backdrop - scene, is_clear > 0.99)
+    return readings, *(x.transpose(0, 2, 3, 1) for x in parts)
 
 
 def _meet(objects: Objects, frames: np.ndarray) -> np.ndarray:

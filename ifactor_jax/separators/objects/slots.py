@@ -17,7 +17,7 @@ from .search import POOL, search, take
 
 _SAME = 0.3  # the cosine of two objects' maps, above which they are one
 _OCCUPIED, _TWIN_SHARE = 0.01, 0.15
-_SPAN, _SPANS = 2.1, (0.22, 0.5)  # in stds of the map, and its limits
+_SPAN, _LEAST_SPAN = 2.1, 7  # in stds of the map, and in cells: a finer grid would see those
 
 # A shape's components are whitened only down to this share of their sum: finer ones are hard to
 # predict, and tell little. And a shape that varies by less than a share of itself is nearly rigid.
@@ -85,7 +85,7 @@ def _spans(seen: np.ndarray, maps: np.ndarray) -> np.ndarray:
         for i, side in enumerate(sides)
     ]
     stds = np.sqrt(np.quantile(np.maximum(*variances) / totals, 0.7, 0))
-    return np.clip(_SPAN * stds, *_SPANS).astype(np.float32)
+    return np.maximum(_SPAN * stds, _LEAST_SPAN / max(sides)).astype(np.float32)
 
 
 def _with_units(objects: Objects, seen: np.ndarray, old_readings: Any) -> Objects:

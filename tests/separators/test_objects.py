@@ -1,0 +1,153 @@
+"""Drawn worlds whose objects, and whose causes, are known."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, reviewed
+from ifactor_jax.separators.objects.looks import Looks, Pixels, one_map
+from ifactor_jax.separators.objects.slots import in_chunks
+from ifactor_jax.separators.sorting import Log
+
+SIDE, EPISODE = 32, 50
+RED, GREEN, BLACK = (240, 30, 30), (20, 230, 40), (0, 0, 0)
+BLANK = Sight.blank(SIDE, SIDE, 3)
+
+
+def walk(random, count, low=(4, 4), high=(27, 27)):
+    """The actions [N, 2], where they take a disc [N, 2], and the episodes' starts [N]."""
+    actions, is_first = random.uniform(-1, 1, (count, 2)), np.arange(count) % EPISODE == 0
+    places = random.uniform(low, high, (count, 2))
+    for t in np.flatnonzero(~is_first):
+        places[t] = np.clip(places[t - 1] + 2 * actions[t], low, high)
+    return actions, places, is_first
+
+
+def video(random, count):
+    """Patches of dull colours that come and go."""
+    coarse = ndimage.gaussian_filter1d(random.normal(size=(count, 4, 4, 3)), 2, 0)
+    blur = ndimage.zoom(np.eye(4), (SIDE / 4, 1), order=1)
+    levels = np.einsum("yi,nijc,xj->nyxc", blur, coarse / coarse.std(), blur, optimize=True)
+    return 125 + 15 * levels + 40 * levels[..., :1]
+
+
+def drawn(frames, *discs):
+    for places, colour in discs:
+        offsets = np.indices((SIDE, SIDE)) - places[..., None, None]
+        cover = np.clip(3 - np.hypot(*offsets.swapaxes(0, 1)), 0, 1)[..., None]
+        frames = frames + cover * (np.reshape(colour, (-1, 1, 1, 3)) - frames)
+    return frames.clip(0, 255).astype(np.uint8)
+
+
+def log_of(readings, actions, rewards, is_first):
+    return Log(readings, actions, np.stack([rewards, 0 * rewards], 1), is_first)
+
+
+def reaching(seed, count=3000):
+    """A red agent and a green target before a video, with camera noise."""
+    random = np.random.default_rng(seed)
+    actions, agent, is_first = walk(random, count)
+    target = random.uniform(4, 27, (count // EPISODE, 2)).repeat(EPISODE, 0)
+    frames = drawn(video(random, count), (target, GREEN), (agent, RED))
+    frames = np.clip(frames + random.integers(-4, 5, frames.shape), 0, 255).astype(np.uint8)
+    return log_of(frames, actions, -np.hypot(*(agent - target).T), is_first), agent, target
+
+
+@functools.cache
+def sight_of_reaching():
+    return reviewed(BLANK, reaching(0)[0])
+
+
+def centres(sight, frames, block):
+    """[N, 2], in pixels, of the one object in a block."""
+    (slot,) = np.flatnonzero(sight.blocks == block)
+    readings = in_chunks(lambda x: sight.split(x)[0], frames)[:, slot, :2]
+    return SIDE * (readings / 16 + sight.cameras[0].mean[slot, :2]) + (SIDE - 1) / 2
+
+
+def test_a_map_rises_through_a_half_at_the_ellipsoid():
+    # A flat grey of 115 + 255 x has a brightness of 4 x, and no other feature.
+    looks = Looks(np.zeros((1, 6)), 2 * np.eye(6)[None], np.array([2.56]))
+    for level, depth in ((115, 2.56), (115 + 51, 0), (115 - 25.5, 1.92), (115 + 102, -7.68)):
+        pixels, expected = Pixels.of(np.full((1, 4, 4, 3), level)), np.clip(0.5 + depth / 5, 0, 1)
+        np.testing.assert_allclose(looks.maps(pixels.features()), expected, atol=1e-4)
+        np.testing.assert_allclose(one_map(looks.polynomial()[0], pixels), expected, atol=1e-4)
+
+
+def test_the_search_and_the_reading_have_the_same_maps():
+    random = np.random.default_rng(0)
+    looks = Looks(*(random.normal(0, 0.3, x).astype("f4") for x in ((1, 6), (1, 6, 6), 1)))
+    pixels = Pixels.of(random.integers(60, 180, (2, 4, 6, 3)))
+    ours = one_map(looks.polynomial()[0], pixels)
+    assert ours.std() > 0.05
+    np.testing.assert_allclose(ours.ravel(), looks.maps(pixels.features())[0], atol=1e-4)
+
+
+def test_agent_and_target_get_blocks_1_and_2_and_the_video_is_set_aside():
+    sight, (log, agent, target) = sight_of_reaching(), reaching(1, 200)
+    assert sorted(sight.blocks[sight.blocks >= 0]) == [0, 1]
+    assert sight.scene_block == ASIDE
+    for block, true in enumerate((agent, target)):
+        assert np.median(np.abs(centres(sight, log.readings, block) - true)) < 0.25
+
+
+def test_each_pixel_has_its_owner_and_the_scene_loses_the_objects():
+    sight, agent, target = sight_of_reaching(), np.array([[8, 8]]), np.array([[20, 24]])
+    frame = drawn(np.full((1, SIDE, SIDE, 3), 90.0), (agent, RED), (target, GREEN))
+    owners, (readings, scene) = sight.owners(frame)[0, ..., 0], sight.split(frame)
+    assert [owners[8, 8], owners[20, 24], owners[28, 2]] == [0, 1, ASIDE]
+    assert np.array_equal(scene[0, 8, 8], sight.backdrop[8, 8]) and (scene[0, 28, 2] == 90).all()
+    again = jax.jit(Sight.join)(sight, readings, scene)[0].astype(int)
+    np.testing.assert_allclose([again[8, 8], again[20, 24]], [RED, GREEN], atol=30)
+
+
+def test_another_review_keeps_the_slots_and_their_readings():
+    before, log = sight_of_reaching(), reaching(1, 500)[0]
+    after = reviewed(before, log)
+    assert np.array_equal(after.blocks, before.blocks) and after.scene_block == ASIDE
+    old, new = (in_chunks(lambda x, s=s: s.split(x)[0], log.readings) for s in (before, after))
+    assert np.square(new - new.mean(0) - old + old.mean(0)).sum() < 0.1 * old.var(0).sum() * 500
+
+
+def test_twins_are_told_apart_and_a_rare_object_stays_with_the_policy():
+    random, count = np.random.default_rng(0), 3000
+    actions, agent, is_first = walk(random, count, (24, 4), (27, 27))
+    twin = walk(random, count, (4, 4), (7, 27))[1]
+    rare = np.where(np.arange(count)[:, None] % 200 == 7, 15, [-9, -9])
+    white = np.full((count, SIDE, SIDE, 3), 255.0)
+    frames = drawn(white, (agent, BLACK), (twin, BLACK), (rare, GREEN))
+    sight = reviewed(BLANK, log_of(frames, actions, agent[:, 1], is_first))
+    assert sorted(sight.blocks[sight.blocks >= 0]) == [0, 3] and sight.scene_block == 0
+    for block, true in ((0, agent), (3, twin)):
+        assert np.abs(centres(sight, frames, block) - true).max() < 1  # half a cell
+    scene = in_chunks(lambda x: sight.split(x)[1], frames[7:8])[0]
+    assert tuple(scene[15, 15]) == GREEN and scene[:11].min() == 255
+
+
+def test_too_few_frames_change_nothing():
+    log = reaching(0, 400)[0]
+    assert reviewed(BLANK, Log(*(x[: MIN_FRAMES - 1] for x in log))) is BLANK
+
+
+@pytest.mark.parametrize("is_steered", [True, False])
+def test_a_camera_that_the_actions_move_keeps_its_scene(is_steered):
+    random = np.random.default_rng(0)
+    actions, is_first = random.uniform(-1, 1, (2, 2500, 2)), np.arange(2500) == 0
+    ground = ndimage.gaussian_filter(random.normal(size=(200, 200)), 2, mode="wrap")
+    where = np.indices((16, 16))[:, None] + np.cumsum(actions[0] / 2, 0).T[..., None, None]
+    grey = ndimage.map_coordinates(40 * ground / ground.std(), where, order=1, mode="grid-wrap")
+    log = log_of(grey[..., None].repeat(3, -1), actions[1 - is_steered], np.zeros(2500), is_first)
+    assert judge.is_busy(log.readings, 1.0)
+    assert judge.is_unmoved(log, np.ones(log.readings.shape, bool), was_aside=False) != is_steered
+
+
+@pytest.mark.parametrize(("touches", "blocks"), [(False, [0, 2]), (True, [0, 0])])
+def test_what_touches_a_relevant_object_is_kept(touches, blocks):
+    random, count = np.random.default_rng(0), 6000
+    (first, hand, is_first), (second, tool, _) = walk(random, count), walk(random, count)
+    log = log_of(np.stack([hand, tool], 1) / 4, np.hstack([first, second]), hand[:, 0], is_first)
+    verdict = judge.sort_objects(log, np.zeros(2, int), np.full((2, 2), touches))
+    assert verdict.blocks.tolist() == blocks
