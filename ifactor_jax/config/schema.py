@@ -274,6 +274,8 @@ class Config:
                 f"--distractor={env.distractor} changes frames, and env.observation=state has "
                 "none. Its distractor is sensors."
             )
+        if env.observation == "state" and env.camera_noise:
+            raise InputError("env.camera_noise changes frames, and env.observation=state has none.")
         if env.observation == "pixels" and env.distractor == "sensors":
             raise InputError("--distractor=sensors needs --env.observation=state.")
         if (env.distractor == "sensors") != (env.noise_sensors > 0):

@@ -40,6 +40,23 @@ def test_rewards_and_stock_pixels_are_dm_controls_own():
     assert np.abs(difference).mean() < 0.1
 
 
+def test_camera_noise_has_its_std_and_is_drawn_from_the_seed_and_the_step():
+    plain, noisy = (dmc.DMC("reacher_easy", EnvConfig(camera_noise=std)) for std in (0, 3))
+
+    def noise(seed, steps):
+        for env in (plain, noisy):
+            env.reset(seed)
+            for _ in range(steps):
+                env.step(np.ones(2))
+        return (noisy.observe()["image"].astype(int) - plain.observe()["image"]).ravel()
+
+    first = noise(1, 1)
+    assert (first.mean(), first.std()) == pytest.approx((0, 3), abs=0.1)
+    np.testing.assert_array_equal(noise(1, 1), first)
+    assert np.abs(np.corrcoef([first, noise(1, 2), noise(2, 1)])[0, 1:]).max() < 0.05
+    np.testing.assert_array_equal(plain.observe()["image"], plain._camera.render())
+
+
 def test_actions_span_the_actuators_own_range():
     env = dmc.DMC("quadruped_walk", CONFIG)
     env.reset(0)

@@ -120,6 +120,31 @@ def test_a_dynamic_distraction_moves_within_its_clip_and_its_limits():
     assert 0.01 < np.abs(states.offset).max() <= np.pi * 0.1 / 2 + 1e-6
 
 
+def test_camera_noise_has_its_std_and_changes_nothing_else():
+    settings = {"task": "reacher_easy", "env.distractor": "video_sensor", "env.backend": "mjx"}
+    plain, noisy = (
+        environment(preset("small", settings | {"env.camera_noise": std}))._distractor
+        for std in (0, 3)
+    )
+    assert isinstance(jax.eval_shape(plain.reset, jax.random.key(0)), Playing)
+    scene = np.full((64, 64, 3), (255, 100, 50), np.uint8)
+
+    @jax.jit
+    def play(key):
+        start = noisy.reset(key)
+        later, alone = noisy.advance(start, None, key), plain.advance(plain.reset(key), None, key)
+        frames = [noisy.render(x, scene, lambda x: x) for x in (start, later)]
+        return frames, (later.inner, noisy.sensor_noise(later)), (alone, plain.sensor_noise(alone))
+
+    (frames, ours, theirs), (others, _, _) = (play(jax.random.key(seed)) for seed in (0, 1))
+    jax.tree.map(np.testing.assert_array_equal, ours, theirs)
+    noise = np.array([*frames, others[0]], int) - scene
+    assert -20 < noise[..., 0].min() < noise[..., 0].max() == 0  # a full level does not wrap round
+    noise = noise[..., 1:].reshape(3, -1)
+    assert (noise.mean(), noise.std()) == pytest.approx((0, 3), abs=0.1)
+    assert np.abs(np.corrcoef(noise)[0, 1:]).max() < 0.05
+
+
 def test_a_task_that_it_lacks_is_refused_with_those_that_it_has():
     with pytest.raises(InputError, match=r"(?s)lacks humanoid_walk.*walker_walk"):
         environment(preset("small", {"task": "humanoid_walk", "env.backend": "mjx"}))

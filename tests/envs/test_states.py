@@ -76,6 +76,7 @@ def test_the_noise_is_smooth_slow_or_fast_sometimes_loud_and_partly_shared():
     [
         (STATE | {"env.distractor": "video"}, "Its distractor is sensors"),
         (STATE | {"env.distractor": "dcs_easy"}, "Its distractor is sensors"),
+        (STATE | {"env.camera_noise": 3}, "env.camera_noise changes frames"),
         ({"env.distractor": "sensors"}, "needs --env.observation=state"),
         (STATE | {"env.noise_sensors": 500}, "go together"),
         (NOISY | {"env.videos": "clips"}, "needs a --distractor that plays them"),

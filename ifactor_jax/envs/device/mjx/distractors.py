@@ -105,3 +105,31 @@ class VideoBackground(Distractor):
 
     def _frame(self, state: Playing) -> jax.Array:
         return jnp.asarray(self._video)[state.frame]
+
+
+class Noisy(NamedTuple):
+    """Checkpoints store these fields by name."""
+
+    inner: Any
+    seed: jax.Array  # of this env step's noise
+
+
+class CameraNoise(Distractor):
+    """Gaussian noise on every pixel of what another draws. That one plays as it does alone."""
+
+    def __init__(self, inner: Distractor, std: float) -> None:
+        self._inner, self._std = inner, std
+
+    def reset(self, key: jax.Array) -> Noisy:
+        return Noisy(self._inner.reset(key), jax.random.bits(key, dtype=jnp.uint32))
+
+    def advance(self, state: Noisy, action: jax.Array, key: jax.Array) -> Noisy:
+        return Noisy(self._inner.advance(state.inner, action, key), state.seed + 1)
+
+    def render(self, state: Noisy, scene: Scene, draw: Draw) -> jax.Array:
+        image = self._inner.render(state.inner, scene, draw)
+        noise = self._std * jax.random.normal(jax.random.key(state.seed), image.shape)
+        return jnp.rint(image + noise).clip(0, 255).astype(jnp.uint8)
+
+    def sensor_noise(self, state: Noisy) -> Array:
+        return self._inner.sensor_noise(state.inner)

@@ -23,7 +23,7 @@ from ...host import dmc
 from ...host.rendering import check_camera, import_suite
 from ..base import DeviceEnv, StepResult, batched
 from .distracting_suite import DistractingSuite
-from .distractors import AddedSensors, Distractor, VideoBackground
+from .distractors import AddedSensors, CameraNoise, Distractor, VideoBackground
 from .physics import Body, Physics
 from .ray_caster import RayCaster
 from .rewards import REWARDS, Readings
@@ -130,6 +130,8 @@ class ControlSuite(_Task):
         self._stage = Stage(self._model, physics.data.ptr, self._camera)
         self._draw = RayCaster(self._stage, config.image_size)
         self._distractor = self._make_distractor(physics, self._domain)
+        if config.camera_noise:
+            self._distractor = CameraNoise(self._distractor, config.camera_noise)
         shapes = image_spec(config.image_size, self.spec.action_size).observation
         self.spec = dataclasses.replace(self.spec, observation=shapes)
 
