@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold
 
-from ifactor_jax.analysis.owners import owners_figure, tinted
+from ifactor_jax.analysis.owners import Shares, owners_figure
 from ifactor_jax.analysis.regression import explained
 from ifactor_jax.cli import Argv, Parser, run_command
 from ifactor_jax.common.console import logger
@@ -77,8 +77,8 @@ def main(argv: Argv = None) -> None:
         sight, row = screen(training, held_out)
         rows.append({"task": task, "distractor": distractor} | row)
         frames = held_out["image"][:: len(held_out["image"]) // _SHOWN + 1]
-        shown = tinted(frames, np.asarray(sight.owners(frames))[..., 0])
-        strips[f"{task}\n{distractor}"] = np.concatenate(np.stack([frames, shown], 1))
+        pairs = np.stack(Shares.of(frames, sight.owners(frames)), 1)
+        strips[f"{task}\n{distractor}"] = np.concatenate(pairs)
     print("\nHeld-out R² from the policy's blocks, and in brackets from the whole frame\n")
     print_table(list(map(_cells, rows)))
     if json:

@@ -10,6 +10,7 @@ from ..data.dataset import Dataset
 from ..method import Evidence
 from ..nets import Block
 from .interventions import Forecast, Traversal, action_effect, forecast, traverse
+from .owners import Shares, shares_of
 from .probes import Probe, probe_decoders
 from .regression import r2_table
 from .sensors import evidence_of, sensor_row
@@ -37,6 +38,7 @@ class Findings:
     probes: dict[str, Probe]
     forecast: Forecast
     evidence: Evidence  # of the separators
+    shares: Shares | None = None  # of a separator that gives each pixel to one block
 
     @property
     def sensor_rows(self) -> list[dict[str, str]]:
@@ -101,6 +103,7 @@ def analyze(
         probes=probes,
         forecast=forecast(model, last, seed=seed),
         evidence=evidence_of(model),
+        shares=shares_of(model, last, seed=seed),
     )
 
 

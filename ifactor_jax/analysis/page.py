@@ -14,6 +14,7 @@ from ..common import figures
 from ..common.animations import encode_gif, side_by_side
 from .findings import UNUSED_KL, Findings
 from .interventions import Forecast
+from .owners import owners_figure
 
 Logged = Sequence[Mapping[str, float]]  # the lines of metrics.jsonl
 
@@ -27,6 +28,7 @@ def write_page(
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     drawn = {
+        "sight": _sight(findings),
         "r2": _r2(findings),
         "traversals": _traversals(findings),
         "probes": _probes(findings),
@@ -49,6 +51,12 @@ def write_page(
     page = folder / "index.html"
     page.write_text(html, encoding="utf-8", errors="replace")
     return page
+
+
+def _sight(findings: Findings) -> Figure | None:
+    if not (shares := findings.shares):
+        return None
+    return owners_figure({"frame": shares.frames, "seen by": shares.tinted}, len(findings.graph))
 
 
 def _r2(findings: Findings) -> Figure | None:

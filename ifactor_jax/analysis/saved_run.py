@@ -28,7 +28,7 @@ class SavedRun(NamedTuple):
     """`fit` and `test` each give one or more datasets, and share no step."""
 
     model: Model
-    untrained: Model  # as it was before its first update
+    untrained: Model  # as it was before it saw any data
     updates: int
     fit: list[Dataset] | FreshEpisodes
     test: list[Dataset] | FreshEpisodes

@@ -5,6 +5,7 @@ import html.parser
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ from experiments import analyze, offline
 from ifactor_jax import InputError, analysis, encode_recordings, load_run
 from ifactor_jax.analysis.findings import Findings
 from ifactor_jax.analysis.interventions import Forecast, Traversal
+from ifactor_jax.analysis.owners import Shares, shares_of
 from ifactor_jax.analysis.probes import Probe
+from ifactor_jax.analysis.states import Model
 from ifactor_jax.method import Evidence
 from ifactor_jax.nets import IFACTOR_GRAPH
 
@@ -87,6 +90,19 @@ def test_other_data_is_refused(run, tmp_path):
         encode_recordings(run, other)
 
 
+def test_each_camera_is_shown_in_the_colours_of_its_pixels_blocks(saved):
+    (dataset,) = saved.fit
+    pixels = np.uint8([[[30, 60, 90, 0, 0, 0], [0, 0, 0, 200, 100, 0]]])  # two, in two cameras
+    steps = dataset.steps._replace(observation={"image": np.stack([pixels] * len(dataset))})
+    separator = SimpleNamespace(owners=lambda _, x: np.tile([[0, 2], [1, 3]], (len(x), 1, 1, 1)))
+    model = Model(SimpleNamespace(separators=[separator]), {})
+    frames, tinted = shares_of(model, dataclasses.replace(dataset, steps=steps), 1)
+    assert frames.tolist() == [[[[30, 60, 90], [0, 0, 0], [0, 0, 0], [200, 100, 0]]]]
+    # 0.4 of the grey, and 0.6 of blue, orange, green and purple
+    assert tinted.tolist() == [[[[24, 92, 131], [138, 95, 0], [0, 95, 69], [162, 113, 140]]]]
+    assert shares_of(saved.model, dataset) is None
+
+
 def test_a_page_of_images_has_animations_scores_and_a_warning(tmp_path):
     clips = np.random.default_rng(0).integers(0, 256, (12, 2, 8, 8, 3), np.uint8)
     findings = Findings(
@@ -101,9 +117,10 @@ def test_a_page_of_images_has_animations_scores_and_a_warning(tmp_path):
         probes={"1": Probe(clips[1], 0.5)},
         forecast=Forecast(clips, clips[::-1], 5),
         evidence=Evidence(),
+        shares=Shares.of(clips[0], np.zeros((2, 8, 8, 1), int)),
     )
     page = analysis.write_page(tmp_path, findings).read_text("utf-8")
     assert "Block 2 is unused" in page and "Block 3 is unused" not in page
-    assert (page.count("data:image/gif"), page.count("data:image/png")) == (2, 5)
+    assert (page.count("data:image/gif"), page.count("data:image/png")) == (2, 6)
     lengths = [Image.open(tmp_path / f"{x}.gif").n_frames for x in ("open_loop", "traversals")]
     assert lengths == [12, 22]  # a traversal goes there and back
