@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold
@@ -77,7 +78,7 @@ def main(argv: Argv = None) -> None:
         sight, row = screen(training, held_out)
         rows.append({"task": task, "distractor": distractor} | row)
         frames = held_out["image"][:: len(held_out["image"]) // _SHOWN + 1]
-        pairs = np.stack(Shares.of(frames, sight.owners(frames)), 1)
+        pairs = np.stack(Shares.of(frames, sight.owners(jnp.asarray(frames))), 1)
         strips[f"{task}\n{distractor}"] = np.concatenate(pairs)
     print("\nHeld-out R² from the policy's blocks, and in brackets from the whole frame\n")
     print_table(list(map(_cells, rows)))
