@@ -41,7 +41,7 @@ class _Sensors(SortedVector):
 
 
 class ObjectGate(WholeImage):
-    """`WholeImage`'s networks are the scene's. It adds `objects`, `peek` and the statistic `sight`."""
+    """`WholeImage` models the scene. This adds `objects`, `peek` and the statistic `sight`."""
 
     reviews = True
 
@@ -94,6 +94,8 @@ class ObjectGate(WholeImage):
         readings, scene = sight.split(image)
         sensors, known, _ = _with_speeds(sight, readings, self._no_memory(image), steps.is_first)
         missed = jnp.square(self._rebuilt(params, features) - sensors) * known * _REBUILT
+        if (is_unseen := forward.batch.is_unseen) is not None:  # a copied frame shows no speed
+            missed *= ~is_unseen[..., None, None]
 
         own = self._of_scene(params, features)
         error = image_error(self.decoder, params, "decoder", own, scene)

@@ -42,7 +42,7 @@ class Objects(NamedTuple):
     blocks: Any  # [K] int32: the block that sees each, from 0, or EMPTY
     looks: Looks
     zones: Any  # [K, h, w]: 1 where it may be, which tells twins apart
-    span: Any  # [K]: half of a glimpse's side, as a share of the frame's
+    spans: Any  # [K, 2]: half of a glimpse's height and width, as shares of the frame's side
     mean: Any  # [K, PLAIN + GRID²]: of what `glimpses` gives
     to_shape: Any  # [K, GRID², SHAPES]
     from_shape: Any  # [K, SHAPES, GRID²]
@@ -56,7 +56,7 @@ class Objects(NamedTuple):
             return np.full((SLOTS, *shape), value, np.float32)
 
         looks = Looks(full(0, FEATURES), full(0, FEATURES, FEATURES), full(0))
-        where = (full(0, height // CELL, width // CELL), full(0.25), full(0, PLAIN + GRID**2))
+        where = (full(0, height // CELL, width // CELL), full(0.25, 2), full(0, PLAIN + GRID**2))
         units = (full(0, GRID**2, SHAPES), full(0, SHAPES, GRID**2), full(1, READINGS))
         return cls(np.full(SLOTS, EMPTY, np.int32), looks, *where, *units)
 
@@ -73,7 +73,7 @@ class Objects(NamedTuple):
             "nks,ksg->nkg", readings[..., PLAIN:], self.from_shape
         )
         windows = jax.vmap(_windows, (1, 0, None), 1)
-        rows, columns = windows(plain, self.span, frames.shape[1:3])
+        rows, columns = windows(plain, self.spans, frames.shape[1:3])
         maps = jax.nn.relu(rows.mT @ crops.reshape(*crops.shape[:2], GRID, GRID) @ columns)
         opacity = jnp.clip(3 * maps / (maps.max((2, 3), keepdims=True) + 1e-6) - 1, 0, 1)
         opacity = (opacity * (self.blocks != EMPTY)[:, None, None])[..., None]
@@ -89,7 +89,7 @@ def glimpses(objects: Objects, frames: jax.Array, mixes: Any) -> tuple[jax.Array
 
     `mixes` [M, K] weigh the maps for each sum.
     """
-    slots = (objects.looks.polynomial(), objects.zones, objects.span, objects.mean)
+    slots = (objects.looks.polynomial(), objects.zones, objects.spans, objects.mean)
 
     def of_chunk(frames: jax.Array) -> tuple[jax.Array, jax.Array]:
         pixels = Pixels.of(frames)
@@ -107,7 +107,7 @@ def glimpses(objects: Objects, frames: jax.Array, mixes: Any) -> tuple[jax.Array
 
 
 def _glimpse(
-    pixels: Pixels, polynomial: jax.Array, zone: jax.Array, span: jax.Array, mean: jax.Array
+    pixels: Pixels, polynomial: jax.Array, zone: jax.Array, spans: jax.Array, mean: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """One object's [N, PLAIN + GRID²], and its maps [N, h, w]."""
     fine = cpu_barrier(zone * one_map(polynomial, pixels))
@@ -117,13 +117,16 @@ def _glimpse(
     moments = maps.reshape(count, -1) @ np.stack([np.ones_like(y), y, x], -1).reshape(-1, 3)
     sums = jnp.hstack([moments[:, 1:], levels.reshape(3, count, -1).sum(-1).T @ TO_COLOUR.T])
     plain = (sums + _TRACE * mean[:PLAIN]) / (moments[:, :1] + _TRACE)
-    rows, columns = _windows(plain, span, sides)
+    rows, columns = _windows(plain, spans, sides)
     return jnp.hstack([plain, (rows @ (maps @ columns.mT)).reshape(count, -1)]), maps
 
 
-def _windows(plain: jax.Array, span: jax.Array, sides: Any) -> list[jax.Array]:
+def _windows(plain: jax.Array, spans: jax.Array, sides: Any) -> list[jax.Array]:
     """[N, GRID, side] for rows and for columns: each sample's weights, which are about Gaussian."""
-    samples = plain[:, :2, None, None] + span * np.linspace(-1, 1, GRID, dtype="f4")[:, None]
-    reach = _REACH * 2 * span / (GRID - 1)
-    offsets = ((places(side, max(sides)) - samples[:, i]) / reach for i, side in enumerate(sides))
+    samples = plain[:, :2, None] + spans[:, None] * np.linspace(-1, 1, GRID, dtype="f4")
+    reach = _REACH * 2 * spans / (GRID - 1)
+    offsets = (
+        (places(side, max(sides)) - samples[:, i, :, None]) / reach[i]
+        for i, side in enumerate(sides)
+    )
     return [jnp.square(jnp.square(jnp.maximum(1 - x * x, 0))) for x in offsets]

@@ -46,7 +46,8 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray) -> Verdict:
 
 def is_busy(scenes: np.ndarray, share: float) -> bool:
     """Whether scenes [N, h, w, C] with that `share` of the variance would crowd out the objects."""
-    return share > _BUSY_SHARE and np.mean(scenes.std(0).max(-1) > _BUSY_LEVELS) > _BUSY_AREA
+    area = float(np.mean(scenes.std(0).max(-1) > _BUSY_LEVELS))
+    return share > _BUSY_SHARE and area > _BUSY_AREA
 
 
 def is_unmoved(log: Log, is_clear: np.ndarray, was_aside: bool) -> bool:

@@ -20,7 +20,7 @@ MID_GREY = 115.0
 # From levels of red, green and blue to a brightness and two hues, which vary about equally.
 TO_COLOUR = np.array([[4, 4, 4], [12, 0, -12], [-7, 14, -7]], np.float32) / (3 * 255)
 _TO_FEATURES = np.kron(np.array([[1, 0], [1, -1]], np.float32), TO_COLOUR)
-_EDGE = 5.0  # the depth over which a map rises from 0 to 1
+EDGE = 5.0  # the depth over which a map rises from 0 to 1
 
 
 class Pixels(NamedTuple):
@@ -73,7 +73,8 @@ def whole_cells(images: Any) -> Any:
 
 def one_map(polynomial: jax.Array, pixels: Pixels) -> jax.Array:
     """[pixels of a cell, N, h, w]: `Looks.maps` for one look, which then needs no products."""
-    f, count = [*pixels.levels, *pixels.surround, 1.0], FEATURES + 1
+    f: list[Any] = [*pixels.levels, *pixels.surround, 1.0]
+    count = FEATURES + 1
     rows = (f[i] * sum(polynomial[i, j] * f[j] for j in range(i, count)) for i in range(count))
     return _inside(sum(rows))
 
@@ -106,4 +107,4 @@ def each(function: Callable[[Any], Any], xs: Any) -> Any:
 
 
 def _inside(depth: Any) -> jax.Array:
-    return jnp.clip(0.5 + depth / _EDGE, 0, 1)
+    return jnp.clip(0.5 + depth / EDGE, 0, 1)

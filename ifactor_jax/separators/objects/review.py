@@ -86,7 +86,7 @@ def _meet(objects: Objects, frames: np.ndarray) -> np.ndarray:
 
 
 def _speed_units(readings: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-    """[slots, READINGS]: in them a centre's change has a variance near 1, and the rest's its own."""
+    """[slots, READINGS]: in them a centre's change varies by about 1, and the rest as it does."""
     squares = np.square(np.diff(readings, axis=0) * ~is_first[1:, None, None]).mean(0)
     centre = np.sqrt(squares[:, :2].mean(1) + _LEAST_SPEED**2)
     rest = np.sqrt((squares[:, 2:].sum(1) + 1) / (readings[..., 2:].var(0).sum(1) + 1e-3))

@@ -49,8 +49,8 @@ class Sight(NamedTuple):
         for objects, own, backdrop in self._each_camera(frames, self.backdrop):
             seen, maps = glimpses(objects, own, (objects.blocks != self.scene_block)[None])
             covered = cpu_barrier(smoothed(maps[:, 0]) @ widened > _COVERED)[:, :, None]
-            rows = (x.reshape(-1, height // CELL, CELL, width * 3) for x in (backdrop, own))
-            scenes.append(jnp.where(covered, *rows).reshape(own.shape))
+            back, rows = (x.reshape(-1, height // CELL, CELL, width * 3) for x in (backdrop, own))
+            scenes.append(jnp.where(covered, back, rows).reshape(own.shape))
             readings.append(objects.readings(seen))
         return (
             jnp.hstack(readings).reshape(*image.shape[:-3], -1, READINGS),

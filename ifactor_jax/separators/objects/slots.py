@@ -12,11 +12,13 @@ import numpy as np
 from scipy import linalg, ndimage, optimize
 
 from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, Objects, glimpses
+from .ground import ground
 from .looks import Looks, places
 from .search import POOL, search, take
 
 _SAME = 0.3  # the cosine of two objects' maps, above which they are one
 _OCCUPIED, _TWIN_SHARE = 0.01, 0.15
+_FLAT = 0.15
 _SPAN, _LEAST_SPAN = 2.1, 7  # in stds of the map, and in cells: a finer grid would see those
 
 # A shape's components are whitened only down to this share of their sum: finer ones are hard to
@@ -29,8 +31,10 @@ def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator
     """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1."""
     pool = np.resize(frames, (POOL, *frames.shape[1:]))
     old_glimpses, old_maps = maps_of(before, frames)
-    objects = _placed(before, old_maps[:POOL], *search(pool, before.looks, random))
-    objects = objects._replace(span=_spans(*maps_of(objects, pool)))
+    looks, maps = search(pool, before.looks, random)
+    things = [(take(looks, k), own, zone) for k, own in enumerate(maps) for zone in _zones(own)]
+    objects = _placed(before, old_maps[:POOL], (things + ground(pool, maps))[:SLOTS])
+    objects = objects._replace(spans=_spans(*maps_of(objects, pool)))
     return _with_units(objects, maps_of(objects, frames)[0], before.readings(old_glimpses))
 
 
@@ -46,27 +50,28 @@ def in_chunks(function: Callable[[np.ndarray], Any], frames: np.ndarray) -> Any:
     return jax.tree.map(lambda *x: np.concatenate(x)[: len(frames)], *parts)
 
 
-def _placed(before: Objects, old_maps: np.ndarray, looks: Looks, maps: np.ndarray) -> Objects:
-    """The best that fit, each in the slot whose maps were most like its own."""
-    things = [(k, zone) for k, own in enumerate(maps) for zone in _zones(own)][:SLOTS]
-    objects = jax.tree.map(np.zeros_like, before)._replace(span=before.span)
+def _placed(
+    before: Objects, old_maps: np.ndarray, things: list[tuple[Looks, np.ndarray, np.ndarray]]
+) -> Objects:
+    """Each look, with its maps and its zone, in the slot whose maps were most like its own."""
+    objects = jax.tree.map(np.zeros_like, before)._replace(spans=before.spans)
     objects.blocks[:] = EMPTY
     alike = np.zeros((len(things), SLOTS))
-    for row, (k, zone) in zip(alike, things, strict=True):
-        own = maps[k, : len(old_maps)] * zone
+    for row, (_, maps, zone) in zip(alike, things, strict=True):
+        own = maps[: len(old_maps)] * zone
         sizes = np.sqrt(np.einsum("nkhw,nkhw->k", old_maps, old_maps) * np.square(own).sum())
         row[:] = np.einsum("nhw,nkhw->k", own, old_maps) / (sizes + 1e-9)
     gains = np.where(alike > _SAME, alike, 0.01 * (before.blocks == EMPTY))
     for index, slot in zip(*optimize.linear_sum_assignment(gains, maximize=True), strict=True):
-        k, objects.zones[slot] = things[index]
+        look, _, objects.zones[slot] = things[index]
         objects.blocks[slot] = before.blocks[slot] if alike[index, slot] > _SAME else 0
-        for ours, theirs in zip(objects.looks, take(looks, k), strict=True):
+        for ours, theirs in zip(objects.looks, look, strict=True):
             ours[slot] = theirs
     return objects
 
 
 def _zones(maps: np.ndarray) -> list[np.ndarray]:
-    """[h, w] bool for each of the twins in maps [N, h, w]: they are always there, and never meet."""
+    """[h, w] bool for each twin in maps [N, h, w]: twins are always there, and never meet."""
     regions, count = ndimage.label(maps.mean(0) > _OCCUPIED, np.ones((3, 3)))
     least = _TWIN_SHARE * np.median(maps.sum((1, 2)))
     masks = (regions == number for number in range(1, count + 1))
@@ -78,13 +83,15 @@ def _zones(maps: np.ndarray) -> list[np.ndarray]:
 
 
 def _spans(seen: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    """[K]: wide enough for each object's longer side in most frames."""
+    """[K, 2]: a glimpse is square, since an object may turn, unless that is always flat."""
     sides, totals = maps.shape[2:], maps.sum((2, 3)) + 0.1
     variances = [
         (maps.sum(3 - i) * np.square(places(side, max(sides)) - seen[..., i, None])).sum(-1)
         for i, side in enumerate(sides)
     ]
-    stds = np.sqrt(np.quantile(np.maximum(*variances) / totals, 0.7, 0))
+    stds = np.sqrt(np.stack(variances, -1) / totals[..., None])
+    longer = np.quantile(stds.max(-1, keepdims=True), 0.7, 0)
+    stds = np.where(np.quantile(stds, 0.95, 0) < _FLAT * longer, 0, longer)
     return np.maximum(_SPAN * stds, _LEAST_SPAN / max(sides)).astype(np.float32)
 
 
