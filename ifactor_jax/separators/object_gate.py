@@ -1,7 +1,7 @@
 """The object gate: each block sees and rebuilds its own objects, and one of them the scene.
 
-objects/ finds and judges them. A scene that is set aside still reaches block 2, as a few numbers
-that only the losses of blocks 1 and 2 train.
+objects/ finds and judges them. What is set aside still reaches block 2, as a few numbers that
+only the losses of blocks 1 and 2 train.
 """
 
 import flax.linen as nn
@@ -18,6 +18,7 @@ from .objects.glimpses import EMPTY, READINGS, SLOTS
 from .sorting import Log
 
 _PEEK, _PEEK_GAIN = 4, 0.1
+_FASTEST = 10.0  # or a still object that jumps would outweigh all else
 # Factors on the scene's loss: the least, if the objects leave it little, and once it is set aside.
 _LEAST_SHARE, _ASIDE_SHARE = 0.2, 0.1
 # A centre's speed is rebuilt too, or a slow object would hardly be worth predicting. The change of
@@ -80,9 +81,11 @@ class ObjectGate(WholeImage):
         sensors, _, memory = _with_speeds(sight, readings, memory, is_first)
         objects = _Sensors(self.spec).embed(_of_objects(params), sensors.reshape(*x.shape[:2], -1))
         scene = super().embed(params, scene)
-        peek = scene @ params["peek"][0] @ params["peek"][1] * (sight.scene_block == ASIDE)
-        views = [scene * (i == sight.scene_block) + peek * (i == 1) for i in range(self.views)]
-        return objects + jnp.concatenate(views, -1), memory
+        parts = enumerate(jnp.split(objects, self.views, -1))
+        views = [own + scene * (i == sight.scene_block) for i, own in parts]
+        if self.views > ASIDE:
+            views[1] += sum(views[2:]) @ params["peek"][0] @ params["peek"][1]
+        return jnp.concatenate(views, -1), memory
 
     def decode(self, params: Params, features: jax.Array) -> jax.Array:
         scene = super().decode(params, self._of_scene(params, features))
@@ -159,6 +162,7 @@ def _with_speeds(
     follows = jnp.broadcast_to((before[..., -1] * ~is_first)[..., None, None], readings.shape)
     units = jnp.concatenate([x.speed_units for x in sight.cameras])
     speeds = (readings - before[..., :-1].reshape(readings.shape)) / units * follows
+    speeds = jnp.clip(speeds, -_FASTEST, _FASTEST)
     known = jnp.concatenate([jnp.ones_like(follows), follows], -1)
     return jnp.concatenate([readings, speeds], -1), known, memories
 

@@ -9,11 +9,8 @@ from ..records import Transition
 
 _STEPS, _PIECE = 2**14, 2**9
 _MIN_TIMES = 8  # with many streams, so that the early steps show what a good policy avoids
-_BYTES, _READ_BYTES = (
-    2**29,
-    2**26,
-)  # of an overview, and of one read from all streams
-_MIN_STEPS = 2**9  # however large they are, since fewer would show nothing
+_BYTES, _READ_BYTES = 2**29, 2**26  # of an overview, and of one read from all streams
+_MIN_STEPS = 2**10  # however large they are, since fewer would show nothing
 
 
 def overview(read: Callable[[int, int], Transition], held: range, streams: int) -> Transition:

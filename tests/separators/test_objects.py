@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage
 
 from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, reviewed
+from ifactor_jax.separators.objects.ground import is_ground
 from ifactor_jax.separators.objects.looks import Looks, Pixels, one_map
 from ifactor_jax.separators.objects.slots import in_chunks
 from ifactor_jax.separators.sorting import Log
@@ -127,6 +128,27 @@ def test_twins_are_told_apart_and_a_rare_object_stays_with_the_policy():
     assert tuple(scene[15, 15]) == GREEN and scene[:11].min() == 255
 
 
+def test_a_floor_before_a_video_is_kept_and_tells_how_far_it_slid():
+    random, count = np.random.default_rng(0), 3000
+    actions, agent, is_first = walk(random, count, (4, 4), (18, 27))
+    turns = np.cumsum(actions[:, 1]) / 2
+    frames = video(random, count)
+    frames[:, 24:] = 40 + 12 * np.sin(np.arange(SIDE) / 3 + turns[:, None])[:, None, :, None]
+    log = log_of(drawn(frames, (agent, RED)), actions, agent[:, 0], is_first)
+    sight = reviewed(BLANK, log)
+    (slot,) = np.flatnonzero(is_ground(sight.cameras[0].looks))
+    assert sight.scene_block == ASIDE and sight.blocks[slot] in (0, 1)
+    readings = in_chunks(lambda x: sight.split(x)[0], log.readings)[:, slot]
+    fitted = readings @ np.linalg.lstsq(readings, np.sin(turns))[0]
+    assert np.corrcoef(fitted, np.sin(turns))[0, 1] > 0.95
+
+
+def test_the_scene_comes_back_when_the_agent_is_lost():
+    log, _, target = reaching(1, 500)
+    frames = drawn(video(np.random.default_rng(0), 500), (target, GREEN))
+    assert reviewed(sight_of_reaching(), log._replace(readings=frames)).scene_block == 0
+
+
 def test_too_few_frames_change_nothing():
     log = reaching(0, 400)[0]
     assert reviewed(BLANK, Log(*(x[: MIN_FRAMES - 1] for x in log))) is BLANK
@@ -140,7 +162,7 @@ def test_a_camera_that_the_actions_move_keeps_its_scene(is_steered):
     where = np.indices((16, 16))[:, None] + np.cumsum(actions[0] / 2, 0).T[..., None, None]
     grey = ndimage.map_coordinates(40 * ground / ground.std(), where, order=1, mode="grid-wrap")
     log = log_of(grey[..., None].repeat(3, -1), actions[1 - is_steered], np.zeros(2500), is_first)
-    assert judge.is_busy(log.readings, 1.0)
+    assert judge.is_busy(log.readings, 1.0, was_aside=False)
     assert judge.is_unmoved(log, np.ones(log.readings.shape, bool), was_aside=False) != is_steered
 
 
@@ -149,5 +171,5 @@ def test_what_touches_a_relevant_object_is_kept(touches, blocks):
     random, count = np.random.default_rng(0), 6000
     (first, hand, is_first), (second, tool, _) = walk(random, count), walk(random, count)
     log = log_of(np.stack([hand, tool], 1) / 4, np.hstack([first, second]), hand[:, 0], is_first)
-    verdict = judge.sort_objects(log, np.zeros(2, int), np.full((2, 2), touches))
+    verdict = judge.sort_objects(log, np.zeros(2, int), np.full((2, 2), touches), np.zeros(2, bool))
     assert verdict.blocks.tolist() == blocks

@@ -35,3 +35,8 @@ def ground(frames: np.ndarray, maps: np.ndarray) -> list[tuple[Looks, np.ndarray
     centre = np.median(cells[:, zone]) + reach
     look = Looks(centre * brightness, np.diag(brightness) * (EDGE / 2) ** 0.5 / reach, EDGE / 2)
     return [(look, np.clip(1 - np.square((cells - centre) / reach) / 2, 0, 1), zone)]
+
+
+def is_ground(looks: Looks) -> np.ndarray:
+    """[K] bool. A ground's look has only one axis."""
+    return np.count_nonzero(looks.axes, (1, 2)) == 1

@@ -17,6 +17,7 @@ _SCENE_STD, _FLOW_UNIT = 1.5, 0.05  # the second in sides of the frame
 
 # A scene is worth setting aside only if it has most of the variance, and varies much all over.
 _BUSY_SHARE, _BUSY_AREA, _BUSY_LEVELS = 0.7, 0.25, 16
+_LENIENCE = 0.7  # on the first two, so that it does not go to and fro
 
 
 class Verdict(NamedTuple):
@@ -24,7 +25,7 @@ class Verdict(NamedTuple):
     agent_is_seen: bool  # an object is shown to be moved by the actions
 
 
-def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray) -> Verdict:
+def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.ndarray) -> Verdict:
     """An object leaves block 1 only if each of its signals may.
 
     Args:
@@ -32,35 +33,38 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray) -> Verdict:
         before: [objects], their blocks so far.
         meet: [objects, objects] bool. Those that touch may act on each other in ways that no
             regression finds, so none is set aside without the others.
+        is_ground: [objects] bool. Anything may lie on a ground, so it is kept, and it is no agent.
     """
     things = [_components(x) for x in log.readings.swapaxes(0, 1)]
     relevant, moved = _sorted(log, things, before)
-    kept = relevant != NO
-    if not (kept & (moved != NO)).any():  # then the agent acts by a way that was not found
+    kept = (relevant != NO) | is_ground
+    if not (
+        kept & (moved != NO) & ~is_ground
+    ).any():  # then the agent acts by a way that was not found
         kept |= moved != NO
     kept = np.linalg.matrix_power(meet | np.eye(len(meet), dtype=bool), len(meet)) @ kept
-    agent_is_seen = YES in moved
+    agent_is_seen = YES in moved[~is_ground]
     is_still = (moved == NO) & (agent_is_seen | (before % 2 == 1))
     return Verdict(2 * ~kept + is_still, agent_is_seen)
 
 
-def is_busy(scenes: np.ndarray, share: float) -> bool:
-    """Whether scenes [N, h, w, C] with that `share` of the variance would crowd out the objects."""
+def is_busy(scenes: np.ndarray, share: float, was_aside: bool) -> bool:
+    """Whether scenes [N, h, w, 3] with that `share` of the variance would crowd out the objects."""
+    lenience = _LENIENCE if was_aside else 1
     area = float(np.mean(scenes.std(0).max(-1) > _BUSY_LEVELS))
-    return share > _BUSY_SHARE and area > _BUSY_AREA
+    return share > lenience * _BUSY_SHARE and area > lenience * _BUSY_AREA
 
 
 def is_unmoved(log: Log, is_clear: np.ndarray, was_aside: bool) -> bool:
-    """Whether the log rules out that the actions move its scenes [N, h, w, C], or the camera.
+    """Whether the log rules out that the actions move its scenes [N, h, w, 3], or the camera.
 
-    `is_clear` [N, h, w, C] says where no object is. Once the scene is aside, it takes a shown
+    `is_clear` [N, h, w, 3] says where no object is. Once the scene is aside, it takes a shown
     effect to bring it back.
     """
     scenes = log.readings.reshape(len(log.readings), -1)
     looks = _components(scenes * (_SCENE_STD / np.sqrt(scenes.var(0).sum())))
-    cameras = (slice(i, i + 3) for i in range(0, is_clear.shape[-1], 3))
-    flows = [_flow(log.readings[..., i].mean(-1), is_clear[..., i].all(-1)) for i in cameras]
-    signals = np.hstack([looks, np.hstack(flows) * ~log.is_first[:, None] / _FLOW_UNIT])
+    flow = _flow(log.readings.mean(-1), is_clear.all(-1))
+    signals = np.hstack([looks, flow * ~log.is_first[:, None] / _FLOW_UNIT])
     _, (moved,) = _sorted(log._replace(outcomes=0 * log.outcomes), [signals], np.array([was_aside]))
     return moved == NO or (was_aside and moved == UNDETERMINED)
 
@@ -83,10 +87,14 @@ def _sorted(log: Log, things: list[np.ndarray], blocks: np.ndarray) -> list[np.n
 
 
 def _in_strides(log: Log) -> Log:
-    """Every few steps of it, with no outcomes. In one step a force may move nothing visibly."""
+    """Every few steps of it, with no outcomes. In one step a force may move nothing visibly.
+
+    A stride gets the actions up to its first, since a later one may only answer its change.
+    """
     count = len(log.readings) // _STRIDE
+    earlier = log._replace(actions=np.roll(log.actions, _STRIDE - 1, 0))
     readings, actions, outcomes, is_first = (
-        x[: count * _STRIDE].reshape(count, _STRIDE, *x.shape[1:]) for x in log
+        x[: count * _STRIDE].reshape(count, _STRIDE, *x.shape[1:]) for x in earlier
     )
     return Log(readings[:, -1], actions.mean(1), 0 * outcomes[:, 0], is_first.any(1))
 

@@ -8,12 +8,13 @@ from scipy import linalg
 from ..sorting import Log
 from . import judge
 from .glimpses import EMPTY, SLOTS, Objects
+from .ground import is_ground
 from .looks import smoothed
 from .sight import ASIDE, Sight
 from .slots import found_again, in_chunks, maps_of
 
 MIN_FRAMES = 384
-_SAMPLE = 2048  # frames in which the objects are found and measured
+_SAMPLE, _SAMPLE_BYTES = 2048, 2**26  # frames in which the objects are found and measured
 _COARSE = 16  # cells along a side of the scenes that are judged
 _TOUCH, _TOUCHING = 0.03, 0.005  # the overlap in cells of two objects, in that share of the frames
 _LEAST_SPEED = 0.1  # of a centre, in the units of the readings
@@ -27,24 +28,26 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
     if len(frames := log.readings) < MIN_FRAMES:
         return before
     random = np.random.default_rng(len(frames))
-    sample = frames[random.permutation(len(frames))[:_SAMPLE]]
+    count = np.clip(_SAMPLE_BYTES // frames[0].nbytes, MIN_FRAMES, _SAMPLE)
+    sample = frames[random.permutation(len(frames))[:count]]
     views = np.split(sample, len(before.cameras), -1)
     cameras = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
     sight = before._replace(cameras=cameras, backdrop=np.median(sample[:255], 0).astype(np.uint8))
 
     readings, scenes, rest, is_clear = in_chunks(lambda x: _summary(sight, x), frames)
-    share = float((scenes.var(0).sum() + 1e-6) / (scenes.var(0).sum() + rest.var(0).sum() + 1e-6))
     blocks, is_aside = np.array(sight.blocks), False
     if separates and len(found := np.flatnonzero(blocks != EMPTY)):
         meet = linalg.block_diag(*map(_meet, cameras, views))[np.ix_(found, found)]
         blocks[found], agent_is_seen = judge.sort_objects(
-            log._replace(readings=readings[:, found]), blocks[found], meet
+            log._replace(readings=readings[:, found]), blocks[found], meet, _grounds(sight)[found]
         )
         was_aside = bool(before.scene_block == ASIDE)
-        is_aside = (
-            (agent_is_seen or was_aside)
-            and judge.is_busy(scenes, share)
-            and judge.is_unmoved(log._replace(readings=scenes), is_clear, was_aside)
+        is_lost = (np.asarray(before.blocks) == 0) & ~_grounds(before) & (blocks == EMPTY)
+        parts = (np.split(x, len(cameras), -1) for x in (scenes, rest, is_clear))
+        is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(
+            judge.is_busy(scene, _share(scene, objects), was_aside)
+            and judge.is_unmoved(log._replace(readings=scene), clear, was_aside)
+            for scene, objects, clear in zip(*parts, strict=True)
         )
 
     units = _speed_units(readings, log.is_first)
@@ -52,7 +55,7 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
         x._replace(blocks=blocks[i : i + SLOTS], speed_units=units[i : i + SLOTS])
         for x, i in zip(cameras, range(0, len(blocks), SLOTS), strict=True)
     ]
-    scene = (np.array(ASIDE * is_aside, np.int32), np.array(share, np.float32))
+    scene = (np.array(ASIDE * is_aside, np.int32), np.array(_share(scenes, rest), np.float32))
     return Sight(cameras, *scene, sight.backdrop)
 
 
@@ -76,6 +79,15 @@ def _summary(sight: Sight, frames: jax.Array) -> tuple[jax.Array, ...]:
     scene += (1 - is_clear) * around
     parts = (scene, whole - backdrop - scene, is_clear > 0.99)
     return readings, *(x.transpose(0, 2, 3, 1) for x in parts)
+
+
+def _share(scenes: np.ndarray, rest: np.ndarray) -> float:
+    own, other = (float(x.var(0).sum()) for x in (scenes, rest))
+    return (own + 1e-6) / (own + other + 1e-6)
+
+
+def _grounds(sight: Sight) -> np.ndarray:
+    return np.concatenate([is_ground(x.looks) for x in sight.cameras])
 
 
 def _meet(objects: Objects, frames: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy.cluster import vq
 from .looks import CELL, Looks, Pixels, each, smoothed
 from .marks import Marks, is_object, marks
 
-POOL = 512  # frames
+POOL, _FEW = 512, 32  # frames
 _CANDIDATES, _FINALISTS = 32, 12
 _FIRST_STEPS, _FINAL_STEPS, _BATCH = 40, 300, 12
 _RATES = Looks(centre=0.05, axes=0.15, size=0.15)
@@ -28,16 +28,17 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> tuple
     key, is_known = jax.random.key(random.integers(2**31)), known.size != 0
     looks, found = _refined(_seeds(pool, random), pool, key, _FIRST_STEPS)
     order = np.argsort(found.cost).tolist()
-    order = list(dict.fromkeys([*_distinct(_maps(looks, pool[:32]), order), *order]))
+    order = list(dict.fromkeys([*_distinct(_maps(looks, pool[:_FEW]), order), *order]))
     finalists = take(_joined(take(known, is_known), take(looks, order)), slice(_FINALISTS))
 
     looks = _joined(known, _refined(finalists, pool, key, _FINAL_STEPS)[0])
-    found, maps = jax.device_get(_marks(looks, pool, key)), np.asarray(_maps(looks, pool))
+    found = jax.device_get(_marks(looks, pool, key))
     was_known = np.pad(is_known, (0, _FINALISTS))
     is_good = is_object(found, _LENIENCE * was_known) & (looks.size != 0)
     order = [k for k in np.argsort(found.cost - _HEAD_START * was_known) if is_good[k]]
-    chosen = np.array(_distinct(maps[:32], order), int)
-    return take(looks, chosen), maps[:, chosen].mean(2).swapaxes(0, 1)
+    chosen = np.array(_distinct(_maps(looks, pool[:_FEW]), order), int)
+    maps = [np.asarray(_maps(looks, x))[:, chosen].mean(2) for x in np.split(pool, POOL // _FEW)]
+    return take(looks, chosen), np.concatenate(maps).swapaxes(0, 1)
 
 
 def take(looks: Looks, index: Any) -> Looks:
