@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 
 from ..sorting import Log
 from . import judge
@@ -16,7 +16,7 @@ from .slots import found_again, in_chunks, maps_of
 MIN_FRAMES = 384
 _SAMPLE, _SAMPLE_BYTES = 2048, 2**26  # frames in which the objects are found and measured
 _COARSE = 16  # cells along a side of the scenes that are judged
-_TOUCH, _TOUCHING = 0.03, 0.005  # the overlap in cells of two objects, in that share of the frames
+_TOUCH, _TOUCHING = 0.2, 0.005  # cells of one object next to another, in that share of the frames
 _LEAST_SPEED = 0.1  # of a centre, in the units of the readings
 
 
@@ -93,7 +93,8 @@ def _grounds(sight: Sight) -> np.ndarray:
 def _meet(objects: Objects, frames: np.ndarray) -> np.ndarray:
     """[K, K] bool: which of them touch now and then."""
     maps = maps_of(objects, frames)[1]
-    flat, near = (x.reshape(len(frames), SLOTS, -1) for x in (maps, smoothed(maps)))
+    widened = ndimage.maximum_filter(maps, 3, axes=(2, 3))
+    flat, near = (x.reshape(len(frames), SLOTS, -1) for x in (maps, widened))
     return np.mean(flat @ near.mT > _TOUCH, 0) > _TOUCHING
 
 
