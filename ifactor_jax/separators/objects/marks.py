@@ -29,7 +29,7 @@ class Marks(NamedTuple):
     area: Any  # in a typical frame
     steadiness: Any  # 1 if every pixel is clearly in or out, and every frame has the typical area
     radius: Any
-    contrast: Any  # with the surround, in the units of the features
+    contrast: Any  # with the surround and with the whole frame, in the units of the features
 
 
 def marks(looks: Looks, frames: jax.Array, key: jax.Array) -> Marks:
@@ -67,8 +67,11 @@ def _sums(looks: Looks, frame: jax.Array) -> jax.Array:
     features, (*_, height, width) = pixels.features(), pixels.levels.shape
     rows, columns = (_SIDE * places(side, max(height, width)) for side in (height, width))
     y, x = (np.broadcast_to(a, pixels.levels.shape[1:]).ravel() for a in (rows[:, None], columns))
-    square, contrast = (sum(map(jnp.square, part)) for part in (features[:3], features[3:]))
-    terms = [np.ones_like(y), y, x, y * y + x * x, jnp.sqrt(contrast), square, *features[:3]]
+    colour = features[:3]
+    parts = (colour, features[3:], colour - colour.mean(1, keepdims=True))
+    square, local, overall = (sum(map(jnp.square, part)) for part in parts)
+    contrast = jnp.sqrt(jnp.minimum(local, overall))  # the background beside an object has only one
+    terms = [np.ones_like(y), y, x, y * y + x * x, contrast, square, *colour]
     maps, weights = looks.maps(features), jnp.stack(terms) * (_SIDE**2 / len(y))
     return jnp.hstack([jnp.square(maps) @ weights[:1].T, maps @ weights.T])
 
