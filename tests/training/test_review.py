@@ -67,7 +67,7 @@ def test_an_overview_is_bounded_and_spans_the_replay(streams, held, pieces, leng
     assert (steps.reward[0], steps.reward[-1]) == (held[0], held[-1])
 
 
-@pytest.mark.parametrize(("room", "length"), [(2048, 256), (10, 64)])
+@pytest.mark.parametrize(("room", "length"), [(2048, 256), (10, 128)])
 def test_large_steps_are_fewer_and_are_read_a_few_at_a_time(monkeypatch, room, length):
     spec, reads = image_spec(4, 1), []
     step_bytes = 4 * 4 * 3 + 4 + 4 + 3  # a frame, an action, a reward and three flags

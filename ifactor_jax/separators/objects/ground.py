@@ -6,6 +6,7 @@ Its pattern slides past a camera that follows the agent, and so tells the agent'
 import numpy as np
 from scipy import ndimage
 
+from .glimpses import Objects
 from .looks import CELL, EDGE, FEATURES, MID_GREY, TO_COLOUR, Looks, whole_cells
 
 _LEVEL = TO_COLOUR[0].sum()  # one level of grey, as a brightness
@@ -13,16 +14,19 @@ _QUIET, _PLAIN = 20 * _LEVEL, 4 * _LEVEL  # limits on how far a cell strays in f
 _AREAS = (0.03, 0.5)  # with more of it the scene is not busy, and the policy sees it anyway
 
 
-def ground(frames: np.ndarray, maps: np.ndarray) -> list[tuple[Looks, np.ndarray, np.ndarray]]:
+def ground(
+    frames: np.ndarray, maps: np.ndarray, known: np.ndarray
+) -> list[tuple[Looks, np.ndarray, np.ndarray]]:
     """Its look, its maps [N, h, w] and its zone [h, w], if frames [N, H, W, 3] have one.
 
-    `maps` [K, N, h, w] are the objects'. The look takes the lighter half of the pattern.
+    `maps` [K, N, h, w] are the objects'. The look takes the lighter half of the pattern. A cell of
+    the `known` zone [h, w] need be quiet only half of the time, since a running body bounces.
     """
     pixels = (frames[whole_cells(frames)] - np.float32(MID_GREY)) @ TO_COLOUR[0]
     cells = pixels.reshape(len(frames), maps.shape[2], CELL, -1, CELL).mean((2, 4))
     strays = np.abs(cells - np.median(cells, 0))
     is_covered = maps.sum(0) > 0.1
-    usual = np.quantile(strays * ~is_covered, 0.8, 0)
+    usual = np.where(known, *np.quantile(strays * ~is_covered, [0.5, 0.8], 0))
     is_quiet = ndimage.binary_opening(
         (usual < _QUIET) & (is_covered.mean(0) < 0.3), np.ones((2, 2))
     )
@@ -40,3 +44,8 @@ def ground(frames: np.ndarray, maps: np.ndarray) -> list[tuple[Looks, np.ndarray
 def is_ground(looks: Looks) -> np.ndarray:
     """[K] bool. A ground's look has only one axis."""
     return np.count_nonzero(looks.axes, (1, 2)) == 1
+
+
+def zone_of(objects: Objects) -> np.ndarray:
+    """[h, w] bool: that of their ground, if they have one."""
+    return objects.zones[is_ground(objects.looks)].any(0)

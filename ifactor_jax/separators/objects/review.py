@@ -8,7 +8,7 @@ from scipy import linalg, ndimage
 from ..sorting import Log
 from . import judge
 from .glimpses import EMPTY, SLOTS, Objects
-from .ground import is_ground
+from .ground import is_ground, zone_of
 from .looks import smoothed
 from .sight import ASIDE, Sight
 from .slots import found_again, in_chunks, maps_of
@@ -46,8 +46,8 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
         parts = (np.split(x, len(cameras), -1) for x in (scenes, rest, is_clear))
         is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(
             judge.is_busy(scene, _share(scene, objects), was_aside)
-            and judge.is_unmoved(log._replace(readings=scene), clear, was_aside)
-            for scene, objects, clear in zip(*parts, strict=True)
+            and judge.is_unmoved(log._replace(readings=scene * far), clear & far, was_aside)
+            for scene, objects, clear, far in zip(*parts, map(_off_ground, cameras), strict=True)
         )
 
     units = _speed_units(readings, log.is_first)
@@ -88,6 +88,12 @@ def _share(scenes: np.ndarray, rest: np.ndarray) -> float:
 
 def _grounds(sight: Sight) -> np.ndarray:
     return np.concatenate([is_ground(x.looks) for x in sight.cameras])
+
+
+def _off_ground(objects: Objects) -> np.ndarray:
+    """[_COARSE, _COARSE, 1] bool. A floor's edges lie outside its zone, and move with the body."""
+    zone = jax.image.resize(np.float32(zone_of(objects)), (_COARSE, _COARSE), "linear")
+    return ~ndimage.binary_dilation(np.asarray(zone) > 0, iterations=2)[..., None]
 
 
 def _meet(objects: Objects, frames: np.ndarray) -> np.ndarray:

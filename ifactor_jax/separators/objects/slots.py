@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, ndimage, optimize
 
 from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, Objects, glimpses
-from .ground import ground
+from .ground import ground, zone_of
 from .looks import Looks, places
 from .search import POOL, search, take
 
@@ -33,7 +33,8 @@ def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator
     old_glimpses, old_maps = maps_of(before, frames)
     looks, maps = search(pool, before.looks, random)
     things = [(take(looks, k), own, zone) for k, own in enumerate(maps) for zone in _zones(own)]
-    objects = _placed(before, old_maps[:POOL], (things + ground(pool, maps))[:SLOTS])
+    things += ground(pool, maps, zone_of(before))
+    objects = _placed(before, old_maps[:POOL], things[:SLOTS])
     objects = objects._replace(spans=_spans(*maps_of(objects, pool)))
     return _with_units(objects, maps_of(objects, frames)[0], before.readings(old_glimpses))
 
