@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage
 
 from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, reviewed
-from ifactor_jax.separators.objects.ground import is_ground
+from ifactor_jax.separators.objects.ground import ground, is_ground
 from ifactor_jax.separators.objects.looks import Looks, Pixels, one_map
 from ifactor_jax.separators.objects.slots import in_chunks
 from ifactor_jax.separators.sorting import Log
@@ -141,6 +141,17 @@ def test_a_floor_before_a_video_is_kept_and_tells_how_far_it_slid():
     readings = in_chunks(lambda x: sight.split(x)[0], log.readings)[:, slot]
     fitted = readings @ np.linalg.lstsq(readings, np.sin(turns))[0]
     assert np.corrcoef(fitted, np.sin(turns))[0, 1] > 0.95
+
+
+def test_a_known_floor_stays_one_when_it_bounces():
+    random, rows = np.random.default_rng(0), np.arange(SIDE)[:, None, None]
+    floor = 40 + 12 * np.sin(np.arange(SIDE) / 3 + random.uniform(0, 7, (400, 1)))[:, None, :, None]
+    top = np.where(np.arange(400) % 3, 20, 26)[:, None, None, None]
+    frames = drawn(np.where((rows >= top) & (rows < top + 6), floor, video(random, 400)))
+    known, no_objects = np.zeros((16, 16), bool), np.zeros((0, 400, 16, 16))
+    assert not ground(frames, no_objects, known)
+    known[10:13] = True
+    assert np.array_equal(ground(frames, no_objects, known)[0][2], known)
 
 
 def test_the_scene_comes_back_when_the_agent_is_lost():
