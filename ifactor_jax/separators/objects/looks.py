@@ -81,7 +81,7 @@ def one_map(polynomial: jax.Array, pixels: Pixels) -> jax.Array:
 
 def cell_means(x: Any) -> Any:
     """[pixels of a cell, ...] -> [...]. A CPU adds arrays faster than it reduces an axis."""
-    return cpu_barrier(sum(x) / CELL**2)
+    return cpu_barrier(jnp.divide(sum(x), CELL**2))
 
 
 def places(cells: int, longest: int) -> np.ndarray:
