@@ -135,7 +135,7 @@ def add_setting(parser: argparse._ActionsContainer, item: Setting) -> None:
 
 def given_settings(flags: argparse.Namespace, schema: Any = None) -> dict[str, Any]:
     """The settings that were typed, other than the preset. They are training's, or `schema`'s."""
-    names = {*values_of(schema or Config()), *SWITCHES} - {"preset"}
+    names = {*(values_of(schema) if schema else [*values_of(Config()), *SWITCHES])} - {"preset"}
     typed = {name: value for name, value in vars(flags).items() if name in names}
     return parse_all(schema, typed) if schema else checked(typed)
 

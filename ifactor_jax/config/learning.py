@@ -124,7 +124,7 @@ class ModelConfig:
 @dataclasses.dataclass(frozen=True)
 class MIConfig:
     lambdas: tuple[float, ...] = setting(
-        (0.1, 0.1), "weights of the reward term I1 - I2 and action term I3 - I4", ge=0, entries=2
+        (0.0, 0.0), "weights of the reward term I1 - I2 and action term I3 - I4", ge=0, entries=2
     )
     estimator: str = setting(
         "conditional",

@@ -14,7 +14,7 @@ from ..method import Evidence, Forward, Losses, SortedVector, Term, WholeImage
 from ..method.observe import image_encoder, image_error, image_weight
 from ..records import Array, Params, Transition
 from .objects import ASIDE, MIN_FRAMES, Sight, reviewed
-from .objects.glimpses import EMPTY, READINGS, SLOTS
+from .objects.glimpses import CENTRE, EMPTY, READINGS, SLOTS
 from .sorting import Log
 
 _PEEK, _PEEK_GAIN = 4, 0.1
@@ -23,7 +23,7 @@ _FASTEST = 10.0  # or a still object that jumps would outweigh all else
 _LEAST_SHARE, _ASIDE_SHARE = 0.2, 0.1
 # A centre's speed is rebuilt too, or a slow object would hardly be worth predicting. The change of
 # a shape is only seen: it is mostly noise.
-_REBUILT = np.arange(2 * READINGS) < READINGS + 2
+_REBUILT = np.arange(2 * READINGS) < READINGS + CENTRE
 
 
 class _Sensors(SortedVector):
@@ -38,7 +38,7 @@ class _Sensors(SortedVector):
         return 2 * READINGS * self.slots
 
     def blocks(self, params: Params) -> jax.Array:
-        return _sight(params).blocks.repeat(2 * READINGS)
+        return jnp.tile(_sight(params).reading_blocks, 2).ravel()
 
 
 class ObjectGate(WholeImage):
@@ -130,7 +130,12 @@ class ObjectGate(WholeImage):
             caveat = f"No object was found, which takes {MIN_FRAMES} frames at least."
             return Evidence("Block 1 sees the whole frame.", caveat)
         scene = "set aside in block 4" if sight.scene_block == ASIDE else "in block 1"
-        return Evidence(f"The objects' blocks are {', '.join(blocks)}, and the scene is {scene}.")
+        summary = f"The objects' blocks are {', '.join(blocks)}, and the scene is {scene}."
+        if lagging := sum(x.lags.sum() for x in sight.cameras):
+            summary += (
+                f" Block 2 sees the shape of {lagging} of them, which actions move only later."
+            )
+        return Evidence(summary)
 
     def owners(self, params: Params, x: jax.Array) -> jax.Array:
         return _sight(params).owners(x)

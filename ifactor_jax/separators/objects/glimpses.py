@@ -26,7 +26,7 @@ from .looks import (
 
 SLOTS = 6  # for one camera
 EMPTY = -1
-PLAIN, SHAPES = 5, 27  # readings: the row and the column, three of the colour, and the shape's
+CENTRE, PLAIN, SHAPES = 2, 5, 27  # readings: a row and a column, with a colour, and the shape's
 READINGS = PLAIN + SHAPES
 GRID = 16  # samples along a glimpse's side
 
@@ -40,6 +40,8 @@ class Objects(NamedTuple):
     """What one camera shows, in K slots. Checkpoints store these fields by name."""
 
     blocks: Any  # [K] int32: the block that sees each, from 0, or EMPTY
+    lags: Any  # [K] bool: an action moves its shape only later, so block 2 sees that
+    is_ground: Any  # [K] bool
     looks: Looks
     zones: Any  # [K, h, w]: 1 where it may be, which tells twins apart
     spans: Any  # [K, 2]: half of a glimpse's height and width, as shares of the frame's side
@@ -58,7 +60,18 @@ class Objects(NamedTuple):
         looks = Looks(full(0, FEATURES), full(0, FEATURES, FEATURES), full(0))
         where = (full(0, height // CELL, width // CELL), full(0.25, 2), full(0, PLAIN + GRID**2))
         units = (full(0, GRID**2, SHAPES), full(0, SHAPES, GRID**2), full(1, READINGS))
-        return cls(np.full(SLOTS, EMPTY, np.int32), looks, *where, *units)
+        flags = np.zeros((2, SLOTS), bool)
+        return cls(np.full(SLOTS, EMPTY, np.int32), *flags, looks, *where, *units)
+
+    @property
+    def shape_blocks(self) -> jax.Array:
+        """[K]: the block that sees each one's colour and shape. `blocks` has its centre."""
+        return jnp.asarray(self.blocks + self.lags)
+
+    @property
+    def ground_zone(self) -> np.ndarray:
+        """[h, w] bool, which is all False if there is no ground."""
+        return self.zones[self.is_ground].any(0)
 
     def readings(self, glimpses: Any) -> jax.Array:
         """[N, K, PLAIN + GRID²] -> [N, K, READINGS], which are 0 in an empty slot."""

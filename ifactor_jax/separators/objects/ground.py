@@ -6,18 +6,17 @@ Its pattern slides past a camera that follows the agent, and so tells the agent'
 import numpy as np
 from scipy import ndimage
 
-from .glimpses import Objects
 from .looks import CELL, EDGE, FEATURES, MID_GREY, TO_COLOUR, Looks, whole_cells
 
 _LEVEL = TO_COLOUR[0].sum()  # one level of grey, as a brightness
 _QUIET, _PLAIN = 20 * _LEVEL, 4 * _LEVEL  # limits on how far a cell strays in four frames of five
 _AREAS = (0.03, 0.5)  # with more of it the scene is not busy, and the policy sees it anyway
 
+Found = tuple[Looks, np.ndarray, np.ndarray]  # a look, its maps [N, h, w] and its zone [h, w]
 
-def ground(
-    frames: np.ndarray, maps: np.ndarray, known: np.ndarray
-) -> list[tuple[Looks, np.ndarray, np.ndarray]]:
-    """Its look, its maps [N, h, w] and its zone [h, w], if frames [N, H, W, 3] have one.
+
+def ground(frames: np.ndarray, maps: np.ndarray, known: np.ndarray) -> list[Found]:
+    """That of frames [N, H, W, 3], if they have one.
 
     `maps` [K, N, h, w] are the objects'. The look takes the lighter half of the pattern. A cell of
     the `known` zone [h, w] need be quiet only half of the time, since a running body bounces.
@@ -39,13 +38,3 @@ def ground(
     centre = np.median(cells[:, zone]) + reach
     look = Looks(centre * brightness, np.diag(brightness) * (EDGE / 2) ** 0.5 / reach, EDGE / 2)
     return [(look, np.clip(1 - np.square((cells - centre) / reach) / 2, 0, 1), zone)]
-
-
-def is_ground(looks: Looks) -> np.ndarray:
-    """[K] bool. A ground's look has only one axis."""
-    return np.count_nonzero(looks.axes, (1, 2)) == 1
-
-
-def zone_of(objects: Objects) -> np.ndarray:
-    """[h, w] bool: that of their ground, if they have one."""
-    return objects.zones[is_ground(objects.looks)].any(0)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ..sorting import NO, UNDETERMINED, YES, Log, Sorting, sort
+from ..sorting import NO, UNDETERMINED, YES, Log, Sorting, at_once, sort
+from .glimpses import CENTRE
 from .looks import places
 
 _COMPONENTS, _LEAST_STD = 6, 0.3  # of the signals that stand for one thing
@@ -38,14 +39,25 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.n
     things = [_components(x) for x in log.readings.swapaxes(0, 1)]
     relevant, moved = _sorted(log, things, before)
     kept = (relevant != NO) | is_ground
-    if not (
-        kept & (moved != NO) & ~is_ground
-    ).any():  # then the agent acts by a way that was not found
+    if not (kept & (moved != NO) & ~is_ground).any():  # the agent acts in a way that was not found
         kept |= moved != NO
     kept = np.linalg.matrix_power(meet | np.eye(len(meet), dtype=bool), len(meet)) @ kept
     agent_is_seen = YES in moved[~is_ground]
     is_still = (moved == NO) & (agent_is_seen | (before % 2 == 1))
     return Verdict(2 * ~kept + is_still, agent_is_seen)
+
+
+def shapes_lag(log: Log, before: np.ndarray) -> np.ndarray:
+    """[objects] bool: an action moves its centre at once, and its shape only in later steps.
+
+    So it is with a pole on a cart. The centre shows that the log could have told. One that lagged
+    `before` does so until an effect on its shape is shown.
+    """
+    parts = [
+        _components(x) for own in log.readings.swapaxes(0, 1) for x in np.hsplit(own, [CENTRE])
+    ]
+    centre, shape = _most(at_once(log._replace(readings=np.hstack(parts))), parts).reshape(-1, 2).T
+    return ((centre == YES) & (shape == NO)) | (before & (shape != YES))
 
 
 def is_busy(scenes: np.ndarray, share: float, was_aside: bool) -> bool:
@@ -82,8 +94,12 @@ def _sorted(log: Log, things: list[np.ndarray], blocks: np.ndarray) -> list[np.n
     if (found.controllable != YES).any():
         is_slow = sort(_in_strides(log._replace(readings=signals))).controllable == YES
         found = found._replace(controllable=np.where(is_slow, YES, found.controllable))
-    verdicts = (found.relevant, found.controllable)
-    return [np.array([x[owners == i].max() for i in range(len(things))]) for x in verdicts]
+    return [_most(x, things) for x in (found.relevant, found.controllable)]
+
+
+def _most(verdicts: np.ndarray, things: list[np.ndarray]) -> np.ndarray:
+    """The verdicts of all their signals -> the highest of each thing's."""
+    return np.maximum.reduceat(verdicts, np.cumsum([0, *(x.shape[1] for x in things[:-1])]))
 
 
 def _in_strides(log: Log) -> Log:

@@ -66,6 +66,16 @@ class Looks(NamedTuple):
         return (-axes.mT @ axes).at[:, -1, -1].add(self.size) * (2 - np.eye(FEATURES + 1))
 
 
+def take(looks: Any, index: Any) -> Any:
+    """Some of the looks, or of any other rows of arrays, in NumPy."""
+    return jax.tree.map(lambda x: np.asarray(x)[index], looks)
+
+
+def joined(*looks: Any) -> Any:
+    """The inverse of `take`."""
+    return jax.tree.map(lambda *x: np.concatenate(x), *looks)
+
+
 def whole_cells(images: Any) -> Any:
     """The index of images [..., H, W, C] that leaves out an odd last row or column."""
     return ..., *(slice(side - side % CELL) for side in images.shape[-3:-1]), slice(None)

@@ -7,9 +7,8 @@ from scipy import linalg, ndimage
 
 from ..sorting import Log
 from . import judge
-from .glimpses import EMPTY, SLOTS, Objects
-from .ground import is_ground, zone_of
-from .looks import smoothed
+from .glimpses import CENTRE, EMPTY, SLOTS, Objects
+from .looks import joined, smoothed, take
 from .sight import ASIDE, Sight
 from .slots import found_again, in_chunks, maps_of
 
@@ -31,18 +30,20 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
     count = np.clip(_SAMPLE_BYTES // frames[0].nbytes, MIN_FRAMES, _SAMPLE)
     sample = frames[random.permutation(len(frames))[:count]]
     views = np.split(sample, len(before.cameras), -1)
-    cameras = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
+    refound = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
+    cameras, is_same = [x[0] for x in refound], np.concatenate([x[1] for x in refound])
     sight = before._replace(cameras=cameras, backdrop=np.median(sample[:255], 0).astype(np.uint8))
 
     readings, scenes, rest, is_clear = in_chunks(lambda x: _summary(sight, x), frames)
-    blocks, is_aside = np.array(sight.blocks), False
+    old, new = joined(*before.cameras), joined(*cameras)
+    blocks, lags, is_aside = new.blocks, new.lags, False
     if separates and len(found := np.flatnonzero(blocks != EMPTY)):
         meet = linalg.block_diag(*map(_meet, cameras, views))[np.ix_(found, found)]
-        blocks[found], agent_is_seen = judge.sort_objects(
-            log._replace(readings=readings[:, found]), blocks[found], meet, _grounds(sight)[found]
-        )
+        own, is_ground = log._replace(readings=readings[:, found]), new.is_ground[found]
+        blocks[found], agent_is_seen = judge.sort_objects(own, blocks[found], meet, is_ground)
+        lags[found] = judge.shapes_lag(own, lags[found]) & (blocks[found] == 0) & ~is_ground
         was_aside = bool(before.scene_block == ASIDE)
-        is_lost = (np.asarray(before.blocks) == 0) & ~_grounds(before) & (blocks == EMPTY)
+        is_lost = (old.blocks == 0) & ~old.is_ground & ~is_same
         parts = (np.split(x, len(cameras), -1) for x in (scenes, rest, is_clear))
         is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(
             judge.is_busy(scene, _share(scene, objects), was_aside)
@@ -50,11 +51,8 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
             for scene, objects, clear, far in zip(*parts, map(_off_ground, cameras), strict=True)
         )
 
-    units = _speed_units(readings, log.is_first)
-    cameras = [
-        x._replace(blocks=blocks[i : i + SLOTS], speed_units=units[i : i + SLOTS])
-        for x, i in zip(cameras, range(0, len(blocks), SLOTS), strict=True)
-    ]
+    new = new._replace(blocks=blocks, lags=lags, speed_units=_speed_units(readings, log.is_first))
+    cameras = [take(new, slice(i, i + SLOTS)) for i in range(0, len(blocks), SLOTS)]
     scene = (np.array(ASIDE * is_aside, np.int32), np.array(_share(scenes, rest), np.float32))
     return Sight(cameras, *scene, sight.backdrop)
 
@@ -86,13 +84,9 @@ def _share(scenes: np.ndarray, rest: np.ndarray) -> float:
     return (own + 1e-6) / (own + other + 1e-6)
 
 
-def _grounds(sight: Sight) -> np.ndarray:
-    return np.concatenate([is_ground(x.looks) for x in sight.cameras])
-
-
 def _off_ground(objects: Objects) -> np.ndarray:
     """[_COARSE, _COARSE, 1] bool. A floor's edges lie outside its zone, and move with the body."""
-    zone = jax.image.resize(np.float32(zone_of(objects)), (_COARSE, _COARSE), "linear")
+    zone = jax.image.resize(np.float32(objects.ground_zone), (_COARSE, _COARSE), "linear")
     return ~ndimage.binary_dilation(np.asarray(zone) > 0, iterations=2)[..., None]
 
 
@@ -107,6 +101,6 @@ def _meet(objects: Objects, frames: np.ndarray) -> np.ndarray:
 def _speed_units(readings: np.ndarray, is_first: np.ndarray) -> np.ndarray:
     """[slots, READINGS]: in them a centre's change varies by about 1, and the rest as it does."""
     squares = np.square(np.diff(readings, axis=0) * ~is_first[1:, None, None]).mean(0)
-    centre = np.sqrt(squares[:, :2].mean(1) + _LEAST_SPEED**2)
-    rest = np.sqrt((squares[:, 2:].sum(1) + 1) / (readings[..., 2:].var(0).sum(1) + 1e-3))
-    return np.where(np.arange(squares.shape[1]) < 2, centre[:, None], rest[:, None])
+    centre = np.sqrt(squares[:, :CENTRE].mean(1) + _LEAST_SPEED**2)
+    rest = np.sqrt((squares[:, CENTRE:].sum(1) + 1) / (readings[..., CENTRE:].var(0).sum(1) + 1e-3))
+    return np.where(np.arange(squares.shape[1]) < CENTRE, centre[:, None], rest[:, None])

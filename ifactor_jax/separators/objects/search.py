@@ -9,14 +9,14 @@ import numpy as np
 import optax
 from scipy.cluster import vq
 
-from .looks import CELL, Looks, Pixels, each, smoothed
+from .looks import CELL, Looks, Pixels, each, joined, smoothed, take
 from .marks import Marks, is_object, marks
 
 POOL, _FEW = 512, 32  # frames
-_CANDIDATES, _FINALISTS = 32, 12
+_DRAWN, _CANDIDATES, _FINALISTS = 2048, 32, 12
 _FIRST_STEPS, _FINAL_STEPS, _BATCH = 40, 300, 12
 _RATES = Looks(centre=0.05, axes=0.15, size=0.15)
-_FIRST_AXES, _FIRST_SIZE = np.diag([3, 3, 3, 2, 2, 2]), 3
+_FIRST_AXES, _FIRST_SIZE = np.diag([4, 4, 4, 1, 1, 1]), 3
 _LENIENCE, _HEAD_START = 0.1, 0.03  # for a known look, since a change costs the model some learning
 
 
@@ -26,12 +26,12 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> tuple
     The `known` ones compete both as they are and refined. One of size 0 is none.
     """
     key, is_known = jax.random.key(random.integers(2**31)), known.size != 0
-    looks, found = _refined(_seeds(pool, random), pool, key, _FIRST_STEPS)
+    looks, found = _refined(_seeds(pool, random, key), pool, key, _FIRST_STEPS)
     order = np.argsort(found.cost).tolist()
     order = list(dict.fromkeys([*_distinct(_maps(looks, pool[:_FEW]), order), *order]))
-    finalists = take(_joined(take(known, is_known), take(looks, order)), slice(_FINALISTS))
+    finalists = take(joined(take(known, is_known), take(looks, order)), slice(_FINALISTS))
 
-    looks = _joined(known, _refined(finalists, pool, key, _FINAL_STEPS)[0])
+    looks = joined(known, _refined(finalists, pool, key, _FINAL_STEPS)[0])
     found = jax.device_get(_marks(looks, pool, key))
     was_known = np.pad(is_known, (0, _FINALISTS))
     is_good = is_object(found, _LENIENCE * was_known) & (looks.size != 0)
@@ -41,20 +41,25 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> tuple
     return take(looks, chosen), np.concatenate(maps).swapaxes(0, 1)
 
 
-def take(looks: Looks, index: Any) -> Looks:
-    """Some of them, in NumPy."""
-    return Looks(*(np.asarray(x)[index] for x in looks))
+def _seeds(pool: np.ndarray, random: np.random.Generator, key: jax.Array) -> Looks:
+    """Clusters of pixels that are drawn by their contrast, best first.
 
-
-def _seeds(pool: np.ndarray, random: np.random.Generator) -> Looks:
-    """Clusters of the pixels, each of which counts by its contrast."""
+    Half are of the few whose looks are good already, or a rich video would take them all.
+    """
     features = np.asarray(_features(pool[:64])).T
     salience = np.square(features[:, 3:], dtype=float).sum(1) + 1e-9
-    drawn = features[random.choice(len(features), 4000, p=salience / salience.sum())]
+    drawn = features[random.choice(len(features), _DRAWN, p=salience / salience.sum())]
     drawn = drawn + random.normal(0, 0.01, drawn.shape)  # a drawing may have few distinct pixels
+    costs = np.asarray(_marks(_about(drawn), pool[-_BATCH:], key).cost)
+    parts = (drawn[np.argsort(costs)[: _DRAWN // 8]], drawn)
     with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which does no harm
-        centres = vq.kmeans2(drawn, _CANDIDATES, 8, minit="++", rng=random)[0]
-    shapes = (np.tile(_FIRST_AXES, (_CANDIDATES, 1, 1)), np.full(_CANDIDATES, _FIRST_SIZE))
+        clusters = [vq.kmeans2(x, _CANDIDATES // 2, 8, minit="++", rng=random)[0] for x in parts]
+    centres = np.concatenate(clusters)
+    return _about(centres[np.argsort(costs[vq.vq(centres, drawn)[0]])])
+
+
+def _about(centres: np.ndarray) -> Looks:
+    shapes = (np.tile(_FIRST_AXES, (len(centres), 1, 1)), np.full(len(centres), _FIRST_SIZE))
     return Looks(*(x.astype(np.float32) for x in (centres, *shapes)))
 
 
@@ -65,7 +70,8 @@ def _refined(looks: Looks, pool: jax.Array, key: jax.Array, steps: int) -> tuple
 
     def cost(looks: Looks, key: jax.Array) -> tuple[jax.Array, Marks]:
         draw_key, light_key = jax.random.split(key)
-        found = marks(looks, pool[jax.random.randint(draw_key, (_BATCH,), 0, POOL)], light_key)
+        frames = pool[jax.random.randint(draw_key, (_BATCH,), 0, POOL)]
+        found = marks(looks, frames, light_key)
         return found.cost.sum(), found
 
     def step(index: jax.Array, carry: Any) -> Any:
@@ -95,10 +101,6 @@ def _distinct(maps: Any, order: Iterable[int]) -> list[int]:
         if not is_halo and (shared[k, chosen] < 0.5).all():
             chosen.append(k)
     return chosen
-
-
-def _joined(*looks: Looks) -> Looks:
-    return Looks(*map(np.concatenate, zip(*looks, strict=True)))
 
 
 @jax.jit

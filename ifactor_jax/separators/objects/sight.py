@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...nets.base import cpu_barrier
-from .glimpses import READINGS, SLOTS, Objects, glimpses
-from .looks import CELL, smoothed, whole_cells
+from .glimpses import CENTRE, READINGS, SLOTS, Objects, glimpses
+from .looks import CELL, places, smoothed, whole_cells
 
 ASIDE = 3  # the block of a scene that is set aside, from 0
 _COVERED = 0.02  # of a smoothed map, which reaches about four pixels past the object
+_DOT = 1 / 32  # of the frame's side
 
 
 class Sight(NamedTuple):
@@ -33,6 +34,12 @@ class Sight(NamedTuple):
     def blocks(self) -> jax.Array:
         """[slots of all cameras]: as in `Objects`."""
         return jnp.concatenate([x.blocks for x in self.cameras])
+
+    @property
+    def reading_blocks(self) -> jax.Array:
+        """[slots of all cameras, READINGS]: the block that sees each reading."""
+        shapes = jnp.concatenate([x.shape_blocks for x in self.cameras])
+        return jnp.where(np.arange(READINGS) < CENTRE, self.blocks[:, None], shapes[:, None])
 
     @jax.jit  # so that XLA computes it once for the encoder and the loss
     def split(self, image: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -66,11 +73,20 @@ class Sight(NamedTuple):
         return jnp.concatenate(drawn, -1).reshape(scene.shape)
 
     def owners(self, frames: jax.Array) -> jax.Array:
-        """uint8 frames [N, H, W, C] -> [N, H, W, cameras]: the block that each pixel goes to."""
+        """uint8 frames [N, H, W, C] -> [N, H, W, cameras]: the block that each pixel goes to.
+
+        An object whose shape is in block 2 has a dot of block 1 at its centre.
+        """
 
         def of_camera(objects: Objects, own: jax.Array) -> jax.Array:
-            maps = glimpses(objects, own, objects.blocks == np.arange(ASIDE + 1)[:, None])[1]
+            mixes = objects.shape_blocks == np.arange(ASIDE + 1)[:, None]
+            seen, maps = glimpses(objects, own, mixes)
             blocks = jnp.where(maps.max(1) > 0.2, maps.argmax(1), self.scene_block)
+            y, x = (
+                jnp.abs(places(side, max(maps.shape[2:])) - seen[..., i, None]) < _DOT
+                for i, side in enumerate(maps.shape[2:])
+            )
+            blocks *= ~jnp.einsum("k,nkh,nkw->nhw", objects.lags, y, x)
             odd = [(0, 0), *((0, side % CELL) for side in own.shape[1:3])]
             return jnp.pad(blocks.repeat(CELL, 1).repeat(CELL, 2), odd, "edge")
 

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import linalg, ndimage, optimize
 
 from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, Objects, glimpses
-from .ground import ground, zone_of
-from .looks import Looks, places
-from .search import POOL, search, take
+from .ground import Found, ground
+from .looks import places, take
+from .search import POOL, search
 
 _SAME = 0.3  # the cosine of two objects' maps, above which they are one
 _OCCUPIED, _TWIN_SHARE = 0.01, 0.15
@@ -27,16 +27,23 @@ _FINEST, _RIGID = 0.1, 0.02
 _CHUNK = 256
 
 
-def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator) -> Objects:
-    """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1."""
+def found_again(
+    before: Objects, frames: np.ndarray, random: np.random.Generator
+) -> tuple[Objects, np.ndarray]:
+    """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1.
+
+    With them comes [K] bool: the slots that still have the object that they had.
+    """
     pool = np.resize(frames, (POOL, *frames.shape[1:]))
     old_glimpses, old_maps = maps_of(before, frames)
-    looks, maps = search(pool, before.looks, random)
+    known = before.looks._replace(size=before.looks.size * ~before.is_ground)
+    looks, maps = search(pool, known, random)
     things = [(take(looks, k), own, zone) for k, own in enumerate(maps) for zone in _zones(own)]
-    things += ground(pool, maps, zone_of(before))
-    objects = _placed(before, old_maps[:POOL], things[:SLOTS])
+    grounds = ground(pool, maps, before.ground_zone)
+    objects, is_same = _placed(before, old_maps[:POOL], things[: SLOTS - len(grounds)], grounds)
     objects = objects._replace(spans=_spans(*maps_of(objects, pool)))
-    return _with_units(objects, maps_of(objects, frames)[0], before.readings(old_glimpses))
+    seen, old_readings = maps_of(objects, frames)[0], before.readings(old_glimpses)
+    return _with_units(objects, seen, old_readings), is_same
 
 
 def maps_of(objects: Objects, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,23 +59,25 @@ def in_chunks(function: Callable[[np.ndarray], Any], frames: np.ndarray) -> Any:
 
 
 def _placed(
-    before: Objects, old_maps: np.ndarray, things: list[tuple[Looks, np.ndarray, np.ndarray]]
-) -> Objects:
-    """Each look, with its maps and its zone, in the slot whose maps were most like its own."""
+    before: Objects, old_maps: np.ndarray, bodies: list[Found], grounds: list[Found]
+) -> tuple[Objects, np.ndarray]:
+    """Each in the slot whose maps were most like its own, and whether they were much alike."""
+    things, is_same = bodies + grounds, np.zeros(SLOTS, bool)
     objects = jax.tree.map(np.zeros_like, before)._replace(spans=before.spans)
     objects.blocks[:] = EMPTY
-    alike = np.zeros((len(things), SLOTS))
+    alike, old_squares = np.zeros((len(things), SLOTS)), np.square(old_maps).sum((0, 2, 3))
     for row, (_, maps, zone) in zip(alike, things, strict=True):
         own = maps[: len(old_maps)] * zone
-        sizes = np.sqrt(np.einsum("nkhw,nkhw->k", old_maps, old_maps) * np.square(own).sum())
+        sizes = np.sqrt(old_squares * np.square(own).sum())
         row[:] = np.einsum("nhw,nkhw->k", own, old_maps) / (sizes + 1e-9)
     gains = np.where(alike > _SAME, alike, 0.01 * (before.blocks == EMPTY))
     for index, slot in zip(*optimize.linear_sum_assignment(gains, maximize=True), strict=True):
         look, _, objects.zones[slot] = things[index]
-        objects.blocks[slot] = before.blocks[slot] if alike[index, slot] > _SAME else 0
+        is_same[slot], objects.is_ground[slot] = alike[index, slot] > _SAME, index >= len(bodies)
+        objects.blocks[slot] = before.blocks[slot] * is_same[slot]
         for ours, theirs in zip(objects.looks, look, strict=True):
             ours[slot] = theirs
-    return objects
+    return objects._replace(lags=before.lags & is_same), is_same
 
 
 def _zones(maps: np.ndarray) -> list[np.ndarray]:

@@ -3,7 +3,16 @@
 import numpy as np
 
 from .histories import Columns, sizes, with_square
-from .influence import LINK, MAX_PARTNERS, Known, delayed, influence, jointly, shared
+from .influence import LINK, MAX_PARTNERS, Influence, Known, delayed, influence, jointly, shared
+
+
+def direct_effects(columns: Columns) -> Influence:
+    """[D, A]: those of each action on the very next step, beside all that came before it."""
+    now = columns.before[..., 0]
+    known = Known([columns.before, np.roll(columns.actions, 1, 0)], now)
+    missed, actions = known.rest(columns.surprises), known.rest(columns.actions[..., :1])
+    products = jointly(known, missed, actions, now[:, :MAX_PARTNERS])
+    return influence(known, missed, actions).joined(products)
 
 
 def effects_of_actions(

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .control import effects_of_actions
+from .control import direct_effects, effects_of_actions
 from .histories import Columns, Log, mean_square
 from .influence import Known
 from .relevance import causes_of_outcomes
@@ -76,6 +76,14 @@ def sort(log: Log, before: Sorting | None = None) -> Sorting:
         varies=varies,
         steps=np.array(steps, np.int32),
     )
+
+
+def at_once(log: Log) -> np.ndarray:
+    """[D] int8: whether an action moves each sensor in the same step, and not through others."""
+    if np.count_nonzero(~log.is_first[1:]) < MIN_STEPS or not np.ptp(log.actions, axis=0).any():
+        return Sorting.unknown(log.readings.shape[1]).controllable
+    found = direct_effects(Columns.of(log))
+    return _verdicts(found.shown.max(1) > 0, found.possible.max(1) < _TOLERANCE)
 
 
 def _verdicts(yes: np.ndarray, no: np.ndarray) -> np.ndarray:
