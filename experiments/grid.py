@@ -71,7 +71,8 @@ def _settings(flags: argparse.Namespace) -> dict[str, str]:
         hint = " Give --seeds for others." if "seed" in taken else ""
         raise InputError(f"The grid chooses {', '.join(taken)} itself.{hint}")
     file = {"config": flags.config} if flags.config else {}
-    return file | {name: getattr(flags, name) for name in given}
+    weights = {"mi.lambdas": "0.1,0.1"} if flags.figure == "ablation" else {}  # the paper's
+    return file | weights | {name: getattr(flags, name) for name in given}
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -56,14 +56,14 @@ def test_runs_are_grouped_by_all_but_their_seed(tmp_path):
     for seed, final in enumerate((100, 200, 600, None)):
         write_run(tmp_path / f"a/{seed}", final, seed=seed)
     write_run(tmp_path / "b", 50, agent="dreamer", envs=8)
-    write_run(tmp_path / "c", 70, **{"mi.lambdas": (0, 0), "output.keep": 5})
+    write_run(tmp_path / "c", 70, **{"mi.lambdas": (1, 1), "output.keep": 5})
     report.main([str(tmp_path), str(tmp_path / "b"), f"--out={tmp_path / 'out'}"])
     lines = (tmp_path / "out/returns.md").read_text().splitlines()[2:]
     assert [[cell.strip() for cell in line.split("|")[2:-1]] for line in lines] == [
         ["dreamer envs=8", "100,000", "50.0", "", "50"],
         # Each of the extremes is 1 in 27 of the resampled means, which is more than 2.5%.
         ["ifactor", "100,000", "300.0", "100.0 to 600.0", "100, 200, 600, unfinished"],
-        ["ifactor mi.lambdas=0,0", "100,000", "70.0", "", "70"],
+        ["ifactor mi.lambdas=1,1", "100,000", "70.0", "", "70"],
     ]
     with (tmp_path / "out/curves.csv").open() as file:
         assert list(csv.reader(file))[2] == [
@@ -180,6 +180,12 @@ def test_given_seeds_replace_those_of_a_grid(figure, jobs, capsys, tmp_path):
     lines = listed(capsys, figure, f"--root={tmp_path}", "--seeds=7,9")
     assert len(set(lines)) == 2 * jobs
     assert [sum(f"--seed={seed}" in line for line in lines) for seed in (7, 9)] == [jobs, jobs]
+
+
+def test_the_ablation_has_the_mi_terms_in_a_preset_that_lacks_them(capsys, tmp_path):
+    lines = listed(capsys, "ablation", f"--root={tmp_path}", "--seeds=0", "--preset=small")
+    weights = [line.split("--mi.lambdas=")[-1].split()[0] for line in lines]
+    assert weights == ["0.1,0.1", "0,0"] * 2
 
 
 def test_a_grid_passes_a_switch_and_a_file_to_its_trainings_but_not_to_sac(tmp_path, capsys):

@@ -53,7 +53,12 @@ def test_large_and_paper_share_sizes_and_differ_in_recipe():
     assert not SECTIONS["preset=large,paper"].keys() & SECTIONS["preset=paper"].keys()
     large = preset("large", SECTIONS["preset=paper"] | {"model.std_bias": 0})
     assert large.model == preset("paper").model
-    assert preset("large").mi.lambdas == preset("small").mi.lambdas == (0.1, 0.1)
+
+
+@pytest.mark.parametrize("suite", ["cartpole", "robodesk"])
+def test_only_paper_has_the_mi_terms(suite):
+    weights = {x: preset(x, {"suite": suite}).mi.lambdas for x in ("small", "large", "paper")}
+    assert weights == {"small": (0, 0), "large": (0, 0), "paper": (0.1, 0.1)}
 
 
 @pytest.mark.parametrize(

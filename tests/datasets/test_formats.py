@@ -161,7 +161,7 @@ def test_check_shows_the_alignment_and_writes_nothing(tmp_path, capsys, monkeypa
     offline.main([f"--data={writers.csv(tmp_path)}", "--check"])
     shown = capsys.readouterr().out
     assert "Episodes: 3, of 8 to 13 steps, 31 in all" in shown and "100% as read" in shown
-    offline.main(["--data=a.csv", "--check", "--aligned"])
+    offline.main(["--data=a.csv", "--check", "--aligned", "--model.sensor_gate=false"])
     assert "100% a step later" in capsys.readouterr().out
     assert [x.name for x in tmp_path.iterdir()] == ["a.csv"]
 

@@ -5,10 +5,10 @@ import functools
 import jax
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, reviewed
-from ifactor_jax.separators.objects.ground import ground, is_ground
+from ifactor_jax.separators.objects.ground import ground
 from ifactor_jax.separators.objects.looks import Looks, Pixels, one_map
 from ifactor_jax.separators.objects.slots import in_chunks
 from ifactor_jax.separators.sorting import Log
@@ -136,7 +136,7 @@ def test_a_floor_before_a_video_is_kept_and_tells_how_far_it_slid():
     frames[:, 24:] = 40 + 12 * np.sin(np.arange(SIDE) / 3 + turns[:, None])[:, None, :, None]
     log = log_of(drawn(frames, (agent, RED)), actions, agent[:, 0], is_first)
     sight = reviewed(BLANK, log)
-    (slot,) = np.flatnonzero(is_ground(sight.cameras[0].looks))
+    (slot,) = np.flatnonzero(sight.cameras[0].is_ground)
     assert sight.scene_block == ASIDE and sight.blocks[slot] in (0, 1)
     readings = in_chunks(lambda x: sight.split(x)[0], log.readings)[:, slot]
     fitted = readings @ np.linalg.lstsq(readings, np.sin(turns))[0]
@@ -148,16 +148,59 @@ def test_a_known_floor_stays_one_when_it_bounces():
     floor = 40 + 12 * np.sin(np.arange(SIDE) / 3 + random.uniform(0, 7, (400, 1)))[:, None, :, None]
     top = np.where(np.arange(400) % 3, 20, 26)[:, None, None, None]
     frames = drawn(np.where((rows >= top) & (rows < top + 6), floor, video(random, 400)))
-    known, no_objects = np.zeros((16, 16), bool), np.zeros((0, 400, 16, 16))
+    known, no_objects = np.zeros((16, 16), bool), []
     assert not ground(frames, no_objects, known)
     known[10:13] = True
-    assert np.array_equal(ground(frames, no_objects, known)[0][2], known)
+    assert np.array_equal(ground(frames, no_objects, known)[0].zone, known)
 
 
 def test_the_scene_comes_back_when_the_agent_is_lost():
     log, _, target = reaching(1, 500)
     frames = drawn(video(np.random.default_rng(0), 500), (target, GREEN))
     assert reviewed(sight_of_reaching(), log._replace(readings=frames)).scene_block == 0
+
+
+def test_an_agent_that_is_mostly_out_of_view_stays_an_object():
+    log, agent, target = reaching(1, 2000)
+    is_away = np.arange(2000) // EPISODE % 5 < 3
+    places = np.where(is_away[:, None], -9, agent)
+    frames = drawn(video(np.random.default_rng(0), 2000), (target, GREEN), (places, RED))
+    sight = reviewed(sight_of_reaching(), log._replace(readings=frames))
+    assert np.median(np.abs(centres(sight, frames, 0) - agent)[~is_away]) < 0.25
+
+
+def test_a_speck_is_found_before_a_video_that_stands_out_all_over():
+    random, count = np.random.default_rng(0), 512
+    actions, agent, is_first = walk(random, count)
+    patches = random.integers(0, 256, (count, 8, 8, 3)).repeat(4, 1).repeat(4, 2)
+    frames = drawn(patches * [1, 0.5, 1], (agent, GREEN))
+    speck = random.integers(1, SIDE - 2, (count, 2))
+    for frame, (y, x) in zip(frames, speck, strict=True):
+        frame[y : y + 2, x] = (150, 230, 40)
+    sight = reviewed(BLANK, log_of(frames, actions, agent[:, 0], is_first), separates=False)
+    readings = in_chunks(lambda x: sight.split(x)[0], frames)
+    assert max(np.corrcoef(x, speck[:, 1])[0, 1] for x in readings[:, sight.blocks == 0, 1].T) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("delays", "before", "lags"),
+    [((0, 1), False, True), ((0, 0), True, False), ((1, 1), False, False), ((1, 1), True, True)],
+)
+def test_a_shape_lags_if_an_action_reaches_it_later_than_the_centre(delays, before, lags):
+    random, count = np.random.default_rng(0), 4000
+    actions, is_first = random.uniform(-1, 1, (count, 1)), np.arange(count) == 0
+    centre, shape = (signal.lfilter([1], [1, -0.9], np.roll(actions[:, 0], x)) for x in delays)
+    readings = random.normal(np.stack([centre, 0 * centre, shape], 1)[:, None], 0.2)
+    log = log_of(readings, actions, centre, is_first)
+    assert judge.shapes_lag(log, np.array([before])).tolist() == [lags]
+
+
+def test_block_2_sees_a_shape_that_lags_and_block_1_its_centre():
+    (objects,) = (sight := sight_of_reaching()).cameras
+    sight = sight._replace(cameras=[objects._replace(lags=objects.blocks == 0)])
+    assert sight.reading_blocks[objects.blocks == 0].tolist() == [[0, 0] + [1] * 30]
+    frame = drawn(np.full((1, SIDE, SIDE, 3), 90.0), (np.array([[8.5, 8.5]]), RED))
+    assert sight.owners(frame)[0, 8, 4:14:2, 0].tolist() == [ASIDE, 1, 0, 1, ASIDE]
 
 
 def test_too_few_frames_change_nothing():

@@ -24,6 +24,9 @@ _LENIENCE = 0.7  # on the first two, so that it does not go to and fro
 class Verdict(NamedTuple):
     blocks: np.ndarray  # [objects], from 0
     agent_is_seen: bool  # an object is shown to be moved by the actions
+    is_idle: (
+        np.ndarray
+    )  # [objects] bool: ruled out as a cause of outcomes, and not shown to be moved
 
 
 def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.ndarray) -> Verdict:
@@ -44,7 +47,7 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.n
     kept = np.linalg.matrix_power(meet | np.eye(len(meet), dtype=bool), len(meet)) @ kept
     agent_is_seen = YES in moved[~is_ground]
     is_still = (moved == NO) & (agent_is_seen | (before % 2 == 1))
-    return Verdict(2 * ~kept + is_still, agent_is_seen)
+    return Verdict(2 * ~kept + is_still, agent_is_seen, (relevant == NO) & (moved != YES))
 
 
 def shapes_lag(log: Log, before: np.ndarray) -> np.ndarray:

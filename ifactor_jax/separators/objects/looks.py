@@ -66,6 +66,16 @@ class Looks(NamedTuple):
         return (-axes.mT @ axes).at[:, -1, -1].add(self.size) * (2 - np.eye(FEATURES + 1))
 
 
+class Found(NamedTuple):
+    """A thing in N frames."""
+
+    look: Looks
+    maps: np.ndarray  # [N, h, w]
+    zone: Any = True  # [h, w] bool: where it may be
+    is_ground: bool = False
+    is_doubtful: bool = False  # it was an object, and its marks no longer say so
+
+
 def take(looks: Any, index: Any) -> Any:
     """Some of the looks, or of any other rows of arrays, in NumPy."""
     return jax.tree.map(lambda x: np.asarray(x)[index], looks)

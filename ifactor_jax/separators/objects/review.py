@@ -31,28 +31,31 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
     sample = frames[random.permutation(len(frames))[:count]]
     views = np.split(sample, len(before.cameras), -1)
     refound = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
-    cameras, is_same = [x[0] for x in refound], np.concatenate([x[1] for x in refound])
+    cameras, (new, is_same, is_doubtful) = [x.objects for x in refound], joined(*refound)
     sight = before._replace(cameras=cameras, backdrop=np.median(sample[:255], 0).astype(np.uint8))
-
     readings, scenes, rest, is_clear = in_chunks(lambda x: _summary(sight, x), frames)
-    old, new = joined(*before.cameras), joined(*cameras)
-    blocks, lags, is_aside = new.blocks, new.lags, False
-    if separates and len(found := np.flatnonzero(blocks != EMPTY)):
+
+    is_aside, was_aside = False, bool(before.scene_block == ASIDE)
+    if separates and len(found := np.flatnonzero(new.blocks != EMPTY)):
         meet = linalg.block_diag(*map(_meet, cameras, views))[np.ix_(found, found)]
         own, is_ground = log._replace(readings=readings[:, found]), new.is_ground[found]
-        blocks[found], agent_is_seen = judge.sort_objects(own, blocks[found], meet, is_ground)
-        lags[found] = judge.shapes_lag(own, lags[found]) & (blocks[found] == 0) & ~is_ground
-        was_aside = bool(before.scene_block == ASIDE)
-        is_lost = (old.blocks == 0) & ~old.is_ground & ~is_same
+        verdict = judge.sort_objects(own, new.blocks[found], meet, is_ground)
+        # Poor marks alone end no object, since an agent may be out of view half of the time.
+        new.blocks[found] = np.where(is_doubtful[found] & verdict.is_idle, EMPTY, verdict.blocks)
+        new.lags[found] = judge.shapes_lag(own, new.lags[found]) & ~is_ground
+
+        old = joined(*before.cameras)
+        is_lost = (old.blocks == 0) & ~old.is_ground & (~is_same | (new.blocks == EMPTY))
         parts = (np.split(x, len(cameras), -1) for x in (scenes, rest, is_clear))
-        is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(
+        is_aside = (verdict.agent_is_seen or (was_aside and not is_lost.any())) and all(
             judge.is_busy(scene, _share(scene, objects), was_aside)
             and judge.is_unmoved(log._replace(readings=scene * far), clear & far, was_aside)
             for scene, objects, clear, far in zip(*parts, map(_off_ground, cameras), strict=True)
         )
 
-    new = new._replace(blocks=blocks, lags=lags, speed_units=_speed_units(readings, log.is_first))
-    cameras = [take(new, slice(i, i + SLOTS)) for i in range(0, len(blocks), SLOTS)]
+    new.lags[new.blocks != 0] = False
+    new.speed_units[:] = _speed_units(readings, log.is_first)
+    cameras = [take(new, slice(i, i + SLOTS)) for i in range(0, len(new.blocks), SLOTS)]
     scene = (np.array(ASIDE * is_aside, np.int32), np.array(_share(scenes, rest), np.float32))
     return Sight(cameras, *scene, sight.backdrop)
 

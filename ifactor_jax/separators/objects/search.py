@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from scipy.cluster import vq
 
-from .looks import CELL, Looks, Pixels, each, joined, smoothed, take
+from .looks import CELL, Found, Looks, Pixels, each, joined, smoothed, take
 from .marks import Marks, is_object, marks
 
 POOL, _FEW = 512, 32  # frames
@@ -20,8 +20,8 @@ _FIRST_AXES, _FIRST_SIZE = np.diag([4, 4, 4, 1, 1, 1]), 3
 _LENIENCE, _HEAD_START = 0.1, 0.03  # for a known look, since a change costs the model some learning
 
 
-def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> tuple[Looks, np.ndarray]:
-    """The looks of the objects in frames [POOL, H, W, 3], best first, and their maps [K, N, h, w].
+def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[Found]:
+    """The objects in frames [POOL, H, W, 3], best first.
 
     The `known` ones compete both as they are and refined. One of size 0 is none.
     """
@@ -36,9 +36,11 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> tuple
     was_known = np.pad(is_known, (0, _FINALISTS))
     is_good = is_object(found, _LENIENCE * was_known) & (looks.size != 0)
     order = [k for k in np.argsort(found.cost - _HEAD_START * was_known) if is_good[k]]
-    chosen = np.array(_distinct(_maps(looks, pool[:_FEW]), order), int)
+    order += np.flatnonzero(was_known & ~is_good).tolist()
+    chosen = _distinct(_maps(looks, pool[:_FEW]), order)
     maps = [np.asarray(_maps(looks, x))[:, chosen].mean(2) for x in np.split(pool, POOL // _FEW)]
-    return take(looks, chosen), np.concatenate(maps).swapaxes(0, 1)
+    own = zip(chosen, np.concatenate(maps).swapaxes(0, 1), strict=True)
+    return [Found(take(looks, k), x, is_doubtful=not is_good[k]) for k, x in own]
 
 
 def _seeds(pool: np.ndarray, random: np.random.Generator, key: jax.Array) -> Looks:

@@ -5,20 +5,21 @@ readings are turned to match the old ones.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from scipy import linalg, ndimage, optimize
 
 from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, Objects, glimpses
-from .ground import Found, ground
-from .looks import places, take
+from .ground import ground
+from .looks import Found, places
 from .search import POOL, search
 
 _SAME = 0.3  # the cosine of two objects' maps, above which they are one
 _OCCUPIED, _TWIN_SHARE = 0.01, 0.15
 _FLAT = 0.15
+_GONE = 0.25  # of the area that an object had
 _SPAN, _LEAST_SPAN = 2.1, 7  # in stds of the map, and in cells: a finer grid would see those
 
 # A shape's components are whitened only down to this share of their sum: finer ones are hard to
@@ -27,23 +28,25 @@ _FINEST, _RIGID = 0.1, 0.02
 _CHUNK = 256
 
 
-def found_again(
-    before: Objects, frames: np.ndarray, random: np.random.Generator
-) -> tuple[Objects, np.ndarray]:
-    """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1.
+class Refound(NamedTuple):
+    objects: Objects
+    is_same: np.ndarray  # [K] bool: the slot still has the object that it had
+    is_doubtful: np.ndarray  # [K] bool: as in `Found`
 
-    With them comes [K] bool: the slots that still have the object that they had.
-    """
+
+def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator) -> Refound:
+    """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1."""
     pool = np.resize(frames, (POOL, *frames.shape[1:]))
     old_glimpses, old_maps = maps_of(before, frames)
-    known = before.looks._replace(size=before.looks.size * ~before.is_ground)
-    looks, maps = search(pool, known, random)
-    things = [(take(looks, k), own, zone) for k, own in enumerate(maps) for zone in _zones(own)]
-    grounds = ground(pool, maps, before.ground_zone)
-    objects, is_same = _placed(before, old_maps[:POOL], things[: SLOTS - len(grounds)], grounds)
-    objects = objects._replace(spans=_spans(*maps_of(objects, pool)))
+    now, then = (x[:, PLAIN:].sum(1) for x in (old_glimpses.mean(0), before.mean))
+    is_known = (before.blocks != EMPTY) & ~before.is_ground & (now > _GONE * then)
+    bodies = search(pool, before.looks._replace(size=before.looks.size * is_known), random)
+    grounds = ground(pool, [x.maps for x in bodies], before.ground_zone)
+    things = [x._replace(zone=zone) for x in bodies for zone in _zones(x.maps)]
+    placed = _placed(before, old_maps[:POOL], things[: SLOTS - len(grounds)] + grounds)
+    objects = placed.objects._replace(spans=_spans(*maps_of(placed.objects, pool)))
     seen, old_readings = maps_of(objects, frames)[0], before.readings(old_glimpses)
-    return _with_units(objects, seen, old_readings), is_same
+    return placed._replace(objects=_with_units(objects, seen, old_readings))
 
 
 def maps_of(objects: Objects, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,26 +61,23 @@ def in_chunks(function: Callable[[np.ndarray], Any], frames: np.ndarray) -> Any:
     return jax.tree.map(lambda *x: np.concatenate(x)[: len(frames)], *parts)
 
 
-def _placed(
-    before: Objects, old_maps: np.ndarray, bodies: list[Found], grounds: list[Found]
-) -> tuple[Objects, np.ndarray]:
-    """Each in the slot whose maps were most like its own, and whether they were much alike."""
-    things, is_same = bodies + grounds, np.zeros(SLOTS, bool)
+def _placed(before: Objects, old_maps: np.ndarray, things: list[Found]) -> Refound:
+    """Each in the slot whose maps were most like its own."""
     objects = jax.tree.map(np.zeros_like, before)._replace(spans=before.spans)
-    objects.blocks[:] = EMPTY
+    objects.blocks[:], (is_same, is_doubtful) = EMPTY, np.zeros((2, SLOTS), bool)
     alike, old_squares = np.zeros((len(things), SLOTS)), np.square(old_maps).sum((0, 2, 3))
-    for row, (_, maps, zone) in zip(alike, things, strict=True):
-        own = maps[: len(old_maps)] * zone
+    for row, thing in zip(alike, things, strict=True):
+        own = thing.maps[: len(old_maps)] * thing.zone
         sizes = np.sqrt(old_squares * np.square(own).sum())
         row[:] = np.einsum("nhw,nkhw->k", own, old_maps) / (sizes + 1e-9)
     gains = np.where(alike > _SAME, alike, 0.01 * (before.blocks == EMPTY))
     for index, slot in zip(*optimize.linear_sum_assignment(gains, maximize=True), strict=True):
-        look, _, objects.zones[slot] = things[index]
-        is_same[slot], objects.is_ground[slot] = alike[index, slot] > _SAME, index >= len(bodies)
+        look, _, objects.zones[slot], objects.is_ground[slot], is_doubtful[slot] = things[index]
+        is_same[slot] = alike[index, slot] > _SAME
         objects.blocks[slot] = before.blocks[slot] * is_same[slot]
         for ours, theirs in zip(objects.looks, look, strict=True):
             ours[slot] = theirs
-    return objects._replace(lags=before.lags & is_same), is_same
+    return Refound(objects._replace(lags=before.lags & is_same), is_same, is_doubtful)
 
 
 def _zones(maps: np.ndarray) -> list[np.ndarray]:
