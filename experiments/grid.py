@@ -22,6 +22,7 @@ from ifactor_jax.cli import (
 from ifactor_jax.comparison.grids import GRIDS, Chain, Job
 from ifactor_jax.config import PRESET_NAMES, Config, walk
 from ifactor_jax.errors import InputError, RunError
+from ifactor_jax.launch.configure import given_in
 from ifactor_jax.storage import RunFolder
 
 from . import report, sac
@@ -71,7 +72,10 @@ def _settings(flags: argparse.Namespace) -> dict[str, str]:
         hint = " Give --seeds for others." if "seed" in taken else ""
         raise InputError(f"The grid chooses {', '.join(taken)} itself.{hint}")
     file = {"config": flags.config} if flags.config else {}
-    weights = {"mi.lambdas": "0.1,0.1"} if flags.figure == "ablation" else {}  # the paper's
+    lacks = flags.figure == "ablation" and not (
+        file and "mi.lambdas" in given_in(Path(flags.config))
+    )
+    weights = {"mi.lambdas": "0.1,0.1"} if lacks else {}  # the paper's
     return file | weights | {name: getattr(flags, name) for name in given}
 
 

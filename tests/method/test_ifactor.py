@@ -32,7 +32,9 @@ class Pull(Regulariser):
 ifactor_jax.register("regulariser", "pull", Pull)
 KEY = jax.random.key(0)
 OWN = {"separator": (), "regularisers": ("pull",), "free_nats": 0.0, "betas": (1, 2, 3, 4)}
-CONFIG = tiny_config(**{f"model.{name}": value for name, value in OWN.items()})
+CONFIG = tiny_config(
+    **{f"model.{name}": x for name, x in OWN.items()}, **{"mi.lambdas": (0.1, 0.1)}
+)
 OBJECTIVE = make_agent(CONFIG, dataclasses.replace(SPEC, can_terminate=True)).objective
 WORLD = OBJECTIVE.world
 

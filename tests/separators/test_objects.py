@@ -90,7 +90,7 @@ def test_the_search_and_the_reading_have_the_same_maps():
 def test_agent_and_target_get_blocks_1_and_2_and_the_video_is_set_aside():
     sight, (log, agent, target) = sight_of_reaching(), reaching(1, 200)
     assert sorted(sight.blocks[sight.blocks >= 0]) == [0, 1]
-    assert sight.scene_block == ASIDE
+    assert sight.scene_block == ASIDE and not sight.cameras[0].lags.any()
     for block, true in enumerate((agent, target)):
         assert np.median(np.abs(centres(sight, log.readings, block) - true)) < 0.25
 
@@ -106,11 +106,11 @@ def test_each_pixel_has_its_owner_and_the_scene_loses_the_objects():
 
 
 def test_another_review_keeps_the_slots_and_their_readings():
-    before, log = sight_of_reaching(), reaching(1, 500)[0]
+    before, log = sight_of_reaching(), reaching(1)[0]
     after = reviewed(before, log)
     assert np.array_equal(after.blocks, before.blocks) and after.scene_block == ASIDE
     old, new = (in_chunks(lambda x, s=s: s.split(x)[0], log.readings) for s in (before, after))
-    assert np.square(new - new.mean(0) - old + old.mean(0)).sum() < 0.1 * old.var(0).sum() * 500
+    assert np.square(new - new.mean(0) - old + old.mean(0)).sum() < 0.1 * old.var(0).sum() * 3000
 
 
 def test_twins_are_told_apart_and_a_rare_object_stays_with_the_policy():
@@ -155,9 +155,12 @@ def test_a_known_floor_stays_one_when_it_bounces():
 
 
 def test_the_scene_comes_back_when_the_agent_is_lost():
-    log, _, target = reaching(1, 500)
-    frames = drawn(video(np.random.default_rng(0), 500), (target, GREEN))
-    assert reviewed(sight_of_reaching(), log._replace(readings=frames)).scene_block == 0
+    (log, agent, target), sight = reaching(1, 500), sight_of_reaching()
+    for share, block in ((0.45, ASIDE), (0.2, 0)):  # it fades from a replay that grows
+        places = np.where(np.arange(500)[:, None] < share * 500, agent, -9)
+        frames = drawn(video(np.random.default_rng(0), 500), (target, GREEN), (places, RED))
+        sight = reviewed(sight, log._replace(readings=frames))
+        assert sight.scene_block == block
 
 
 def test_an_agent_that_is_mostly_out_of_view_stays_an_object():
@@ -184,7 +187,13 @@ def test_a_speck_is_found_before_a_video_that_stands_out_all_over():
 
 @pytest.mark.parametrize(
     ("delays", "before", "lags"),
-    [((0, 1), False, True), ((0, 0), True, False), ((1, 1), False, False), ((1, 1), True, True)],
+    [
+        ((0, 1), False, True),
+        ((0, 999), False, False),
+        ((0, 0), True, False),
+        ((1, 1), False, False),
+        ((1, 1), True, True),
+    ],
 )
 def test_a_shape_lags_if_an_action_reaches_it_later_than_the_centre(delays, before, lags):
     random, count = np.random.default_rng(0), 4000

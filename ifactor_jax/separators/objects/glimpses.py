@@ -42,6 +42,7 @@ class Objects(NamedTuple):
     blocks: Any  # [K] int32: the block that sees each, from 0, or EMPTY
     lags: Any  # [K] bool: an action moves its shape only later, so block 2 sees that
     is_ground: Any  # [K] bool
+    areas: Any  # [K]: the mean sum of its glimpse, when its marks were last good
     looks: Looks
     zones: Any  # [K, h, w]: 1 where it may be, which tells twins apart
     spans: Any  # [K, 2]: half of a glimpse's height and width, as shares of the frame's side
@@ -61,7 +62,7 @@ class Objects(NamedTuple):
         where = (full(0, height // CELL, width // CELL), full(0.25, 2), full(0, PLAIN + GRID**2))
         units = (full(0, GRID**2, SHAPES), full(0, SHAPES, GRID**2), full(1, READINGS))
         flags = np.zeros((2, SLOTS), bool)
-        return cls(np.full(SLOTS, EMPTY, np.int32), *flags, looks, *where, *units)
+        return cls(np.full(SLOTS, EMPTY, np.int32), *flags, full(0), looks, *where, *units)
 
     @property
     def shape_blocks(self) -> jax.Array:

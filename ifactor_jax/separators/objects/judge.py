@@ -60,7 +60,9 @@ def shapes_lag(log: Log, before: np.ndarray) -> np.ndarray:
         _components(x) for own in log.readings.swapaxes(0, 1) for x in np.hsplit(own, [CENTRE])
     ]
     centre, shape = _most(at_once(log._replace(readings=np.hstack(parts))), parts).reshape(-1, 2).T
-    return ((centre == YES) & (shape == NO)) | (before & (shape != YES))
+    if (lags := (centre == YES) & (shape == NO) & ~before).any():  # or else they are rigid
+        lags &= _sorted(log._replace(outcomes=0 * log.outcomes), parts[1::2], 0 * lags)[1] == YES
+    return lags | (before & (shape != YES))
 
 
 def is_busy(scenes: np.ndarray, share: float, was_aside: bool) -> bool:

@@ -31,33 +31,55 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
     sample = frames[random.permutation(len(frames))[:count]]
     views = np.split(sample, len(before.cameras), -1)
     refound = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
-    cameras, (new, is_same, is_doubtful) = [x.objects for x in refound], joined(*refound)
-    sight = before._replace(cameras=cameras, backdrop=np.median(sample[:255], 0).astype(np.uint8))
+    sight = before._replace(
+        cameras=[x.objects for x in refound], backdrop=np.median(sample[:255], 0).astype(np.uint8)
+    )
     readings, scenes, rest, is_clear = in_chunks(lambda x: _summary(sight, x), frames)
+    new, is_same, is_doubtful = joined(*refound)
+    new, is_aside = new._replace(speed_units=_speed_units(readings, log.is_first)), False
 
-    is_aside, was_aside = False, bool(before.scene_block == ASIDE)
-    if separates and len(found := np.flatnonzero(new.blocks != EMPTY)):
-        meet = linalg.block_diag(*map(_meet, cameras, views))[np.ix_(found, found)]
-        own, is_ground = log._replace(readings=readings[:, found]), new.is_ground[found]
-        verdict = judge.sort_objects(own, new.blocks[found], meet, is_ground)
-        # Poor marks alone end no object, since an agent may be out of view half of the time.
-        new.blocks[found] = np.where(is_doubtful[found] & verdict.is_idle, EMPTY, verdict.blocks)
-        new.lags[found] = judge.shapes_lag(own, new.lags[found]) & ~is_ground
-
-        old = joined(*before.cameras)
+    if separates and (new.blocks != EMPTY).any():
+        meet = linalg.block_diag(*map(_meet, sight.cameras, views))
+        new, agent_is_seen = _judged(new, log._replace(readings=readings), meet, is_doubtful)
+        old, was_aside = joined(*before.cameras), bool(before.scene_block == ASIDE)
         is_lost = (old.blocks == 0) & ~old.is_ground & (~is_same | (new.blocks == EMPTY))
-        parts = (np.split(x, len(cameras), -1) for x in (scenes, rest, is_clear))
-        is_aside = (verdict.agent_is_seen or (was_aside and not is_lost.any())) and all(
-            judge.is_busy(scene, _share(scene, objects), was_aside)
-            and judge.is_unmoved(log._replace(readings=scene * far), clear & far, was_aside)
-            for scene, objects, clear, far in zip(*parts, map(_off_ground, cameras), strict=True)
+        parts = (np.split(x, len(views), -1) for x in (scenes, rest, is_clear))
+        is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(
+            _is_distractor(log, *own, was_aside) for own in zip(sight.cameras, *parts, strict=True)
         )
 
-    new.lags[new.blocks != 0] = False
-    new.speed_units[:] = _speed_units(readings, log.is_first)
     cameras = [take(new, slice(i, i + SLOTS)) for i in range(0, len(new.blocks), SLOTS)]
     scene = (np.array(ASIDE * is_aside, np.int32), np.array(_share(scenes, rest), np.float32))
     return Sight(cameras, *scene, sight.backdrop)
+
+
+def _judged(
+    objects: Objects, log: Log, meet: np.ndarray, is_doubtful: np.ndarray
+) -> tuple[Objects, bool]:
+    """The slots of all cameras in their blocks, and whether the agent is among them."""
+    found = np.flatnonzero(objects.blocks != EMPTY)
+    own, log = take(objects, found), log._replace(readings=log.readings[:, found])
+    verdict = judge.sort_objects(log, own.blocks, meet[np.ix_(found, found)], own.is_ground)
+    blocks, lags = objects.blocks.copy(), np.zeros_like(objects.lags)
+    # Poor marks alone end no object, since an agent may be out of view half of the time.
+    blocks[found] = np.where(is_doubtful[found] & verdict.is_idle, EMPTY, verdict.blocks)
+    lags[found] = judge.shapes_lag(log, own.lags) & ~own.is_ground
+    return objects._replace(blocks=blocks, lags=lags & (blocks == 0)), verdict.agent_is_seen
+
+
+def _is_distractor(
+    log: Log,
+    objects: Objects,
+    scenes: np.ndarray,
+    rest: np.ndarray,
+    is_clear: np.ndarray,
+    was_aside: bool,
+) -> bool:
+    """Whether one camera's scene is. The three images are those of `_summary`."""
+    far = _off_ground(objects)
+    return judge.is_busy(scenes, _share(scenes, rest), was_aside) and judge.is_unmoved(
+        log._replace(readings=scenes * far), is_clear & far, was_aside
+    )
 
 
 @jax.jit

@@ -14,6 +14,7 @@ from .marks import Marks, is_object, marks
 
 POOL, _FEW = 512, 32  # frames
 _DRAWN, _CANDIDATES, _FINALISTS = 2048, 32, 12
+_AT_ONCE = 128  # looks whose maps are in memory
 _FIRST_STEPS, _FINAL_STEPS, _BATCH = 40, 300, 12
 _RATES = Looks(centre=0.05, axes=0.15, size=0.15)
 _FIRST_AXES, _FIRST_SIZE = np.diag([4, 4, 4, 1, 1, 1]), 3
@@ -44,7 +45,7 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[
 
 
 def _seeds(pool: np.ndarray, random: np.random.Generator, key: jax.Array) -> Looks:
-    """Clusters of pixels that are drawn by their contrast, best first.
+    """Clusters of pixels that are drawn by their contrast.
 
     Half are of the few whose looks are good already, or a rich video would take them all.
     """
@@ -52,12 +53,12 @@ def _seeds(pool: np.ndarray, random: np.random.Generator, key: jax.Array) -> Loo
     salience = np.square(features[:, 3:], dtype=float).sum(1) + 1e-9
     drawn = features[random.choice(len(features), _DRAWN, p=salience / salience.sum())]
     drawn = drawn + random.normal(0, 0.01, drawn.shape)  # a drawing may have few distinct pixels
-    costs = np.asarray(_marks(_about(drawn), pool[-_BATCH:], key).cost)
+    chunks = np.split(drawn, _DRAWN // _AT_ONCE)
+    costs = np.concatenate([_marks(_about(x), pool[-_BATCH:], key).cost for x in chunks])
     parts = (drawn[np.argsort(costs)[: _DRAWN // 8]], drawn)
     with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which does no harm
         clusters = [vq.kmeans2(x, _CANDIDATES // 2, 8, minit="++", rng=random)[0] for x in parts]
-    centres = np.concatenate(clusters)
-    return _about(centres[np.argsort(costs[vq.vq(centres, drawn)[0]])])
+    return _about(np.concatenate(clusters))
 
 
 def _about(centres: np.ndarray) -> Looks:

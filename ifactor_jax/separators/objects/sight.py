@@ -54,7 +54,7 @@ class Sight(NamedTuple):
         height, width = frames.shape[1:3]
         widened = np.eye(width // CELL, dtype=np.float32).repeat(3 * CELL, 1)
         for objects, own, backdrop in self._each_camera(frames, self.backdrop):
-            seen, maps = glimpses(objects, own, (objects.blocks != self.scene_block)[None])
+            seen, maps = glimpses(objects, own, (objects.shape_blocks != self.scene_block)[None])
             covered = cpu_barrier(smoothed(maps[:, 0]) @ widened > _COVERED)[:, :, None]
             back, rows = (x.reshape(-1, height // CELL, CELL, width * 3) for x in (backdrop, own))
             scenes.append(jnp.where(covered, back, rows).reshape(own.shape))

@@ -38,14 +38,14 @@ def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator
     """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1."""
     pool = np.resize(frames, (POOL, *frames.shape[1:]))
     old_glimpses, old_maps = maps_of(before, frames)
-    now, then = (x[:, PLAIN:].sum(1) for x in (old_glimpses.mean(0), before.mean))
-    is_known = (before.blocks != EMPTY) & ~before.is_ground & (now > _GONE * then)
+    is_known = ~before.is_ground & (_areas(old_glimpses) > _GONE * before.areas)
     bodies = search(pool, before.looks._replace(size=before.looks.size * is_known), random)
     grounds = ground(pool, [x.maps for x in bodies], before.ground_zone)
     things = [x._replace(zone=zone) for x in bodies for zone in _zones(x.maps)]
     placed = _placed(before, old_maps[:POOL], things[: SLOTS - len(grounds)] + grounds)
     objects = placed.objects._replace(spans=_spans(*maps_of(placed.objects, pool)))
     seen, old_readings = maps_of(objects, frames)[0], before.readings(old_glimpses)
+    objects.areas[:] = np.where(placed.is_doubtful, before.areas, _areas(seen))
     return placed._replace(objects=_with_units(objects, seen, old_readings))
 
 
@@ -78,6 +78,11 @@ def _placed(before: Objects, old_maps: np.ndarray, things: list[Found]) -> Refou
         for ours, theirs in zip(objects.looks, look, strict=True):
             ours[slot] = theirs
     return Refound(objects._replace(lags=before.lags & is_same), is_same, is_doubtful)
+
+
+def _areas(seen: np.ndarray) -> np.ndarray:
+    """[K], which is 0 in an empty slot."""
+    return seen[..., PLAIN:].sum(-1).mean(0)
 
 
 def _zones(maps: np.ndarray) -> list[np.ndarray]:
