@@ -229,6 +229,16 @@ def test_a_camera_that_the_actions_move_keeps_its_scene(is_steered):
     assert judge.is_unmoved(log, np.ones(log.readings.shape, bool), was_aside=False) != is_steered
 
 
+@pytest.mark.parametrize(("delay", "block"), [(0, 0), (1, 1)])
+def test_a_target_leaves_block_2_only_if_an_action_moves_it_at_once(delay, block):
+    random, count = np.random.default_rng(0), 4000
+    actions, hand, is_first = walk(random, count)
+    target = walk(random, count)[1] + np.roll(hand, delay, 0)
+    log = log_of(np.stack([hand, target], 1) / 4, actions, target[:, 0], is_first)
+    verdict = judge.sort_objects(log, np.array([0, 1]), np.ones((2, 2), bool), np.zeros(2, bool))
+    assert verdict.blocks.tolist() == [0, block]
+
+
 @pytest.mark.parametrize(("touches", "blocks"), [(False, [0, 2]), (True, [0, 0])])
 def test_what_touches_a_relevant_object_is_kept(touches, blocks):
     random, count = np.random.default_rng(0), 6000

@@ -45,8 +45,12 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.n
     if not (kept & (moved != NO) & ~is_ground).any():  # the agent acts in a way that was not found
         kept |= moved != NO
     kept = np.linalg.matrix_power(meet | np.eye(len(meet), dtype=bool), len(meet)) @ kept
-    agent_is_seen = YES in moved[~is_ground]
-    is_still = (moved == NO) & (agent_is_seen | (before % 2 == 1))
+    agent_is_seen, was_still = YES in moved[~is_ground], before % 2 == 1
+    is_still = (moved == NO) & (agent_is_seen | was_still)
+    if (was_still & ~is_still).any() and YES in moved[~is_ground & ~was_still]:
+        # What the agent only covers or pushes may stay: block 2 reads block 1.
+        direct = _most(at_once(log._replace(readings=_dithered(things))), things)
+        is_still |= was_still & kept & (direct != YES)
     return Verdict(2 * ~kept + is_still, agent_is_seen, (relevant == NO) & (moved != YES))
 
 
@@ -89,7 +93,7 @@ def is_unmoved(log: Log, is_clear: np.ndarray, was_aside: bool) -> bool:
 def _sorted(log: Log, things: list[np.ndarray], blocks: np.ndarray) -> list[np.ndarray]:
     """Whether each thing is relevant, and controllable: the most that any of its signals is."""
     owners = np.repeat(np.arange(len(things)), [x.shape[1] for x in things])
-    signals = np.random.default_rng(0).normal(np.hstack(things), _DITHER)
+    signals = _dithered(things)
     before = Sorting.unknown(len(owners))._replace(
         relevant=np.where(blocks[owners] >= 2, NO, UNDETERMINED),
         controllable=np.where(blocks[owners] % 2, NO, UNDETERMINED),
@@ -100,6 +104,10 @@ def _sorted(log: Log, things: list[np.ndarray], blocks: np.ndarray) -> list[np.n
         is_slow = sort(_in_strides(log._replace(readings=signals))).controllable == YES
         found = found._replace(controllable=np.where(is_slow, YES, found.controllable))
     return [_most(x, things) for x in (found.relevant, found.controllable)]
+
+
+def _dithered(things: list[np.ndarray]) -> np.ndarray:
+    return np.random.default_rng(0).normal(np.hstack(things), _DITHER)
 
 
 def _most(verdicts: np.ndarray, things: list[np.ndarray]) -> np.ndarray:
