@@ -53,6 +53,7 @@ def exported_actions(path, observations):
     return np.array(actions)
 
 
+@pytest.mark.long
 def test_the_examples_run_resumes_evaluates_and_exports(forget):
     parts = ["--agent=examples.outside_parts:make", "--logdir=run"]
     parts += ["--model.regularisers=examples.outside_parts:Smooth"]

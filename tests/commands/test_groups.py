@@ -20,6 +20,7 @@ DATA, LABELS, MATRICES, _ = worlds.product(
 )
 
 
+@pytest.mark.long
 def test_the_command_learns_a_users_factors_and_says_what_it_left_out(tmp_path, capsys):
     """Action 2 is never seen, and 5 moves both factors."""
     successors = DATA.after.reshape(15, 4)

@@ -80,6 +80,7 @@ def test_a_step_with_contacts_and_its_frame_are_dm_controls():
     assert row["frame_error"] < 4
 
 
+@pytest.mark.long
 def test_the_floor_is_lit_as_opengl_lights_it():
     host, device = DMC("cheetah_run", EnvConfig()), mjx_env.ControlSuite("cheetah_run", EnvConfig())
     host.reset(0)
@@ -88,7 +89,7 @@ def test_the_floor_is_lit_as_opengl_lights_it():
     assert np.abs(difference[48:56, 16:48].mean((0, 1))).max() < 1
 
 
-@pytest.mark.parametrize("name", ["video_jitter", "dcs_hard"])
+@pytest.mark.parametrize("name", ["video_jitter", pytest.param("dcs_hard", marks=pytest.mark.long)])
 def test_a_distractor_draws_what_the_hosts_does_from_the_same_state(name):
     config = preset("small", {"task": "reacher_easy", "env.distractor": name})
     video = footage_of(config).training

@@ -118,6 +118,7 @@ def test_a_stored_policy():
     assert_modes_agree(act, like(policy.initial()))
 
 
+@pytest.mark.long
 def test_a_stored_world_model():
     model = ifactor_jax.load_world_model(recorded("0_2") / "offline")
 

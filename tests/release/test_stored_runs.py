@@ -80,7 +80,7 @@ def assert_logs_agree(folder, expected):
         assert {name: row[name] for name in then} == pytest.approx(then, rel=2e-3, abs=2e-5)
 
 
-@each_run(but="closed_gate")
+@each_run(but="closed_gate", quick=[("0_1", "sac")])
 def test_three_updates_from_a_stored_config_give_the_same_metrics(release, name, tmp_path):
     stored_runs.train(run := recorded(release) / name, tmp_path)
     assert_logs_agree(tmp_path, logged(run))

@@ -294,6 +294,7 @@ def test_a_replay_on_the_host_gives_the_same_run(unbroken, tmp_path):
     assert_same_run(folder, unbroken)
 
 
+@pytest.mark.long
 def test_seeds_at_once_are_the_runs_that_each_seed_gives_alone(unbroken, tmp_path):
     folders = {seed: RunFolder(tmp_path / str(seed)) for seed in (7, 0)}
     # Seed 7 has a head start, so it also finishes first and leaves the other to go on alone.

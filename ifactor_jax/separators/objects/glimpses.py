@@ -61,8 +61,8 @@ class Objects(NamedTuple):
         looks = Looks(full(0, FEATURES), full(0, FEATURES, FEATURES), full(0))
         where = (full(0, height // CELL, width // CELL), full(0.25, 2), full(0, PLAIN + GRID**2))
         units = (full(0, GRID**2, SHAPES), full(0, SHAPES, GRID**2), full(1, READINGS))
-        flags = np.zeros((2, SLOTS), bool)
-        return cls(np.full(SLOTS, EMPTY, np.int32), *flags, full(0), looks, *where, *units)
+        lags, is_ground = np.zeros((2, SLOTS), bool)
+        return cls(np.full(SLOTS, EMPTY, np.int32), lags, is_ground, full(0), looks, *where, *units)
 
     @property
     def shape_blocks(self) -> jax.Array:

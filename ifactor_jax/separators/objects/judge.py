@@ -24,9 +24,7 @@ _LENIENCE = 0.7  # on the first two, so that it does not go to and fro
 class Verdict(NamedTuple):
     blocks: np.ndarray  # [objects], from 0
     agent_is_seen: bool  # an object is shown to be moved by the actions
-    is_idle: (
-        np.ndarray
-    )  # [objects] bool: ruled out as a cause of outcomes, and not shown to be moved
+    is_idle: np.ndarray  # [objects] bool: it causes no outcome, and is not shown to be moved
 
 
 def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.ndarray) -> Verdict:

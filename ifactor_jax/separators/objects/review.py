@@ -45,7 +45,7 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
         is_lost = (old.blocks == 0) & ~old.is_ground & (~is_same | (new.blocks == EMPTY))
         parts = (np.split(x, len(views), -1) for x in (scenes, rest, is_clear))
         is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(
-            _is_distractor(log, *own, was_aside) for own in zip(sight.cameras, *parts, strict=True)
+            _is_distractor(log, was_aside, *own) for own in zip(sight.cameras, *parts, strict=True)
         )
 
     cameras = [take(new, slice(i, i + SLOTS)) for i in range(0, len(new.blocks), SLOTS)]
@@ -69,11 +69,11 @@ def _judged(
 
 def _is_distractor(
     log: Log,
+    was_aside: bool,
     objects: Objects,
     scenes: np.ndarray,
     rest: np.ndarray,
     is_clear: np.ndarray,
-    was_aside: bool,
 ) -> bool:
     """Whether one camera's scene is. The three images are those of `_summary`."""
     far = _off_ground(objects)
