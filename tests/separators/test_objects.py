@@ -10,6 +10,7 @@ from scipy import ndimage, signal
 from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, reviewed
 from ifactor_jax.separators.objects.ground import ground
 from ifactor_jax.separators.objects.looks import Looks, Pixels, one_map
+from ifactor_jax.separators.objects.search import _distinct
 from ifactor_jax.separators.objects.slots import in_chunks
 from ifactor_jax.separators.sorting import Log
 
@@ -161,6 +162,22 @@ def test_the_scene_comes_back_when_the_agent_is_lost():
         frames = drawn(video(np.random.default_rng(0), 500), (target, GREEN), (places, RED))
         sight = reviewed(sight, log._replace(readings=frames))
         assert sight.scene_block == block
+
+
+def test_the_scene_comes_back_when_the_agent_is_gone_at_once():
+    log, _, target = reaching(1, 500)
+    frames = drawn(video(np.random.default_rng(0), 500), (target, GREEN))
+    assert reviewed(sight_of_reaching(), log._replace(readings=frames)).scene_block == 0
+
+
+def test_two_known_objects_stay_two_when_they_come_together():
+    maps = np.zeros((1, 4, 4, 16, 16))
+    maps[:, 0, :, 4:7, 4:6] = maps[:, 1, :, 4:7, 6] = 1  # a cup, and a ball that lies in it
+    maps[:, 2] = maps[:, 0] + maps[:, 1]  # a look that takes both
+    maps[:, 3, :, 4:7, 3] = 1  # the cup's halo
+    assert _distinct(maps, [2, 0, 1, 3]) == [2]
+    assert _distinct(maps, [0, 1, 3]) == [0]
+    assert _distinct(maps, [2, 0, 1, 3], known=[0, 1]) == [0, 1]
 
 
 def test_an_agent_that_is_mostly_out_of_view_stays_an_object():

@@ -1,7 +1,7 @@
 """Finding the looks of objects: many start at colours that stand out, and descend their cost."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -38,7 +38,7 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[
     is_good = is_object(found, _LENIENCE * was_known) & (looks.size != 0)
     order = [k for k in np.argsort(found.cost - _HEAD_START * was_known) if is_good[k]]
     order += np.flatnonzero(was_known & ~is_good).tolist()
-    chosen = _distinct(_maps(looks, pool[:_FEW]), order)
+    chosen = _distinct(_maps(looks, pool[:_FEW]), order, np.flatnonzero(was_known).tolist())
     maps = [np.asarray(_maps(looks, x))[:, chosen].mean(2) for x in np.split(pool, POOL // _FEW)]
     own = zip(chosen, np.concatenate(maps).swapaxes(0, 1), strict=True)
     return [Found(take(looks, k), x, is_doubtful=not is_good[k]) for k, x in own]
@@ -90,18 +90,24 @@ def _refined(looks: Looks, pool: jax.Array, key: jax.Array, steps: int) -> tuple
     return looks, mean
 
 
-def _distinct(maps: Any, order: Iterable[int]) -> list[int]:
-    """Those in `order` whose maps neither repeat an earlier one's, nor are a halo around them."""
+def _distinct(maps: Any, order: Iterable[int], known: Sequence[int] = ()) -> list[int]:
+    """Those in `order` whose maps neither repeat an earlier one's, nor are a halo around them.
+
+    Two `known` ones stay two, though a policy may learn to keep them together.
+    """
     maps = np.moveaxis(np.asarray(maps), 1, 0)
     fine, cells = maps.reshape(len(maps), -1), maps.mean(2)
     near = np.minimum(10 * smoothed(cells), 1).reshape(len(maps), -1)
     areas, chosen = fine.sum(1) + 1e-6, list[int]()
-    shared = fine @ fine.T / np.minimum.outer(areas, areas)
+    repeats = fine @ fine.T > 0.5 * np.minimum.outer(areas, areas)
+    replaces = repeats[:, list(known)].sum(1)
+    replaces[list(known)] = 1
     for k in order:
-        beside = CELL**2 * np.minimum(near[chosen].sum(0), 1) @ cells[k].ravel()
+        others = [j for j in chosen if not (replaces[j] and replaces[k])]
+        beside = CELL**2 * np.minimum(near[others].sum(0), 1) @ cells[k].ravel()
         # A small part beside a large one, such as a lamp, is an object of its own.
-        is_halo = chosen and beside > 0.6 * max(areas[k], areas[chosen].min() / 2)
-        if not is_halo and (shared[k, chosen] < 0.5).all():
+        is_halo = others and beside > 0.6 * max(areas[k], areas[others].min() / 2)
+        if not (is_halo or repeats[k, chosen].any() or replaces[k] > 1):
             chosen.append(k)
     return chosen
 
