@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ifactor_jax.storage import RunFolder
+
 WORLDS = (2, 4, 6)
 UNGATED = "--model.separator=none"
 TIGHT = "--model.z_sizes=2,2,2,2 --model.h_sizes=16,16,16,16 --model.betas=1,1,1,1"
@@ -23,7 +25,7 @@ def scores(data: Path, flags: str, run: Path) -> list[float]:
     if not (result := run / "analysis/result.json").exists():
         subprocess.run([sys.executable, *command, f"--data={data}", f"--logdir={run}"], check=True)
     r2 = json.loads(result.read_text())["r2"]
-    last = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+    last = RunFolder(run).logged()[-1]
     columns = (("12", "1,2"), ("34", "1,2"), ("13", "4"))
     means = [np.mean([r2[f"latent_{i}"][blocks] for i in factors]) for factors, blocks in columns]
     return [*map(float, means), last["mi/4_action_uncontrollable"]]

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from ..agents import Carry, compiled_act, random_actions
+from ..common.trees import stacked
 from ..config import Config
 from ..data.dataset import Dataset
 from ..envs.sources import Environment, Envs, open_envs
@@ -68,7 +69,7 @@ class FreshEpisodes:
         played = itertools.islice(
             rollout(self.agent, policy, envs, [*map(int, seeds)]), self._steps
         )
-        steps = jax.tree.map(lambda *xs: np.stack(xs, 1), *(step for step, _ in played))
+        steps = stacked((step for step, _ in played), 1)
         within_episode = np.cumsum(steps.is_last, 1) <= steps.is_last
         steps = jax.tree.map(lambda x: x[within_episode], steps)
         seen, factors = split_truth(steps.observation)

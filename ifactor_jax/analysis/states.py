@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..common.trees import joined
 from ..data.dataset import Dataset
 from ..method import WorldModel
 from ..nets import Latent
@@ -54,8 +55,8 @@ class Frames(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Frames"]) -> "Frames":
-        joined = jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
-        return joined._replace(factors={name: joined.factors[name] for name in parts[0].factors})
+        whole = joined(parts)
+        return whole._replace(factors={name: whole.factors[name] for name in parts[0].factors})
 
 
 def sample_frames(model: Model, recording: Dataset, count: int, seed: int = 0) -> Frames:

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from ..common import trees
 from ..common.console import summary_logger
 from ..errors import InputError, Interrupted, RunError
 
@@ -79,7 +80,7 @@ def gather(value: T) -> list[T]:
 
 def gather_rows(arrays: T) -> T:
     """Every host's NumPy arrays [its environments, ...], as [all environments, ...]."""
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *gather(arrays))
+    return trees.joined(gather(arrays))
 
 
 def _leave(status: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..common.sharding import AXIS
+from ..common.trees import joined
 from ..config import Config
 from ..data import replay_buffer
 from ..data.replay_buffer import ReplayBuffer, Sampler
@@ -50,7 +51,7 @@ class Replay:
             jax.tree.map(_own_streams, self._read(buffer, start + x.start, x.stop - x.start))
             for x in _powers_of_two(stop - start, self.buffer.capacity)
         ]
-        return jax.tree.map(lambda *xs: np.concatenate(xs, 1), *pieces)
+        return joined(pieces, 1)
 
     def sources(self, updates: range) -> Iterator[Source]:
         """What the train step needs for each scan. `updates` lists the scans' first updates."""

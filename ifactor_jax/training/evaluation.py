@@ -10,6 +10,7 @@ import numpy as np
 from ..agents import Agent, Carry, compiled_act
 from ..common.console import warn
 from ..common.seeds import Purpose, derive
+from ..common.trees import stacked
 from ..config import Config
 from ..envs.device.base import DeviceEnv
 from ..envs.host import MAX_FAILURES, Outcome, Reset, ShouldStop, Split
@@ -114,7 +115,7 @@ def _play(
             recorded.append(jax.tree.map(lambda x: x[:1].copy(), step))
         if index == config.eval.max_steps and not config.env.episode_steps:
             break
-    return totals, jax.tree.map(lambda *xs: np.stack(xs), *recorded)
+    return totals, stacked(recorded)
 
 
 def _added(total: Outcome, step: Outcome | None) -> Outcome:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from ..common.trees import joined
 from ..records import Transition
 
 _STEPS, _PIECE = 2**14, 2**9
@@ -32,9 +33,9 @@ def overview(read: Callable[[int, int], Transition], held: range, streams: int) 
         stop = start + length
         reads = (read(first, min(first + at_once, stop)) for first in range(start, stop, at_once))
         kept = [jax.tree.map(lambda x: x[:streams].copy(), steps) for steps in reads]
-        steps = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *kept)
+        steps = joined(kept, 1)
         steps.is_first[:, 0] = True
         return jax.tree.map(lambda x: x.reshape(streams * length, *x.shape[2:]), steps)
 
     starts = np.linspace(held.stop - length, held.start, count).astype(int)[::-1].tolist()
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *map(piece, starts))
+    return joined(map(piece, starts))

@@ -13,6 +13,7 @@ import numpy as np
 from ..agents import Agent, Carry, TrainState
 from ..common.console import warn
 from ..common.files import write_json
+from ..common.trees import joined
 from ..config import Config
 from ..devices import hosts, placement
 from ..errors import EnvFailure, RunError
@@ -169,7 +170,7 @@ class Run:
 
     def log_metrics(self) -> None:
         """Logs each metric's mean over the updates since the last log, less the skipped ones."""
-        series = jax.tree.map(lambda *scans: np.concatenate(scans), *self._unlogged)
+        series = joined(self._unlogged)
         applied = np.isfinite(list(series.values())).all(0)
         counts = {
             "skipped_updates": int(self.state.skipped),

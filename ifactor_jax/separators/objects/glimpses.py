@@ -91,7 +91,7 @@ class Objects(NamedTuple):
         maps = jax.nn.relu(rows.mT @ crops.reshape(*crops.shape[:2], GRID, GRID) @ columns)
         opacity = jnp.clip(3 * maps / (maps.max((2, 3), keepdims=True) + 1e-6) - 1, 0, 1)
         opacity = (opacity * (self.blocks != EMPTY)[:, None, None])[..., None]
-        levels = (plain[..., 2:] @ np.linalg.inv(TO_COLOUR).T + MID_GREY)[:, :, None, None]
+        levels = (plain[..., CENTRE:] @ np.linalg.inv(TO_COLOUR).T + MID_GREY)[:, :, None, None]
         for k in range(SLOTS):
             frames = frames + opacity[:, k] * (levels[:, k] - frames)
         return jnp.round(frames).clip(0, 255).astype(jnp.uint8)
@@ -137,7 +137,7 @@ def _glimpse(
 
 def _windows(plain: jax.Array, spans: jax.Array, sides: Any) -> list[jax.Array]:
     """[N, GRID, side] for rows and for columns: each sample's weights, which are about Gaussian."""
-    samples = plain[:, :2, None] + spans[:, None] * np.linspace(-1, 1, GRID, dtype="f4")
+    samples = plain[:, :CENTRE, None] + spans[:, None] * np.linspace(-1, 1, GRID, dtype="f4")
     reach = _REACH * 2 * spans / (GRID - 1)
     offsets = (
         (places(side, max(sides)) - samples[:, i, :, None]) / reach[i]

@@ -71,19 +71,9 @@ class Found(NamedTuple):
 
     look: Looks
     maps: np.ndarray  # [N, h, w]
-    zone: Any = True  # [h, w] bool: where it may be
+    zone: np.ndarray  # [h, w] bool: where it may be
     is_ground: bool = False
     is_doubtful: bool = False  # it was an object, and its marks no longer say so
-
-
-def take(looks: Any, index: Any) -> Any:
-    """Some of the looks, or of any other rows of arrays, in NumPy."""
-    return jax.tree.map(lambda x: np.asarray(x)[index], looks)
-
-
-def joined(*looks: Any) -> Any:
-    """The inverse of `take`."""
-    return jax.tree.map(lambda *x: np.concatenate(x), *looks)
 
 
 def whole_cells(images: Any) -> Any:

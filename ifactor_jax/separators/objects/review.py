@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import linalg, ndimage
 
+from ...common.trees import joined, rows
 from ..sorting import Log
 from . import judge
 from .glimpses import CENTRE, EMPTY, SLOTS, Objects
-from .looks import joined, smoothed, take
+from .looks import smoothed
 from .sight import ASIDE, Sight
 from .slots import found_again, in_chunks, maps_of
 
@@ -35,20 +36,20 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
         cameras=[x.objects for x in refound], backdrop=np.median(sample[:255], 0).astype(np.uint8)
     )
     readings, scenes, rest, is_clear = in_chunks(lambda x: _summary(sight, x), frames)
-    new, is_same, is_doubtful = joined(*refound)
+    new, is_same, is_doubtful = joined(refound)
     new, is_aside = new._replace(speed_units=_speed_units(readings, log.is_first)), False
 
     if separates and (new.blocks != EMPTY).any():
         meet = linalg.block_diag(*map(_meet, sight.cameras, views))
         new, agent_is_seen = _judged(new, log._replace(readings=readings), meet, is_doubtful)
-        old, was_aside = joined(*before.cameras), bool(before.scene_block == ASIDE)
+        old, was_aside = joined(before.cameras), bool(before.scene_block == ASIDE)
         is_lost = (old.blocks == 0) & ~old.is_ground & (~is_same | (new.blocks == EMPTY))
         parts = (np.split(x, len(views), -1) for x in (scenes, rest, is_clear))
         is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(
             _is_distractor(log, was_aside, *own) for own in zip(sight.cameras, *parts, strict=True)
         )
 
-    cameras = [take(new, slice(i, i + SLOTS)) for i in range(0, len(new.blocks), SLOTS)]
+    cameras = [rows(new, slice(i, i + SLOTS)) for i in range(0, len(new.blocks), SLOTS)]
     scene = (np.array(ASIDE * is_aside, np.int32), np.array(_share(scenes, rest), np.float32))
     return Sight(cameras, *scene, sight.backdrop)
 
@@ -58,7 +59,7 @@ def _judged(
 ) -> tuple[Objects, bool]:
     """The slots of all cameras in their blocks, and whether the agent is among them."""
     found = np.flatnonzero(objects.blocks != EMPTY)
-    own, log = take(objects, found), log._replace(readings=log.readings[:, found])
+    own, log = rows(objects, found), log._replace(readings=log.readings[:, found])
     verdict = judge.sort_objects(log, own.blocks, meet[np.ix_(found, found)], own.is_ground)
     blocks, lags = objects.blocks.copy(), np.zeros_like(objects.lags)
     # Poor marks alone end no object, since an agent may be out of view half of the time.

@@ -7,9 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 import optax
+from scipy import ndimage
 from scipy.cluster import vq
 
-from .looks import CELL, Found, Looks, Pixels, each, joined, smoothed, take
+from ...common.trees import joined, rows
+from .looks import CELL, Found, Looks, Pixels, each, smoothed
 from .marks import Marks, is_object, marks
 
 POOL, _FEW = 512, 32  # frames
@@ -19,6 +21,7 @@ _FIRST_STEPS, _FINAL_STEPS, _BATCH = 40, 300, 12
 _RATES = Looks(centre=0.05, axes=0.15, size=0.15)
 _FIRST_AXES, _FIRST_SIZE = np.diag([4, 4, 4, 1, 1, 1]), 3
 _LENIENCE, _HEAD_START = 0.1, 0.03  # for a known look, since a change costs the model some learning
+_OCCUPIED, _TWIN_SHARE = 0.01, 0.15
 
 
 def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[Found]:
@@ -30,9 +33,9 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[
     looks, found = _refined(_seeds(pool, random, key), pool, key, _FIRST_STEPS)
     order = np.argsort(found.cost).tolist()
     order = list(dict.fromkeys([*_distinct(_maps(looks, pool[:_FEW]), order), *order]))
-    finalists = take(joined(take(known, is_known), take(looks, order)), slice(_FINALISTS))
+    finalists = rows(joined([rows(known, is_known), rows(looks, order)]), slice(_FINALISTS))
 
-    looks = joined(known, _refined(finalists, pool, key, _FINAL_STEPS)[0])
+    looks = joined([known, _refined(finalists, pool, key, _FINAL_STEPS)[0]])
     found = jax.device_get(_marks(looks, pool, key))
     was_known = np.pad(is_known, (0, _FINALISTS))
     is_good = is_object(found, _LENIENCE * was_known) & (looks.size != 0)
@@ -41,7 +44,11 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[
     chosen = _distinct(_maps(looks, pool[:_FEW]), order, np.flatnonzero(was_known).tolist())
     maps = [np.asarray(_maps(looks, x))[:, chosen].mean(2) for x in np.split(pool, POOL // _FEW)]
     own = zip(chosen, np.concatenate(maps).swapaxes(0, 1), strict=True)
-    return [Found(take(looks, k), x, is_doubtful=not is_good[k]) for k, x in own]
+    return [
+        Found(rows(looks, k), x, zone, is_doubtful=not is_good[k])
+        for k, x in own
+        for zone in _zones(x)
+    ]
 
 
 def _seeds(pool: np.ndarray, random: np.random.Generator, key: jax.Array) -> Looks:
@@ -110,6 +117,18 @@ def _distinct(maps: Any, order: Iterable[int], known: Sequence[int] = ()) -> lis
         if not (is_halo or repeats[k, chosen].any() or replaces[k] > 1):
             chosen.append(k)
     return chosen
+
+
+def _zones(maps: np.ndarray) -> list[np.ndarray]:
+    """[h, w] bool for each twin in maps [N, h, w]: twins are always there, and never meet."""
+    regions, count = ndimage.label(maps.mean(0) > _OCCUPIED, np.ones((3, 3)))
+    least = _TWIN_SHARE * np.median(maps.sum((1, 2)))
+    masks = (regions == number for number in range(1, count + 1))
+    twins = [mask for mask in masks if np.quantile(maps[:, mask].sum(1), 0.2) > least]
+    if len(twins) < 2:
+        return [np.ones(regions.shape, bool)]
+    nearest = np.argmin([ndimage.distance_transform_edt(~mask) for mask in twins], 0)
+    return [nearest == index for index in range(len(twins))]
 
 
 @jax.jit

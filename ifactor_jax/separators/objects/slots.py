@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import linalg, ndimage, optimize
+from scipy import linalg, optimize
 
+from ...common.trees import joined, rows
 from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, Objects, glimpses
 from .ground import ground
 from .looks import Found, places
 from .search import POOL, search
 
 _SAME = 0.3  # the cosine of two objects' maps, above which they are one
-_OCCUPIED, _TWIN_SHARE = 0.01, 0.15
 _FLAT = 0.15
 _GONE = 0.25  # of the area that an object had
 _SPAN, _LEAST_SPAN = 2.1, 7  # in stds of the map, and in cells: a finer grid would see those
@@ -40,9 +40,8 @@ def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator
     old_glimpses, old_maps = maps_of(before, frames)
     is_known = ~before.is_ground & (_areas(old_glimpses) > _GONE * before.areas)
     bodies = search(pool, before.looks._replace(size=before.looks.size * is_known), random)
-    grounds = ground(pool, [x.maps for x in bodies], before.ground_zone)
-    things = [x._replace(zone=zone) for x in bodies for zone in _zones(x.maps)]
-    placed = _placed(before, old_maps[:POOL], things[: SLOTS - len(grounds)] + grounds)
+    grounds = ground(pool, [x.maps * x.zone for x in bodies], before.ground_zone)
+    placed = _placed(before, old_maps[:POOL], bodies[: SLOTS - len(grounds)] + grounds)
     objects = placed.objects._replace(spans=_spans(*maps_of(placed.objects, pool)))
     seen, old_readings = maps_of(objects, frames)[0], before.readings(old_glimpses)
     objects.areas[:] = np.where(placed.is_doubtful, before.areas, _areas(seen))
@@ -58,7 +57,7 @@ def in_chunks(function: Callable[[np.ndarray], Any], frames: np.ndarray) -> Any:
     """A jitted function of frames, on as many as there are, with one compiled program."""
     chunks = (frames[start : start + _CHUNK] for start in range(0, len(frames), _CHUNK))
     parts = [jax.device_get(function(np.resize(x, (_CHUNK, *x.shape[1:])))) for x in chunks]
-    return jax.tree.map(lambda *x: np.concatenate(x)[: len(frames)], *parts)
+    return rows(joined(parts), slice(len(frames)))
 
 
 def _placed(before: Objects, old_maps: np.ndarray, things: list[Found]) -> Refound:
@@ -83,18 +82,6 @@ def _placed(before: Objects, old_maps: np.ndarray, things: list[Found]) -> Refou
 def _areas(seen: np.ndarray) -> np.ndarray:
     """[K], which is 0 in an empty slot."""
     return seen[..., PLAIN:].sum(-1).mean(0)
-
-
-def _zones(maps: np.ndarray) -> list[np.ndarray]:
-    """[h, w] bool for each twin in maps [N, h, w]: twins are always there, and never meet."""
-    regions, count = ndimage.label(maps.mean(0) > _OCCUPIED, np.ones((3, 3)))
-    least = _TWIN_SHARE * np.median(maps.sum((1, 2)))
-    masks = (regions == number for number in range(1, count + 1))
-    twins = [mask for mask in masks if np.quantile(maps[:, mask].sum(1), 0.2) > least]
-    if len(twins) < 2:
-        return [np.ones(regions.shape, bool)]
-    nearest = np.argmin([ndimage.distance_transform_edt(~mask) for mask in twins], 0)
-    return [nearest == index for index in range(len(twins))]
 
 
 def _spans(seen: np.ndarray, maps: np.ndarray) -> np.ndarray:

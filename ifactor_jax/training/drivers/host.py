@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
-import numpy as np
 
+from ...common.trees import stacked
 from ...devices import hosts
 from ...devices.placement import copied
 from ...envs.host import ShouldStop
@@ -88,7 +88,7 @@ class HostDriver(OnlineDriver):
 
     def _store(self, run: Run, rollout: Rollout) -> None:
         if rollout.steps:
-            self.of(run).replay.append(jax.tree.map(lambda *xs: np.stack(xs, 1), *rollout.steps))
+            self.of(run).replay.append(stacked(rollout.steps, 1))
         for by_host in zip(*hosts.gather(rollout.stats), strict=True):
             total = StepStats(*map(sum, zip(*by_host, strict=True)))
             run.record_steps(total._replace(vector_steps=1))

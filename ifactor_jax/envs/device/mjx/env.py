@@ -13,6 +13,7 @@ import numpy as np
 
 from ....common.action_units import ActionUnits
 from ....common.seeds import Purpose, derive
+from ....common.trees import stacked
 from ....config import Config, EnvConfig
 from ....errors import InputError
 from ....records import Array, ArraySpec, EnvSpec, image_spec
@@ -174,4 +175,4 @@ def _draw_starts(host: Any, purpose: Purpose) -> tuple[Body, Array]:
     for _ in range(_STARTS[purpose]):
         host.reset()
         starts.append((Body.of(host.physics), np.float32(host.physics.data.sensordata)))
-    return jax.tree.map(lambda *xs: np.stack(xs), *starts)
+    return stacked(starts)
