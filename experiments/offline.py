@@ -53,16 +53,20 @@ def main(argv: Argv = None) -> None:
 
     from ifactor_jax.analysis.run import export_latents, write_analysis
     from ifactor_jax.analysis.saved_run import with_data
-    from ifactor_jax.launch.offline import train_offline
+    from ifactor_jax.launch.forecasts import fit_on_dataset
+    from ifactor_jax.launch.offline import train_offline, with_usual_budget
     from ifactor_jax.launch.offline_data import load_data
     from ifactor_jax.loggers import check_logger
 
     check_logger(config)
     check_writable(folder.path)
     episodes = load_data(config, folder)
+    if "offline.updates" not in given:
+        config = with_usual_budget(config, episodes, folder)
     keep_freed_memory()
     with folder.claim():
         train_offline(config, episodes, folder)
+        fit_on_dataset(config, episodes.record.spec(config), folder, episodes.training)
         saved = with_data(config, folder, episodes)
         export_latents(saved, episodes, folder)
         write_analysis(saved, analysis, folder)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .envs.device.gymnax import FromGymnax
     from .groups.trained import load_group_model
     from .launch.api import train
+    from .planning import plan
     from .policy import Policy, PolicyState, load_policy
     from .predictor import WorldModel, load_world_model
     from .records import ArraySpec, EnvSpec
@@ -37,6 +38,7 @@ _MODULES = {
     "load_policy": ".policy",
     "load_run": ".analysis.saved_run",
     "load_world_model": ".predictor",
+    "plan": ".planning",
     "train": ".launch.api",
 }
 __all__ = ["InputError", "RunError", "register", *_MODULES]

@@ -7,18 +7,21 @@ import flax.struct
 import jax
 import jax.numpy as jnp
 
-from .common.sharding import batch_of_one
+from .common.action_units import ActionUnits
+from .common.sharding import batch_of_one, take
 from .envs.device.base import DeviceEnv
 from .envs.host.from_gym import Task
 from .errors import InputError
+from .forecasting import Forecaster
 from .launch.forms import Forms, Observation
 from .method import WorldModel as Networks
 from .method import agent_with_model
 from .method.observe import reward_unit
-from .method.parts import latent_of, memory_of, with_memory
+from .method.parts import State, latent_of, memory_of, with_memory
 from .nets import Latent
 from .records import Array, Params, Transition
 from .storage import RunFolder, checkpoints
+from .storage.forecaster_file import read_forecaster
 
 
 class ModelState(flax.struct.PyTreeNode):
@@ -26,7 +29,7 @@ class ModelState(flax.struct.PyTreeNode):
 
     latent: Latent  # of every block, [size] each
     _memory: jax.Array  # [M]: the separators', of the last step; zeros if that was imagined
-    _offset: Any  # [D]: by how much the last vector that was seen differs from its reconstruction
+    _vector: Any  # the forecaster's `Past`; without one, the last vector less its reconstruction
     _is_bare: bool = flax.struct.field(pytree_node=False)  # observations came as one array
 
 
@@ -47,8 +50,14 @@ class WorldModel(flax.struct.PyTreeNode):
     """
 
     _params: Params
+    _forecaster: Forecaster | None
     _networks: Networks = flax.struct.field(pytree_node=False)
     _forms: Forms = flax.struct.field(pytree_node=False)
+
+    @property
+    def action_units(self) -> ActionUnits:
+        """The actions' limits, or their choices."""
+        return self._forms.actions
 
     def observe(
         self,
@@ -59,9 +68,10 @@ class WorldModel(flax.struct.PyTreeNode):
     ) -> ModelState:
         """The state after T steps, of which actions[t] led to observations[t].
 
-        They follow `state`, or else begin an episode, and then the first action is ignored.
+        They follow `state`, or else begin an episode, and then the first action is ignored. A
+        sensor that is NaN is a gap, which the forecaster fills.
         """
-        networks, seen = self._networks, self._forms.pack(observations)
+        seen = self._forms.pack(observations)
         action = self._forms.pack_actions(actions, begins=state is None)
         count = len(next(iter(seen.values())))
         if not count or len(action) != count:
@@ -69,43 +79,65 @@ class WorldModel(flax.struct.PyTreeNode):
                 f"observe needs an action for each of one or more observations: the one that led "
                 f"there. It has {len(action)} for {count}."
             )
-        no = jnp.zeros(count, bool)
-        steps = Transition(
-            seen, action, jnp.zeros(count, "f4"), no.at[0].set(state is None), no, no
+        vector: Any = None
+        if forecaster := self._forecaster:
+            past = state._vector if state else forecaster.initial()
+            vector, seen["vector"] = forecaster.observe(past, seen["vector"], action)
+        last = take(self._follow(state, seen, action, key), count - 1)
+        if "vector" in seen and not forecaster:
+            vector = seen["vector"][-1] - self._decode(batch_of_one(latent_of(last)))["vector"][0]
+        return ModelState(
+            latent_of(last), memory_of(last), vector, not hasattr(observations, "keys")
         )
-        start = networks.initial(1)
-        if state:
-            start = batch_of_one(with_memory(state.latent, state._memory))
-        steps = jax.tree.map(lambda x: x[:, None], steps)
-        last = jax.tree.map(lambda x: x[-1, 0], networks.observe(self._params, start, steps, key))
-        latent, offset = latent_of(last), None
-        if "vector" in seen:
-            offset = seen["vector"][-1] - self._decode(batch_of_one(latent))["vector"][0]
-        return ModelState(latent, memory_of(last), offset, not hasattr(observations, "keys"))
 
     def imagine(self, state: ModelState, actions: Array, key: jax.Array | None = None) -> Future:
         """What follows `state` under actions [H, A].
 
-        A vector is the last one that was seen, plus the change that the model predicts. A camera's
-        frames are uint8 RGB, at the model's size.
+        A camera's frames are uint8 RGB, at the model's size.
         """
-        networks, action = self._networks, self._forms.pack_actions(actions)[:, None]
-        noise = networks.rssm.noise(jax.random.key(0) if key is None else key, action.shape[:2])
-        noise = jax.tree.map(jnp.zeros_like, noise) if key is None else noise
-        latent = networks.imagine(self._params, batch_of_one(state.latent), action, noise)
-        latent = jax.tree.map(lambda x: x[:, 0], latent)
-        seen, offset = self._decode(latent), None
-        if "vector" in seen:
-            offset = jnp.broadcast_to(state._offset, seen["vector"].shape)
-            seen["vector"] += offset
+        networks, action = self._networks, self._forms.pack_actions(actions)
+        seen, vector = dict[str, jax.Array](), None
+        if self._forecaster:
+            own_key = None if key is None else jax.random.fold_in(key, 1)
+            vector, seen["vector"] = self._forecaster.imagine(state._vector, action, own_key)
+        if seen.keys() == networks.spec.env.observation.keys():  # so the reward fits the forecast
+            states = self._follow(state, seen, action, key)
+            latent, memory = latent_of(states), memory_of(states)
+        else:
+            latent = self._dream(state.latent, action, key)
+            memory = jnp.zeros((len(action), *state._memory.shape), "f4")
+            seen = self._decode(latent) | seen
+        if "vector" in seen and not self._forecaster:
+            vector = jnp.broadcast_to(state._vector, seen["vector"].shape)
+            seen["vector"] += vector
         parts = self._forms.unpack(seen)
-        memory = jnp.zeros((len(action), *state._memory.shape), "f4")
         _, continuation = networks.heads.predict(self._params, networks.policy_features(latent))
         return Future(
             next(iter(parts.values())) if state._is_bare else parts,
             self._reward(latent),
-            ModelState(latent, memory, offset, state._is_bare),
+            ModelState(latent, memory, vector, state._is_bare),
             continuation,
+        )
+
+    def _follow(
+        self, state: ModelState | None, seen: Any, action: jax.Array, key: jax.Array | None
+    ) -> State:
+        """The posterior's states [T, ...]."""
+        no = jnp.zeros(len(action), bool)
+        steps = Transition(seen, action, no.astype("f4"), no.at[0].set(state is None), no, no)
+        start = self._networks.initial(1)
+        if state:
+            start = batch_of_one(with_memory(state.latent, state._memory))
+        steps = jax.tree.map(lambda x: x[:, None], steps)
+        return take(self._networks.observe(self._params, start, steps, key), axis=1)
+
+    def _dream(self, start: Latent, action: jax.Array, key: jax.Array | None) -> Latent:
+        """The prior's states [H, ...]."""
+        networks = self._networks
+        noise = networks.rssm.noise(jax.random.key(0) if key is None else key, (len(action), 1))
+        noise = jax.tree.map(jnp.zeros_like, noise) if key is None else noise
+        return take(
+            networks.imagine(self._params, batch_of_one(start), action[:, None], noise), axis=1
         )
 
     def _decode(self, latent: Latent) -> dict[str, jax.Array]:
@@ -130,4 +162,6 @@ def load_world_model(
     forms = Forms.of_run(folder).with_limits(folder, make_env)
     agent = agent_with_model(folder.required_config(), forms.spec)
     params = checkpoints.require(folder, agent, checkpoint).state.agent.world.params
-    return WorldModel(jax.tree.map(jnp.asarray, params), agent.world, forms.with_scales(params))
+    fitted = read_forecaster(folder)
+    arrays = jax.tree.map(jnp.asarray, (params, fitted and fitted.forecaster))
+    return WorldModel(*arrays, agent.world, forms.with_scales(params))

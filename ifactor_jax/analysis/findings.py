@@ -9,6 +9,7 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..method import Evidence
 from ..nets import Block
+from .forecasts import Forecasts, Labelled
 from .interventions import Forecast, Traversal, action_effect, forecast, traverse
 from .owners import Shares, shares_of
 from .probes import Probe, probe_decoders
@@ -36,9 +37,10 @@ class Findings:
     traversals: dict[str, Traversal]
     probed: np.ndarray  # the observations that the probes show
     probes: dict[str, Probe]
-    forecast: Forecast
+    forecast: Forecast | None  # of the recurrent state, unless the forecaster predicts it all
     evidence: Evidence  # of the separators
     shares: Shares | None = None  # of a separator that gives each pixel to one block
+    forecasts: Forecasts | None = None  # of a vector
 
     @property
     def sensor_rows(self) -> list[dict[str, str]]:
@@ -59,7 +61,7 @@ class Findings:
             "action_effect": self.action_effect.tolist(),
             "probes": {blocks: probe.explained for blocks, probe in self.probes.items()},
             "sensors": [sensor._asdict() for sensor in self.evidence.sensors],
-        }
+        } | (self.forecasts.summary() if self.forecasts else {})
 
 
 def block_r2(fit: Frames, test: Frames) -> Table:
@@ -79,6 +81,7 @@ def analyze(
     frames: int = 4000,
     probe_steps: int = 1000,
     seed: int = 0,
+    forecaster: Labelled | None = None,
 ) -> Findings:
     """Fits regressors and probes on `fit`, and measures everything on `test`.
 
@@ -101,9 +104,10 @@ def analyze(
         },
         probed=probed,
         probes=probes,
-        forecast=forecast(model, last, seed=seed),
+        forecast=None if forecaster and probed.ndim < 4 else forecast(model, last, seed=seed),
         evidence=evidence_of(model),
         shares=shares_of(model, last, seed=seed),
+        forecasts=forecaster and Forecasts.on(forecaster, last),
     )
 
 

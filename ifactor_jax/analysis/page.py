@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from ..common import figures
 from ..common.animations import encode_gif, side_by_side
 from .findings import UNUSED_KL, Findings
+from .forecast_figures import MOST_PANELS, forecast_figures
 from .interventions import Forecast
 from .owners import owners_figure
 
@@ -35,9 +36,11 @@ def write_page(
         "open_loop": _open_loop(findings),
         "action_effect": _action_effect(findings),
         "training": _training(logged),
+        **forecast_figures(findings.forecasts),
     }
     files = {f"{name}.png": _png(figure) for name, figure in drawn.items() if figure is not None}
-    files |= _gifs(findings) if findings.probed.ndim == 4 else {}
+    if findings.forecast and findings.probed.ndim == 4:
+        files |= _gifs(findings, findings.forecast)
     for name, content in files.items():
         (folder / name).write_bytes(content)
     sources = {
@@ -46,7 +49,12 @@ def write_page(
     }
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     html = templates.get_template("page.html").render(
-        title=title, about=about, findings=findings, sources=sources, unused_kl=UNUSED_KL
+        title=title,
+        about=about,
+        findings=findings,
+        sources=sources,
+        unused_kl=UNUSED_KL,
+        most_panels=MOST_PANELS,
     )
     page = folder / "index.html"
     page.write_text(html, encoding="utf-8", errors="replace")
@@ -91,7 +99,9 @@ def _probes(findings: Findings) -> Figure:
     return figures.observation_rows({"true": findings.probed} | rows)
 
 
-def _open_loop(findings: Findings) -> Figure:
+def _open_loop(findings: Findings) -> Figure | None:
+    if not findings.forecast:
+        return None
     true, _, context = findings.forecast
     stride, steps = (2, "every second") if true.ndim == 5 and len(true) > 10 else (1, "every")
     rows = {name: clip[::stride] for name, clip in _clips(findings.forecast).items()}
@@ -138,14 +148,14 @@ def _training(logged: Logged) -> Figure | None:
     return figure
 
 
-def _gifs(findings: Findings) -> dict[str, bytes]:
+def _gifs(findings: Findings, forecast: Forecast) -> dict[str, bytes]:
     there_and_back = {
         _name(blocks): np.concatenate([observations, observations[-2:0:-1]])
         for blocks, (observations, _) in findings.traversals.items()
     }
     return {
         "traversals.gif": encode_gif(side_by_side(there_and_back), 120),
-        "open_loop.gif": encode_gif(side_by_side(_clips(findings.forecast)), 160),
+        "open_loop.gif": encode_gif(side_by_side(_clips(forecast)), 160),
     }
 
 

@@ -1,14 +1,14 @@
 """Writing a saved run's analysis, and its latents."""
 
+import collections
 import dataclasses
 import math
 
 import numpy as np
 from tabulate import tabulate
 
-from ..common.files import check_writable, writing
+from ..common.files import check_writable, write_json, writing
 from ..config import AnalysisConfig
-from ..data.parts import Part
 from ..launch.forms import Forms
 from ..launch.offline_data import OfflineData
 from ..storage import RunFolder
@@ -16,8 +16,11 @@ from ..storage.latent_files import latent_arrays, write_latents
 from ..storage.results import write_result
 from . import analyze, block_latents, write_page
 from .findings import Findings
+from .forecasts import Forecasts
 from .saved_run import SavedRun
 from .sensors import named
+
+_MOST_EFFECTS = 30
 
 
 def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -> None:
@@ -32,13 +35,14 @@ def write_analysis(run: SavedRun, settings: AnalysisConfig, folder: RunFolder) -
         frames=math.ceil(settings.frames / len(run.fit)),
         probe_steps=settings.probe_steps,
         seed=settings.seed,
+        forecaster=run.forecaster,
     )
     if (evidence := findings.evidence).sensors:
-        forms = Forms.of_run(folder)
-        stretches = [Part(name, (size,)) for name, size in forms.spec.sensors]
-        sensors = named(evidence.sensors, stretches or forms.parts)
+        sensors = named(evidence.sensors, Forms.of_run(folder).named_parts)
         findings = dataclasses.replace(findings, evidence=evidence._replace(sensors=sensors))
     config = folder.required_config()
+    if findings.forecasts and not config.is_online and (result := folder.stored_result()):
+        write_json(folder.result, result | findings.forecasts.summary())
     subject = f"{config.method} on {config.offline.data or config.scene}"
     about = f"{subject}, preset {config.preset}, seed {config.seed}, {run.updates:,} updates"
     if config.preset == "debug":
@@ -75,3 +79,17 @@ def _print_summary(findings: Findings) -> None:
     print("KL per step, in nats:", ", ".join(f"{kl:.3g}" for kl in findings.kl))
     for block in findings.unused_blocks:
         print(f"Warning: block {block} is unused. It takes next to nothing from the observations.")
+    if findings.forecasts:
+        _print_forecasts(findings.forecasts)
+
+
+def _print_forecasts(found: Forecasts) -> None:
+    if rows := found.error_rows():
+        print("\nHeld-out errors in stds: model / linear / persistence / inside the 90% band")
+        print(tabulate(rows, "keys", disable_numparse=True))
+    rows = found.effect_rows()
+    if shown := [x for x in rows if x["Effect"] != "none"][:_MOST_EFFECTS]:
+        print("\nWhat a sensor does when an input is raised by 1 and held:")
+        print(tabulate(shown, "keys", disable_numparse=True))
+    if others := collections.Counter(x["Effect"] for x in rows[len(shown) :]):
+        print("Other pairs of input and sensor:", ", ".join(f"{n} {x}" for x, n in others.items()))

@@ -18,6 +18,7 @@ from ..launch.offline_data import DataRecord, OfflineData, load_data, read_episo
 from ..method import WorldModelAgent, agent_with_model
 from ..storage import RunFolder, checkpoints
 from ..storage.latent_files import latent_arrays
+from .forecasts import Labelled
 from .fresh_episodes import FreshEpisodes
 from .states import Model, block_latents
 
@@ -32,6 +33,7 @@ class SavedRun(NamedTuple):
     updates: int
     fit: list[Dataset] | FreshEpisodes
     test: list[Dataset] | FreshEpisodes
+    forecaster: Labelled | None = None
 
 
 def load_run(
@@ -63,7 +65,7 @@ def load_run(
         FreshEpisodes(source, config, agent, params, episodes, derive(seed, Purpose.ANALYSIS, part))
         for part in range(2)
     )
-    return SavedRun(*_models(agent, state), fit, test)
+    return SavedRun(*_models(agent, state), fit, test, Labelled.of(folder))
 
 
 def with_data(config: Config, folder: RunFolder, data: OfflineData) -> SavedRun:
@@ -71,7 +73,7 @@ def with_data(config: Config, folder: RunFolder, data: OfflineData) -> SavedRun:
     agent = agent_with_model(config, data.record.spec(config))
     models = _models(agent, checkpoints.require(folder, agent).state)
     fit, test = (x[-_MAX_STREAMED:] if x.streams else x for x in (data.training, data.held_out))
-    return SavedRun(*models, [fit], [test])
+    return SavedRun(*models, [fit], [test], Labelled.of(folder))
 
 
 def encode_recordings(logdir: Path | str, data: Path | str) -> dict[str, np.ndarray]:

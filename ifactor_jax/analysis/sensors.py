@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..data.parts import Part
+from ..data.parts import Part, sensor_names
 from ..method import Evidence, Sensor
 from .states import Model
 
@@ -36,10 +36,5 @@ def sensor_row(sensor: Sensor) -> dict[str, str]:
 
 def named(sensors: Sequence[Sensor], parts: Sequence[Part]) -> list[Sensor]:
     """The rows with the names of an observation's `parts`. A lone array's would tell nothing."""
-    names = [
-        part.name if part.size == 1 else f"{part.name}[{index}]"
-        for part in parts
-        if not part.cameras
-        for index in range(part.size)
-    ]
+    names = sensor_names(parts)
     return [x._replace(name=names[x.entry]) if len(parts) > 1 else x for x in sensors]

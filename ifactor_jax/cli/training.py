@@ -40,12 +40,14 @@ def run_training(parser: Parser, argv: Argv, suite: str = "dmc") -> None:
 
 def train_and_tell(source: Any, config: Config, folders: dict[int, RunFolder]) -> None:
     """Trains, and prints each seed's final return."""
+    from ..launch.forecasts import fit_on_replay
     from ..launch.online import train_seeds
 
     keep_freed_memory()
     for seed, result in train_seeds(source, config, folders).items():
         which = f", seed {seed}" if len(folders) > 1 else ""
         tell_scores(result, which)
+        fit_on_replay(folders[seed])
 
 
 def tell_scores(result: Mapping[str, Any], which: str = "") -> None:

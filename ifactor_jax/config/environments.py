@@ -162,7 +162,14 @@ class OfflineConfig:
         False, "a table's row has the action and reward that led to it, not the next", short=True
     )
     learn_policy: bool = setting(False, "also train the actor, in imagination", short=True)
-    updates: int = setting(10_000, "budget in updates", ge=1, le=10**9, may_change=True, short=True)
+    updates: int = setting(
+        10_000,
+        "budget in updates; by default at most 2,000 for vectors with no policy",
+        ge=1,
+        le=10**9,
+        may_change=True,
+        short=True,
+    )
     held_out: float = setting(
         0.1,
         "share of the steps, from the end, that only the analysis sees",

@@ -77,6 +77,12 @@ class ModelConfig:
         unless=_WITHOUT_VECTORS,
         **SIZE,
     )
+    forecast_updates: int = setting(
+        3000,
+        "limit on the updates of the networks that forecast a vector; 0 keeps to a linear model",
+        ge=0,
+        unless=_WITHOUT_VECTORS,
+    )
     foreground_weight: float = constant(5.0, "weight of the colour key's foreground loss", ge=0)
     background_stride: int = constant(1, "the colour key's background is this coarse", **SIZE)
     centre_images: bool = constant(True, "subtract the mean training image", architecture=True)

@@ -32,7 +32,7 @@ def describe(path: Path, keys: Keys, image_size: int, max_gib: float) -> str:
     check_each_fits([first], {}, max_gib)  # its parts may have to read it
     check_each_fits(readers, model_shapes(like := parts_of(first), image_size), max_gib)
     extremes: dict[tuple, list[float]] = collections.defaultdict(list)  # by key, role and shape
-    lengths, terminals, unseen, fitted = list[int](), 0, 0, []
+    lengths, terminals, unseen, gaps, fitted = list[int](), 0, 0, 0, []
     for reader in readers:
         parts, steps = parts_of(reader, like), reader.read()
         arrays = {
@@ -44,7 +44,9 @@ def describe(path: Path, keys: Keys, image_size: int, max_gib: float) -> str:
         if reader.keys.reward:
             arrays[reader.keys.reward, "reward"] = steps.reward
         for key, x in arrays.items():
-            extremes[*key, x.shape[1:]] += [np.nanmin(x), np.nanmax(x)] if x.size else []
+            read = x[~np.isnan(x)] if x.dtype.kind == "f" else x
+            extremes[*key, x.shape[1:]] += [read.min(), read.max()] if read.size else []
+            gaps += (x.size - read.size) * (key[1] == "observation")
         starts = np.flatnonzero(steps.is_first)
         numbers = [steps.observation[x.name].reshape(-1, x.size) for x in parts if not x.cameras]
         if numbers and (room := MAX_FITTED - sum(lengths)) > 0:
@@ -71,6 +73,8 @@ def describe(path: Path, keys: Keys, image_size: int, max_gib: float) -> str:
         f"Alignment: an action {_MOVED['action' in first.moved]}.",
         f"A reward {_MOVED['reward' in first.moved]}." if first.keys.reward else NO_REWARD,
     ]
+    if gaps:
+        lines.append(f"{gaps:,} readings are blank or NaN, and count as gaps.")
     if unseen:
         lines.append(f"{unseen:,} last steps have a reward or an ending, but no observation.")
     if fitted and (explained := explained_shares(*map(np.concatenate, zip(*fitted, strict=True)))):

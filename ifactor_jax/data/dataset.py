@@ -25,6 +25,7 @@ class Dataset:
         action_keys: the stored arrays that make up the action.
         is_unseen: [N], if known: the last steps whose observation only repeats the one before.
         notes: where its format has departed from a plain reading of the files.
+        is_gap: [N, D], if there are any: where the vector repeats a reading, for lack of one.
         unit_actions: -1 and 1 stand for the limits of the environment that it came from.
     """
 
@@ -37,17 +38,21 @@ class Dataset:
     is_unseen: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     unit_actions: bool = False
+    is_gap: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.steps.reward)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Dataset":
         """Those steps. The first of them begins an episode."""
-        steps, is_unseen = jax.tree.map(lambda x: x[rows], (self.steps, self.is_unseen))
+        whole = (self.steps, self.is_unseen, self.is_gap)
+        steps, is_unseen, is_gap = jax.tree.map(lambda x: x[rows], whole)
         factors = {name: x[rows] for name, x in self.factors.items()}
         steps = steps._replace(is_first=steps.is_first.copy())
         steps.is_first[:1] = True
-        return dataclasses.replace(self, steps=steps, factors=factors, is_unseen=is_unseen)
+        return dataclasses.replace(
+            self, steps=steps, factors=factors, is_unseen=is_unseen, is_gap=is_gap
+        )
 
     @property
     def observation(self) -> np.ndarray:

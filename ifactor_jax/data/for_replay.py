@@ -99,7 +99,7 @@ def _wanted(packing: Packing, stored: StoredEpisodes) -> dict[str, tuple[int, ..
 
 
 def _packed(packing: Packing, reader: EpisodeReader) -> Steps:
-    steps = reader.read()._replace(factors={})
+    steps = reader.read(with_gaps=False)._replace(factors={})
     arrays = list(steps.observation.values())
     if reader.stored.packed:
         return steps._replace(observation=dict(zip(packing.spec.observation, arrays, strict=True)))

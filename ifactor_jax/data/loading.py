@@ -16,7 +16,8 @@ from .arrays import on_disk
 from .conversion import Conversion
 from .dataset import Dataset
 from .formats.base import Keys
-from .parts import Part, model_shapes, parts_of
+from .gaps import fill_gaps
+from .parts import Part, model_shapes, parts_of, sensor_names
 from .reader import EpisodeReader, Steps, open_readers
 
 Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
@@ -58,7 +59,26 @@ def load_episodes(
         action_keys=readers[0].keys.action,
         notes=notes_of(readers),
         unit_actions=readers[0].stored.unit_actions,
+        is_gap=_gaps(path, dataset, parts),
     )
+
+
+def _gaps(path: Path | str, dataset: Dataset, parts: Sequence[Part]) -> np.ndarray | None:
+    """Fills them, and says so."""
+    if (vector := dataset.steps.observation.get("vector")) is None:
+        return None
+    try:
+        is_gap = fill_gaps(vector, dataset.steps.is_first)
+    except ValueError as error:
+        name = sensor_names(parts)[error.args[0]]
+        raise InputError(
+            f"{path}: {name} is blank or NaN throughout. Choose the others with --observation_keys."
+        ) from None
+    if is_gap is not None:
+        logger.info(
+            f"Gaps: {is_gap.sum():,} readings of {is_gap.any(0).sum()} sensors are missing."
+        )
+    return is_gap
 
 
 def gather(

@@ -62,6 +62,16 @@ class Part:
         return f"{self.name} of shape {self.shape}, read as {form}"
 
 
+def entry_names(name: str, count: int) -> list[str]:
+    """Those of an array's numbers."""
+    return [name] if count == 1 else [f"{name}[{index}]" for index in range(count)]
+
+
+def sensor_names(parts: Sequence[Part]) -> list[str]:
+    """Those of the vector's entries."""
+    return [x for part in parts if not part.cameras for x in entry_names(part.name, part.size)]
+
+
 def parts_of(reader: EpisodeReader, like: Sequence[Part] = ()) -> tuple[Part, ...]:
     """Cameras go into the image, and all else into the vector, each in the order of the keys.
 

@@ -11,7 +11,7 @@ from ..errors import InputError
 from .arrays import nbytes
 from .choice import choose
 from .formats.base import BOTH, FLAGS, Keys, StoredEpisodes, our_leading
-from .images import may_have_holes
+from .images import is_image, may_have_holes
 from .time_convention import bounds, last_action_tells, one_step_later, with_last_step
 
 
@@ -60,8 +60,11 @@ class EpisodeReader:
         """The shape of one step of an array."""
         return self.arrays[name].shape[len(self.leading) :]
 
-    def read(self) -> Steps:
-        """Its steps, with the types and in the units that they were stored with."""
+    def read(self, with_gaps: bool = True) -> Steps:
+        """Its steps, with the types and in the units that they were stored with.
+
+        `with_gaps`, a sensor may be NaN.
+        """
         keys, arrays = self.keys, {name: self._read(name) for name in self.arrays}
         if self.stored.own_actions and not keys.as_released:
             arrays |= {name: self.stored.own_actions(arrays[name]) for name in keys.action}
@@ -79,6 +82,8 @@ class EpisodeReader:
         arrays = {name: x.reshape(-1, *x.shape[2:])[kept] for name, x in arrays.items()}
         for name, array in arrays.items():
             if not may_have_holes(name, array.shape[1:]):
+                if with_gaps and name in keys.observation and not is_image(array.shape[1:]):
+                    array = np.where(np.isnan(array), 0, array)
                 self._check_finite(name, array, rows - (name in moved), length)
         return Steps(
             {name: arrays[name] for name in keys.observation},

@@ -43,7 +43,7 @@ def train(
     # Workers import the user's script, and with it this file, but have no use for JAX.
     from ..envs.device.base import DeviceEnv
     from ..envs.sources import environment
-    from . import online
+    from . import forecasts, online
 
     on_device = isinstance(make_env, DeviceEnv)
     if not on_device and not callable(make_env):
@@ -75,4 +75,5 @@ def train(
         if stop.exit_status == 128 + signal.SIGINT:
             raise KeyboardInterrupt(f"Saved in {folder.path}.") from None
         raise SystemExit(stop.exit_status) from None
+    forecasts.fit_on_replay(folder)
     return result | {"logdir": str(folder.path)}

@@ -90,6 +90,11 @@ class Forms:
         return dataclasses.replace(self, needs_float64=is_lost(error, std))
 
     @property
+    def named_parts(self) -> list[Part]:
+        """`parts`, or the stretches of the vector, where an environment names those."""
+        return [Part(name, (size,)) for name, size in self.spec.sensors] or list(self.parts)
+
+    @property
     def dtype(self) -> str:
         """That which holds the vector in the data's own units."""
         return "float64" if self.needs_float64 else "float32"

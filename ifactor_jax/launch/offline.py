@@ -6,7 +6,7 @@ from typing import Any
 
 from ..common.console import say
 from ..common.optimisation import parameter_count
-from ..config import Config
+from ..config import Config, override
 from ..data.check import NO_REWARD
 from ..devices.compilation_cache import enable_compilation_cache
 from ..devices.memory import check_sizes
@@ -18,6 +18,17 @@ from ..training.loop import Loop
 from .offline_data import OfflineData
 from .restore import Restored
 from .startup import introduce, open_run
+
+_VECTOR_UPDATES = 2000
+
+
+def with_usual_budget(config: Config, data: OfflineData, folder: RunFolder) -> Config:
+    """Vectors take fewer updates than frames or a policy do. A run that has begun loses none."""
+    if "image" in data.whole.steps.observation or config.offline.learn_policy:
+        return config
+    begun = folder.required_config().offline.updates if folder.has_checkpoint() else 0
+    budget = min(config.offline.updates, max(_VECTOR_UPDATES, begun))
+    return override(config, {"offline.updates": budget})
 
 
 def train_offline(config: Config, data: OfflineData, folder: RunFolder) -> dict[str, Any]:

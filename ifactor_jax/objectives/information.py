@@ -65,7 +65,8 @@ class MIEstimator(nn.Module):
     """Rows x [N, X] and y [N, Y] -> a lower bound [] on I(x; y), in nats.
 
     Train its parameters to raise the bound. `key` shuffles the pairs, and `valid` [N] leaves rows
-    out.
+    out. Each batch is standardised, so any units will do. On rows that it has trained on, the bound
+    may exceed the truth: `mutual_information` measures, and this is for losses.
 
     Attributes:
         hidden: widths of the critic's hidden layers.
@@ -79,6 +80,7 @@ class MIEstimator(nn.Module):
     ) -> jax.Array:
         chex.assert_rank([x, y], 2)
         valid = jnp.ones(len(x), bool) if valid is None else valid
+        x, y = (jax.vmap(standardise, (1, None, None), 1)(own, valid, 1e-20) for own in (x, y))
         pairs = Pairs.of(x, y, valid, jax.random.permutation(key, len(x)))
         return MICritic(self.hidden, name="critic")(pairs)
 
@@ -94,8 +96,11 @@ def partners(order: jax.Array, valid: jax.Array) -> jax.Array:
     return jnp.zeros_like(order).at[ranked].set(ranked[following])
 
 
-def standardise(x: jax.Array, valid: jax.Array) -> jax.Array:
-    """[N] with mean 0 and variance 1 over the valid rows, and 0 in the others."""
+def standardise(x: jax.Array, valid: jax.Array, least: float = 1e-8) -> jax.Array:
+    """[N] with mean 0 and variance 1 over the valid rows, and 0 in the others.
+
+    `least` is added to the variance.
+    """
     count = jnp.maximum(valid.sum(), 1)
     centred = jnp.where(valid, x - jnp.sum(x, where=valid) / count, 0.0)
-    return centred * jax.lax.rsqrt(jnp.square(centred).sum() / count + 1e-8)
+    return centred * jax.lax.rsqrt(jnp.square(centred).sum() / count + least)

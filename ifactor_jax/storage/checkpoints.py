@@ -100,6 +100,8 @@ def clear_beyond(folder: RunFolder, checkpoint: Checkpoint) -> None:
             *folder.replay.glob(f"*.npz.*{PARTIAL}"),
         ):
             path.unlink()
+        if not number:
+            folder.forecaster.unlink(missing_ok=True)
         chunks = replay_files.files_from(folder.replay, checkpoint.progress.ticks if number else 0)
         if newer or (chunks and not number):  # someone may be able to repair these
             place = folder.set_aside([*newer, *chunks])

@@ -42,6 +42,7 @@ class RunFolder:
         self.analysis = self.path / "analysis"
         self.data = self.path / "data.json"
         self.latents = self.path / "latents.npz"
+        self.forecaster = self.path / "forecaster.npz"
 
     def stored_config(self) -> Config | None:
         """That of the run in this folder, if there is one."""

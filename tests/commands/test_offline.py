@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import pytest
 
-from examples import predict
 from experiments import export, offline
 from ifactor_jax import load_policy, load_world_model
 from ifactor_jax.agents import make_agent
@@ -101,13 +100,15 @@ def test_the_model_answers_what_an_action_does_in_the_datas_units(run):
         model.observe(seen, actions[1:])
 
 
-def test_the_example_scores_predictions_beside_two_simple_ones(run, monkeypatch):
-    monkeypatch.setattr(predict, "CONTEXT", 4)
-    monkeypatch.setattr(predict, "HORIZON", 6)
-    errors = predict.errors(run)
-    # Each of 6 steps adds a variance of 16 for the drift, to 3 readings, and for the action, to 2.
-    assert errors["linear"] == pytest.approx((6 * 16) ** 0.5, rel=0.3)
-    assert errors["ifactor"] < errors["nothing changes"] == pytest.approx(160**0.5, rel=0.3)
+def test_the_result_scores_the_forecast_beside_two_simple_ones(run):
+    found, std = (
+        read(run / "result.json")["forecast"],
+        read(run / "data.json")["units"]["vector_std"],
+    )
+    at, sensor = found["horizons"].index(5), found["sensors"][0]
+    # Each of 5 steps adds a variance of 16 for the drift, and as much for the action.
+    expected = {"model": 80**0.5, "linear": 80**0.5, "persistence": 160**0.5}
+    assert {x: sensor[x][at] * std[0] for x in expected} == pytest.approx(expected, rel=0.3)
 
 
 def test_a_policy_learned_from_the_data_alone_loads_with_jax_alone(run, tmp_path):

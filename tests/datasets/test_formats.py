@@ -129,7 +129,7 @@ def test_a_table_as_people_save_it_gives_the_same(save, tmp_path):
 @pytest.mark.parametrize(
     ("text", "keys", "cause"),
     [
-        ("x,action\n1.5,2\n,3\n2.5,1", {}, "line 3, column x: an empty cell is no number"),
+        ("x,action\n1.5,2\n3,\n2.5,1", {}, "line 3, column action: an empty cell is no number"),
         ("x,action\n1.5,2\n2.5,NaN\n2.5,1", {}, "line 3, column action: 'NaN' is no number"),
         ("x;action\n1,234;2\n2,345;1", {}, "line 2: the mark in 1,234 may"),
         ("x;action\n1,5;2\n2.5;1", {}, "line 3, column x: '2.5' is no number"),

@@ -200,10 +200,20 @@ def test_too_little_data_writes_nothing(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_nan_is_named_by_its_place_in_the_file_after_padding(tmp_path):
+def test_a_nan_in_a_sensor_is_a_gap_unless_it_has_no_reading(tmp_path):
+    observation = np.arange(20.0).reshape(2, 5, 2)
+    observation[1, 2, 1] = np.nan
+    dataset = load(tmp_path, observation=observation)
+    assert np.argwhere(dataset[5:].is_gap).tolist() == [[2, 1]]
+    assert dataset.observation[6:9, 1].tolist() == [13, 13, 17]
+    with pytest.raises(InputError, match=r"observation\[1\] is blank or NaN throughout"):
+        load(tmp_path, observation=observation * [1, np.nan])
+
+
+def test_an_infinity_is_named_by_its_place_in_the_file_after_padding(tmp_path):
     observation, terminal = np.ones((2, 5, 2)), np.arange(5) >= np.array([[1], [4]])
-    observation[0, 3] = observation[1, 2, 1] = np.nan  # the first is in the padding
-    with pytest.raises(InputError, match=r"observation\[1, 2, 1\] is NaN"):
+    observation[0, 3], observation[1, 2, 1] = np.nan, np.inf  # the first is in the padding
+    with pytest.raises(InputError, match=r"observation\[1, 2, 1\] is inf"):
         load(tmp_path, observation=observation, is_terminal=terminal)
 
 

@@ -48,7 +48,7 @@ def estimate(correlation):
     def bound(params, key, rows):
         x, other = jax.random.normal(key, (2, rows, 2))
         y = correlation * x + jnp.sqrt(1 - correlation**2) * other
-        return CRITIC.apply(params, x, y, jax.random.fold_in(key, 1))
+        return CRITIC.apply(params, 1e3 + 50 * x, y / 1e6, jax.random.fold_in(key, 1))
 
     def step(carry, key):
         params, state = carry

@@ -40,7 +40,7 @@ def _files(path: Path, *suffixes: str) -> list[Path]:
 
 
 def _may_have_blanks(name: str) -> bool:
-    return role_of(name) not in ("sensor", "action", "reward", "episode")
+    return role_of(name) not in ("action", "reward", "episode")
 
 
 def _episodes(tables: Iterable[Table]) -> list[StoredEpisodes]:
