@@ -163,5 +163,5 @@ def load_world_model(
     agent = agent_with_model(folder.required_config(), forms.spec)
     params = checkpoints.require(folder, agent, checkpoint).state.agent.world.params
     fitted = read_forecaster(folder)
-    arrays = jax.tree.map(jnp.asarray, (params, fitted and fitted.forecaster))
-    return WorldModel(*arrays, agent.world, forms.with_scales(params))
+    params, forecaster = jax.tree.map(jnp.asarray, (params, fitted and fitted.forecaster))
+    return WorldModel(params, forecaster, agent.world, forms.with_scales(params))

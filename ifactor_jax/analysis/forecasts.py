@@ -143,6 +143,7 @@ def _example(labelled: Labelled, held_out: Dataset, horizon: int) -> Example:
     ]
     return Example(
         labelled.mean + labelled.std * true,
-        *map(forecast, (fitted.forecaster.dynamics, fitted.linear)),
+        forecast(fitted.forecaster.dynamics),
+        forecast(fitted.linear),
         labelled.std * half_widths(fitted, horizon),
     )

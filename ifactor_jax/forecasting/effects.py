@@ -89,7 +89,7 @@ def _regression_variance(
     errors = series.errors(linear, some(series.ahead > 0, 4096), 1)
     noise = np.sqrt(np.nan_to_num(mean_square(errors)[0], nan=1) + _LEAST_NOISE**2)
     variances, axes = np.linalg.eigh(moments.second)
-    free = max(moments.count - len(axes), 1)
+    free = max(moments.rows - len(axes), 1)
     root = axes / np.sqrt(free * (variances.clip(0) + _RIDGE))
     rest = Past(np.zeros((len(steps), len(linear.root))), np.full(len(steps), np.inf))
     held, random, nudge = np.stack([steps] * horizon), np.random.default_rng(0), 1e-7

@@ -33,8 +33,8 @@ class Fitted(NamedTuple):
 
 
 def can_fit(series: Series) -> bool:
-    ahead = series.within_folds().ahead
-    return series.sensors.shape[1] <= MOST_SENSORS and np.count_nonzero(ahead) >= _LEAST_STEPS
+    steps = int(np.count_nonzero(series.within_folds().ahead))
+    return series.sensors.shape[1] <= MOST_SENSORS and steps >= _LEAST_STEPS
 
 
 def fit(series: Series, blocks: np.ndarray, updates: int, seed: int = 0) -> Fitted:
@@ -80,12 +80,13 @@ def _help(series: Series, before: list[Dynamics], after: list[Dynamics]) -> bool
     """Whether networks do so in every fold, or else by much. A plant changes as time passes."""
     horizon = linear.scored_horizon(series)
     errors = (held_out_errors(series, x, horizon, _ERRORS) for x in (before, after))
-    gains = np.subtract(*([costs(x).mean() for x in own] for own in errors))
+    gains = -np.diff([[costs(x).mean() for x in own] for own in errors], axis=0)
     return bool(gains.min() > _GAIN or gains.mean() > _LARGE_GAIN)
 
 
 def _is_one_hot(actions: np.ndarray) -> bool:
-    return actions.shape[1] > 1 and np.isin(actions, (0, 1)).all() and (actions.sum(1) == 1).all()
+    is_choice = np.isin(actions, (0, 1)).all(1) & (actions.sum(1) == 1)
+    return actions.shape[1] > 1 and bool(is_choice.all())
 
 
 def _errors(series: Series, whole: Dynamics, members: list[Dynamics], horizon: int) -> np.ndarray:
@@ -93,8 +94,8 @@ def _errors(series: Series, whole: Dynamics, members: list[Dynamics], horizon: i
 
     A mean of networks errs less than each, but has seen every fold. So these lie halfway between.
     """
-    own = [members, [whole] * len(members)] if whole.nets else [members]
-    each = [np.hstack(held_out_errors(series, x, horizon, _ERRORS, horizon)) for x in own]
+    both = [members, [whole] * len(members)] if whole.nets else [members]
+    each = [np.hstack(held_out_errors(series, x, horizon, _ERRORS, horizon)) for x in both]
     errors, random = np.mean(each, 0), np.random.default_rng(0)
     for step, sensor in np.argwhere(np.isnan(errors).any(1)):
         is_gap = np.isnan(own := errors[step, :, sensor])

@@ -57,17 +57,17 @@ class Moments(NamedTuple):
         return cls(np.stack(inputs), np.stack(changes), series.actions.shape[1], lags)
 
     @property
-    def count(self) -> float:
+    def rows(self) -> float:
         return max(self.inputs[:, -1, -1].sum(), 1)
 
     @property
     def second(self) -> np.ndarray:
         """[I, I]: the mean of the inputs' products."""
-        return self.inputs.sum(0) / self.count
+        return self.inputs.sum(0) / self.rows
 
     def solve(self, ridge: float, graph: Graph, without: int | None = None) -> np.ndarray:
         """[I, D], from the rows of all folds but that one."""
-        shares = (np.arange(FOLDS) != without) / self.count
+        shares = (np.arange(FOLDS) != without) / self.rows
         inputs, changes = (np.tensordot(shares, x, 1) for x in (self.inputs, self.changes))
         inputs, weights = inputs + ridge * np.eye(len(inputs)), np.zeros(changes.shape, "f4")
         for reads, own in graph.groups(self.actions, self.lags):

@@ -55,7 +55,8 @@ def score(fitted: Fitted, series: Series) -> Scores | None:
     changes = series.windows(rows, 1, horizon).sensors - series.sensors[rows]
     is_outside = np.abs(model) > half_widths(fitted, horizon)[:, None]
     missed = mean_square(np.where(np.isnan(model), np.nan, is_outside))
-    return Scores(*(np.sqrt(mean_square(x)) for x in (model, linear, changes)), 1 - missed)
+    errors = [np.sqrt(mean_square(x)) for x in (model, linear, changes)]
+    return Scores._make([*errors, 1 - missed])
 
 
 def half_widths(fitted: Fitted, horizon: int) -> np.ndarray:

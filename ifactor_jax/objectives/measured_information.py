@@ -145,7 +145,10 @@ def _cost(weights: Any, problem: _Problem, columns: Any, targets: Any, rows: jax
 
 @jax.jit
 def _costs(weights: Any, problems: _Problem, columns: Any, targets: Any, rows: jax.Array) -> Any:
-    return jax.lax.map(lambda x: _cost(*x, columns, targets, rows[x[1].fold]), (weights, problems))
+    def of_problem(own: tuple[Any, _Problem]) -> Any:
+        return _cost(own[0], own[1], columns, targets, rows[own[1].fold])
+
+    return jax.lax.map(of_problem, (weights, problems))
 
 
 @jax.jit

@@ -16,9 +16,9 @@ from .run_folder import RunFolder
 def write_forecaster(folder: RunFolder, fitted: Fitted, checkpoint: int) -> None:
     """`checkpoint` is the number of the run's newest."""
     arrays: dict[str, Any] = {_name(path): x for path, x in jax.tree.leaves_with_path(fitted)}
-    about = {"checkpoint": checkpoint, "nets": len(fitted.forecaster.dynamics.nets)}
+    arrays |= {"checkpoint": checkpoint, "nets": len(fitted.forecaster.dynamics.nets)}
     with writing(folder.forecaster), replacing(folder.forecaster) as file:
-        np.savez(file, format_version=migrations.format_version(), **about, **arrays)
+        np.savez(file, format_version=migrations.format_version(), **arrays)
 
 
 def read_forecaster(folder: RunFolder, checkpoint: int | None = None) -> Fitted | None:
