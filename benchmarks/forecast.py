@@ -70,7 +70,9 @@ def scored(config: Config, scratch: Path) -> dict[str, Any]:
     outcomes = np.stack([steps.reward, steps.is_terminal], 1)
     log = sorting.Log(steps.observation["vector"], steps.action, outcomes, steps.is_first)
     blocks, updates = np.asarray(sorting.sort(log).blocks), config.model.forecast_updates
-    fitted = forecasting.fit(series_of(training), blocks, updates, config.seed)
+    fitted = forecasting.fit(
+        series_of(training), blocks, bool(training.action_values), updates, config.seed
+    )
     if not (scores := forecasting.score(fitted, series_of(held_out))):
         raise InputError(f"Too few steps of {config.offline.data} are held out to score.")
     about = {"log": Path(config.offline.data).stem, "lags": fitted.linear.lags}

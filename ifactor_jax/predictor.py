@@ -29,7 +29,7 @@ class ModelState(flax.struct.PyTreeNode):
 
     latent: Latent  # of every block, [size] each
     _memory: jax.Array  # [M]: the separators', of the last step; zeros if that was imagined
-    _vector: Any  # the forecaster's `Past`; without one, the last vector less its reconstruction
+    _vector: Any  # the forecaster's `Seen`; without one, the last vector less its reconstruction
     _is_bare: bool = flax.struct.field(pytree_node=False)  # observations came as one array
 
 

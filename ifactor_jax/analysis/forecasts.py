@@ -95,7 +95,9 @@ class Forecasts(NamedTuple):
                 "Input": x["input"],
                 "Sensor": x["sensor"],
                 "Effect": x["effect"],
-                "Delay": "" if x["size"] is None else str(x["delay"]),
+                "Delay": ""
+                if x["size"] is None
+                else str(x["delay"]).replace("None", "undetermined"),
                 "Size": "" if x["size"] is None else "{size:+.3g} ± {error:.2g}".format_map(x),
                 "After steps": str(x["after"] or ""),
             }

@@ -67,18 +67,19 @@ def _gaps(path: Path | str, dataset: Dataset, parts: Sequence[Part]) -> np.ndarr
     """Fills them, and says so."""
     if (vector := dataset.steps.observation.get("vector")) is None:
         return None
-    try:
-        is_gap = fill_gaps(vector, dataset.steps.is_first)
-    except ValueError as error:
-        name = sensor_names(parts)[error.args[0]]
-        raise InputError(
-            f"{path}: {name} is blank or NaN throughout. Choose the others with --observation_keys."
-        ) from None
-    if is_gap is not None:
-        logger.info(
-            f"Gaps: {is_gap.sum():,} readings of {is_gap.any(0).sum()} sensors are missing."
-        )
+    if (is_gap := fill_gaps(vector, dataset.steps.is_first)) is not None:
+        check_readings(str(path), is_gap, parts)
+        logger.info(f"{is_gap.sum():,} readings of {is_gap.any(0).sum()} sensors are missing.")
     return is_gap
+
+
+def check_readings(source: str, is_gap: np.ndarray | None, parts: Sequence[Part]) -> None:
+    """Refuses a sensor that has nothing but gaps [N, D]."""
+    if is_gap is not None and (is_blank := is_gap.all(0)).any():
+        raise InputError(
+            f"{source}: {sensor_names(parts)[is_blank.argmax()]} is blank or NaN throughout. "
+            "Choose the others with --observation_keys."
+        )
 
 
 def gather(

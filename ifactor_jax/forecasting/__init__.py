@@ -4,7 +4,6 @@ A recurrent state passes precise sensors through a noisy bottleneck, and so lose
 regression. This starts at that regression, and adds a network as far as held-out steps bear it out.
 """
 
-from .dynamics import Past
 from .effects import Effect, Responses, effects_of
 from .fit import Fitted, can_fit, fit
 from .model import Forecaster
@@ -15,7 +14,6 @@ __all__ = [
     "Effect",
     "Fitted",
     "Forecaster",
-    "Past",
     "Responses",
     "Scores",
     "Series",

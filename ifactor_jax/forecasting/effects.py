@@ -13,7 +13,7 @@ _STEP = 0.25  # of an input's std, up and down
 _RIDGE, _LEAST_NOISE = 1e-11, 1e-3
 _SURE = 4.0  # standard errors. A table has many pairs, and each of them many steps.
 _SLIGHT, _NEGLIGIBLE = 0.02, 0.1  # sensor's stds for an input's: the least effect, the most of none
-_ONSET = 0.02  # of an effect's size
+_ONSET, _SHARP = 0.02, 0.1  # of an effect's size: where it begins, and what may hide before that
 
 
 class Responses(NamedTuple):
@@ -32,7 +32,9 @@ class Effect(NamedTuple):
 
     verdict: str  # raises, lowers, varies (with the state), none or undetermined
     peak: int | None = None  # the index of its largest response, among those that are sure
-    delay: int | None = None  # that of its first: 0 if the next observation shows it
+    delay: int | None = (
+        None  # that of its first: 0 if the next observation shows it; None if unsure
+    )
 
 
 def responses(
@@ -46,8 +48,8 @@ def responses(
 ) -> Responses:
     """Those of `dynamics`. `choices` [A, A] are the discrete actions, if they are.
 
-    The error is the larger of two. The `members` differ, having seen different folds. And the regression
-    says what the log leaves open, as when two inputs always move together.
+    The error is the larger of two: how the `members` differ, having seen different folds, and what
+    the regression leaves open, as when two inputs always move together.
     """
     past, actions, _ = series.windows(some(series.ahead >= horizon, _STATES), moments.lags, horizon)
     if choices is None:
@@ -56,6 +58,9 @@ def responses(
     else:
         steps, size = choices[1:] - choices[0], 1
         pairs = [(0 * actions + choices[0], 0 * actions + x) for x in choices[1:]]
+
+    if not pairs:
+        return Responses(*np.zeros((3, horizon, 0, series.sensors.shape[1])))
 
     def answers(x: Dynamics) -> np.ndarray:
         return np.stack([x.roll(past, high) - x.roll(past, low) for low, high in pairs], 2) / size
@@ -78,7 +83,12 @@ def _effect(mean: np.ndarray, error: np.ndarray, spread: np.ndarray) -> Effect:
     varies = spread.max() > max(_NEGLIGIBLE, sure.max())
     if (sizes := np.maximum(sure, spread * varies)).max() > _SLIGHT:
         verdict = "varies" if varies else "raises" if mean[sizes.argmax()] > 0 else "lowers"
-        return Effect(verdict, int(sizes.argmax()), int(np.argmax(sizes > _ONSET * sizes.max())))
+        # A slow effect begins before it is sure.
+        delay, size = int(np.argmax(sizes > _ONSET * sizes.max())), sizes.max()
+        while delay and abs(mean[delay - 1]) > max(2 * error[delay - 1], _ONSET * size):
+            delay -= 1
+        is_sharp = not delay or 2 * error[delay - 1] < _SHARP * size
+        return Effect(verdict, int(sizes.argmax()), delay if is_sharp else None)
     return Effect("none" if (np.abs(mean) + 2 * error).max() < _NEGLIGIBLE else "undetermined")
 
 

@@ -15,7 +15,8 @@ MOST_SENSORS = 256
 _LEAST_STEPS = 32
 _GAIN = 0.02  # in `costs`: what networks must bring, and what a sensor's block may cost it
 _LARGE_GAIN = 0.25
-_ERRORS, _FILLINGS = 256, 2  # the first for each fold
+_WINDOWS, _STORED = 256, 4096  # for each fold: those that are scored, and errors at one step
+_FILLINGS = 30
 
 
 class Fitted(NamedTuple):
@@ -37,17 +38,21 @@ def can_fit(series: Series) -> bool:
     return series.sensors.shape[1] <= MOST_SENSORS and steps >= _LEAST_STEPS
 
 
-def fit(series: Series, blocks: np.ndarray, updates: int, seed: int = 0) -> Fitted:
-    """`blocks` [D] are the sensors', from 0. The networks get at most `updates`, which may be 0."""
-    is_discrete = _is_one_hot(taken := series.actions[series.ages > 0])
+def fit(
+    series: Series, blocks: np.ndarray, is_discrete: bool, updates: int, seed: int = 0
+) -> Fitted:
+    """`blocks` [D] are the sensors', from 0. The networks get at most `updates`, which may be 0.
+
+    Actions that are discrete are one-hot.
+    """
+    taken = series.actions[series.ages > 0]
     scales = (Scale.of(series.sensors), Scale.of(taken))
     series = series.standard(*scales).within_folds()
     free = Graph(0 * blocks)
 
     lags, ridge = linear.choose(series)
     if series.is_gap.any():
-        for _ in range(_FILLINGS):
-            series = series.filled(Moments.of(series, lags).dynamics(ridge, free))
+        series = _with_likely_gaps(series, lags, ridge, free)
         lags, ridge = linear.choose(series)
     moments = Moments.of(series, lags)
     graph = _borne_out(series, moments, ridge, blocks)
@@ -66,6 +71,18 @@ def fit(series: Series, blocks: np.ndarray, updates: int, seed: int = 0) -> Fitt
     )
 
 
+def _with_likely_gaps(series: Series, lags: int, ridge: float, graph: Graph) -> Series:
+    """The regression fills the gaps, and learns from those too, for as long as that helps."""
+    before = np.inf
+    for _ in range(_FILLINGS):
+        series = series.filled(Moments.of(series, lags).dynamics(ridge, graph))
+        cost = held_out_costs(series, Moments.of(series, lags).members(ridge, graph)).mean()
+        if cost > before - _GAIN / 10:
+            break
+        before = cost
+    return series
+
+
 def _borne_out(series: Series, moments: Moments, ridge: float, blocks: np.ndarray) -> Graph:
     """A sensor that its block forecasts badly gets the edges of one with more of them."""
     if blocks.any():
@@ -79,24 +96,25 @@ def _borne_out(series: Series, moments: Moments, ridge: float, blocks: np.ndarra
 def _help(series: Series, before: list[Dynamics], after: list[Dynamics]) -> bool:
     """Whether networks do so in every fold, or else by much. A plant changes as time passes."""
     horizon = linear.scored_horizon(series)
-    errors = (held_out_errors(series, x, horizon, _ERRORS) for x in (before, after))
+    errors = (held_out_errors(series, x, horizon, _WINDOWS) for x in (before, after))
     gains = -np.diff([[costs(x).mean() for x in own] for own in errors], axis=0)
     return bool(gains.min() > _GAIN or gains.mean() > _LARGE_GAIN)
 
 
-def _is_one_hot(actions: np.ndarray) -> bool:
-    is_choice = np.isin(actions, (0, 1)).all(1) & (actions.sum(1) == 1)
-    return actions.shape[1] > 1 and bool(is_choice.all())
-
-
 def _errors(series: Series, whole: Dynamics, members: list[Dynamics], horizon: int) -> np.ndarray:
-    """[H, M, D]: such as `whole` will make. In a gap, another forecast's error stands in.
+    """[H, M, D]: such as `whole` will make. Where one is unknown, another forecast's stands in.
 
     A mean of networks errs less than each, but has seen every fold. So these lie halfway between.
     """
     both = [members, [whole] * len(members)] if whole.nets else [members]
-    each = [np.hstack(held_out_errors(series, x, horizon, _ERRORS, horizon)) for x in both]
+    count = int(np.clip(_STORED // series.sensors.shape[1], 64, 512))
+    each = [np.hstack(held_out_errors(series, x, horizon, count)) for x in both]
     errors, random = np.mean(each, 0), np.random.default_rng(0)
+    sources = np.arange(errors.shape[1])
+    for step, is_known in enumerate(~np.isnan(errors).all(2)):
+        if (has_ended := ~is_known[sources]).any() and is_known.any():
+            sources[has_ended] = random.choice(np.flatnonzero(is_known), has_ended.sum())
+        errors[step] = errors[step, sources]
     for step, sensor in np.argwhere(np.isnan(errors).any(1)):
         is_gap = np.isnan(own := errors[step, :, sensor])
         own[is_gap] = 0 if is_gap.all() else random.choice(own[~is_gap], is_gap.sum())

@@ -48,11 +48,13 @@ class Moments(NamedTuple):
     def of(cls, series: Series, lags: int) -> Self:
         def sums(fold: int) -> tuple[np.ndarray, np.ndarray]:
             rows = some((series.folds == fold) & (series.ages >= lags - 1) & has_next, _ROWS)
-            parts = [series.actions[rows + 1], series.past(rows, lags).numbers]
-            inputs = np.hstack([*parts, np.ones((len(rows), 1))], dtype=float)
-            return inputs.T @ inputs, inputs.T @ (series.sensors[rows + 1] - series.sensors[rows])
+            numbers = series.past(rows, lags).numbers
+            inputs = np.hstack([series.actions[rows + 1], numbers, np.ones((len(rows), 1))])
+            later = series.past(rows + 1, 1).numbers
+            return inputs.T @ inputs, inputs.T @ (later - numbers[:, : later.shape[1]])
 
-        has_next = series.ahead > 0
+        has_next, is_read = series.ahead > 0, ~series.is_unread.any(1)
+        has_next &= is_read | (is_read.mean() < 0.5)  # a first reading is no change of the sensor
         inputs, changes = zip(*map(sums, range(FOLDS)), strict=True)
         return cls(np.stack(inputs), np.stack(changes), series.actions.shape[1], lags)
 
@@ -91,11 +93,11 @@ class Moments(NamedTuple):
 
 
 def held_out_errors(
-    series: Series, members: list[Dynamics], horizon: int, count: int, least_ahead: int = 1
+    series: Series, members: list[Dynamics], horizon: int, count: int
 ) -> list[np.ndarray]:
     """Each member's [H, B, D], on at most `count` windows of the fold that it has not seen."""
-    folds, is_long = series.folds, series.ahead >= least_ahead
-    rows = (some(is_long & (folds == k), count) for k in range(FOLDS))
+    folds, has_next = series.folds, series.ahead > 0
+    rows = (some(has_next & (folds == k), count) for k in range(FOLDS))
     return [series.errors(x, own, horizon) for x, own in zip(members, rows, strict=True)]
 
 

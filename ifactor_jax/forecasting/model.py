@@ -9,6 +9,13 @@ from .dynamics import Dynamics, Past, pushed
 from .series import Scale, Series
 
 
+class Seen(NamedTuple):
+    """What a forecaster remembers of an episode."""
+
+    past: Past
+    is_unread: Any  # [D]: 1 for a sensor that has had nothing but gaps
+
+
 class Forecaster(NamedTuple):
     """Stored files have these fields by name."""
 
@@ -21,34 +28,40 @@ class Forecaster(NamedTuple):
         """`series` in the units of its dynamics."""
         return series.standard(self.sensors, self.actions)
 
-    def initial(self) -> Past:
-        """The past before an episode."""
-        return Past(jnp.zeros(len(self.dynamics.root), "f4"), jnp.zeros((), "f4"))
+    def initial(self) -> Seen:
+        """That before an episode."""
+        past = Past(jnp.zeros(len(self.dynamics.root), "f4"), jnp.zeros((), "f4"))
+        return Seen(past, jnp.ones_like(self.sensors.mean))
 
     @jax.jit
-    def observe(self, past: Past, sensors: jax.Array, actions: jax.Array) -> tuple[Past, jax.Array]:
-        """The past after steps [T, ...], and the sensors, with a forecast in place of each NaN."""
+    def observe(self, seen: Seen, sensors: jax.Array, actions: jax.Array) -> tuple[Seen, jax.Array]:
+        """That after steps [T, ...], and the sensors, with a forecast in place of each NaN.
 
-        def step(past: Past, now: tuple[jax.Array, ...]) -> tuple[Past, jax.Array]:
-            is_gap, sensors, action = now
+        As in `Series`, a sensor has its mean until it is read, which then holds from the start.
+        """
+
+        def step(seen: Seen, now: tuple[jax.Array, ...]) -> tuple[Seen, jax.Array]:
+            (past, was_unread), (is_gap, sensors, action) = seen, now
             with jax.default_matmul_precision("highest"):
                 guess = self.dynamics.next(self.dynamics.whole(past), action)
-            sensors = jnp.where(is_gap, guess, sensors)
-            return _later(past, action, sensors), sensors
+            sensors = jnp.where(is_gap, guess * (1 - was_unread), sensors)
+            first, fresh = (
+                jnp.resize(jnp.append(x, jnp.zeros_like(action)), past.numbers.shape)
+                for x in (sensors, was_unread)
+            )
+            past = past._replace(numbers=jnp.where(fresh, first, past.numbers))
+            return Seen(_later(past, action, sensors), was_unread * is_gap), sensors
 
         is_gap = jnp.isnan(sensors)
-        seen = (
-            self.sensors.standard(jnp.where(is_gap, 0, sensors)),
-            self.actions.standard(actions),
-        )
-        past, guesses = jax.lax.scan(step, past, (is_gap, *seen))
-        return past, jnp.where(is_gap, self.sensors.mean + self.sensors.std * guesses, sensors)
+        read = self.sensors.standard(jnp.where(is_gap, 0, sensors))
+        seen, guesses = jax.lax.scan(step, seen, (is_gap, read, self.actions.standard(actions)))
+        return seen, jnp.where(is_gap, self.sensors.mean + self.sensors.std * guesses, sensors)
 
     @jax.jit
     def imagine(
-        self, past: Past, actions: jax.Array, key: jax.Array | None = None
-    ) -> tuple[Past, jax.Array]:
-        """The pasts [H, ...] and the sensors [H, D] that follow actions [H, A].
+        self, seen: Seen, actions: jax.Array, key: jax.Array | None = None
+    ) -> tuple[Seen, jax.Array]:
+        """That [H, ...] and the sensors [H, D] after each of the actions [H, A].
 
         A sample is the forecast plus or minus all the errors of one held-out forecast. Where those
         end, a new forecast starts from the sample.
@@ -68,11 +81,11 @@ class Forecaster(NamedTuple):
             return (pushed(numbers, action, forecast), past), (past, forecast + error)
 
         with jax.default_matmul_precision("highest"):
-            numbers = self.dynamics.whole(past)
+            numbers = self.dynamics.whole(seen.past)
             start = (numbers, Past(numbers, jnp.full((), len(numbers), "f4")))
             inputs = (self.actions.standard(actions), errors, steps % longest == 0)
             pasts, sensors = jax.lax.scan(step, start, inputs)[1]
-        return pasts, self.sensors.mean + self.sensors.std * sensors
+        return Seen(pasts, jnp.zeros_like(sensors)), self.sensors.mean + self.sensors.std * sensors
 
 
 def _later(past: Past, action: jax.Array, sensors: jax.Array) -> Past:

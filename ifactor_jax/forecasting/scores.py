@@ -43,7 +43,8 @@ def score(fitted: Fitted, series: Series) -> Scores | None:
     """None if `series` is too short. A forecast starts after 16 steps, if the episodes allow."""
     forecaster, series = fitted.forecaster, fitted.forecaster.standard(series)
     length = int(np.median(series.ages + series.ahead))
-    context = min(_CONTEXT - 1, length // 4, abs(length - HORIZONS[-1]) // 2)
+    spare = min(length - x for x in (0, 10, HORIZONS[-1]) if x <= length)  # so that those stay
+    context = min(_CONTEXT - 1, length // 4, spare // 2)
     rows = some((series.ages >= context) & (series.ahead > 0), _WINDOWS)
     if len(rows) < _LEAST_WINDOWS:
         return None
@@ -52,10 +53,10 @@ def score(fitted: Fitted, series: Series) -> Scores | None:
     model, linear = (
         series.filled(x).errors(x, rows, horizon) for x in (forecaster.dynamics, fitted.linear)
     )
-    changes = series.windows(rows, 1, horizon).sensors - series.sensors[rows]
+    (last, _), _, later = series.windows(rows, 1, horizon)
     is_outside = np.abs(model) > half_widths(fitted, horizon)[:, None]
     missed = mean_square(np.where(np.isnan(model), np.nan, is_outside))
-    errors = [np.sqrt(mean_square(x)) for x in (model, linear, changes)]
+    errors = [np.sqrt(mean_square(x)) for x in (model, linear, later - last)]
     return Scores._make([*errors, 1 - missed])
 
 

@@ -8,6 +8,7 @@ from ..records import Array, Transition
 from .dynamics import Dynamics, Past
 
 FOLDS = 4
+_STRETCH = 512
 _LAG_SHARE, _HORIZON_SHARE = 0.4, 0.1  # of the steps, at which one must fit into the episode
 
 
@@ -39,6 +40,7 @@ class Series(NamedTuple):
 
     sensors: np.ndarray  # [N, D] float32, with some guess in each gap
     is_gap: np.ndarray  # [N, D] bool
+    is_unread: np.ndarray  # [N, D] bool: a gap since the episode began, which holds a later reading
     actions: np.ndarray  # [N, A] float32
     ages: np.ndarray  # [N]: the steps before it in its episode
     ahead: np.ndarray  # [N]: the steps after it that a forecast may be scored on
@@ -49,7 +51,10 @@ class Series(NamedTuple):
         sensors = np.asarray(steps.observation["vector"], np.float32)
         is_gap = np.broadcast_to(False if is_gap is None else is_gap, sensors.shape)
         ages, ahead = _since(steps.is_first), _until(steps.is_first)
-        return cls(sensors, is_gap, np.asarray(steps.action, np.float32), ages, ahead)
+        is_unread = np.zeros(sensors.shape, bool)
+        for sensor in np.flatnonzero(is_gap.any(0)):
+            is_unread[:, sensor] = _since(~is_gap[:, sensor]) > ages
+        return cls(sensors, is_gap, is_unread, np.asarray(steps.action, np.float32), ages, ahead)
 
     def standard(self, sensors: Scale, actions: Scale) -> Self:
         own = (sensors.standard(self.sensors), actions.standard(self.actions))
@@ -71,12 +76,15 @@ class Series(NamedTuple):
 
     @property
     def longest_horizon(self) -> int:
-        return int(np.quantile(self.ahead[self.ahead > 0], 1 - _HORIZON_SHARE))
+        is_start = np.diff(self.ahead, prepend=-1) >= 0
+        frequent = np.quantile(self.ahead[self.ahead > 0], 1 - _HORIZON_SHARE)
+        return int(max(frequent, np.median(self.ahead[is_start])))
 
     def past(self, rows: np.ndarray, lags: int) -> Past:
-        """What is known at those steps, of the last `lags`."""
+        """What is known at those steps, of the last `lags`. An unread sensor is 0 so far."""
         earlier = np.maximum(rows[:, None] - np.arange(lags), 0)
-        steps = np.concatenate([self.sensors[earlier], self.actions[earlier]], -1)
+        sensors = self.sensors[earlier] * ~self.is_unread[rows, None]
+        steps = np.concatenate([sensors, self.actions[earlier]], -1)
         width, actions = steps.shape[-1], self.actions.shape[1]
         numbers = steps.reshape(len(rows), lags * width)[:, :-actions]
         return Past(numbers, np.float32((self.ages[rows] + 1) * width - actions))
@@ -95,11 +103,12 @@ class Series(NamedTuple):
 
     def filled(self, dynamics: Dynamics) -> Self:
         """The same, with each gap forecast from the steps before it."""
-        own = self._replace(sensors=self.sensors.copy())
-        for row in np.flatnonzero(self.is_gap.any(1) & (self.ages > 0)):
-            past = own.past(np.array([row - 1]), dynamics.lags)
-            (guess,) = dynamics.roll(past, self.actions[None, None, row])[0]
-            own.sensors[row, self.is_gap[row]] = guess[self.is_gap[row]]
+        own, is_gap = self._replace(sensors=self.sensors.copy()), self.is_gap & ~self.is_unread
+        waiting = np.flatnonzero(is_gap.any(1))
+        for place in np.unique(waiting % _STRETCH):  # of all stretches at once
+            rows = waiting[waiting % _STRETCH == place]
+            (guess,) = dynamics.roll(own.past(rows - 1, dynamics.lags), self.actions[None, rows])
+            own.sensors[rows] = np.where(is_gap[rows], guess, own.sensors[rows])
         return own
 
 
@@ -121,9 +130,10 @@ def costs(errors: np.ndarray) -> np.ndarray:
     return np.nansum(weights * logs, 0) / np.maximum(weights.sum(0), 1e-9)
 
 
-def _since(is_first: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(is_first))
-    return rows - np.maximum.accumulate(rows * is_first)
+def _since(is_set: np.ndarray) -> np.ndarray:
+    """[N]: the steps since the last one that is set, or since the one before them all."""
+    rows = np.arange(1, len(is_set) + 1)
+    return rows - np.maximum.accumulate(rows * is_set)
 
 
 def _until(is_first: np.ndarray) -> np.ndarray:

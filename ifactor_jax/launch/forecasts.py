@@ -67,14 +67,17 @@ def _up_to_date(
     if not isinstance(agent := make_agent(config, spec), WorldModelAgent):
         return None
     saved = checkpoints.require(folder, agent)
-    if not saved.state.updates or not forecasting.can_fit(
-        series := series_of(steps(saved.progress))
-    ):
+    if not saved.state.updates:
+        return None
+    if not forecasting.can_fit(series := series_of(dataset := steps(saved.progress))):
         return None
     say("forecaster", f"fitting it on {len(series.ages):,} steps")
     blocks = np.zeros(series.sensors.shape[1], int)
     for sensor in agent.world.separators[-1].evidence(saved.state.agent.world.params).sensors:
         blocks[sensor.entry] = sensor.block - 1
-    fitted = forecasting.fit(series, blocks, config.model.forecast_updates, config.seed)
+    is_discrete = spec.discrete or bool(dataset.action_values)
+    fitted = forecasting.fit(
+        series, blocks, is_discrete, config.model.forecast_updates, config.seed
+    )
     write_forecaster(folder, fitted, number)
     return fitted

@@ -11,7 +11,7 @@ from ..config import Config
 from ..data.dataset import Dataset
 from ..data.episodes import keys_of
 from ..data.formats.base import Keys
-from ..data.loading import load_episodes
+from ..data.loading import check_readings, load_episodes
 from ..data.parts import Part, model_shapes
 from ..data.reader import stored_episodes
 from ..data.units import Units
@@ -80,6 +80,7 @@ def load_data(config: Config, folder: RunFolder) -> OfflineData:
             f"{config.train.length}, and the analysis needs {_MIN_HELD_OUT} more to be held out "
             "(--held_out)."
         )
+    check_readings(f"The training part of {offline.data}", training.is_gap, dataset.parts)
     if len(held_out) < _FEW_HELD_OUT:
         warn(f"Only {len(held_out)} steps are held out, so the scores will be rough.")
     fingerprint = dataset.fingerprint()

@@ -130,6 +130,7 @@ def test_a_table_as_people_save_it_gives_the_same(save, tmp_path):
     ("text", "keys", "cause"),
     [
         ("x,action\n1.5,2\n3,\n2.5,1", {}, "line 3, column action: an empty cell is no number"),
+        ("action x y\n1.5 2 3\n2.5   4 \n2.5 1 3", {}, "line 3, column y: an empty cell is no"),
         ("x,action\n1.5,2\n2.5,NaN\n2.5,1", {}, "line 3, column action: 'NaN' is no number"),
         ("x;action\n1,234;2\n2,345;1", {}, "line 2: the mark in 1,234 may"),
         ("x;action\n1,5;2\n2.5;1", {}, "line 3, column x: '2.5' is no number"),
@@ -205,3 +206,21 @@ def test_a_dataset_on_disk_gives_the_batches_of_one_in_memory(tmp_path):
     chex.assert_trees_all_close(jax.tree.map(lambda x: x[1], next(scans)), expected, atol=1e-5)
     with pytest.raises(InputError, match="limit is"):
         load_episodes(path, 64, 2e5 / 2**30, Keys())
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("time,action,x,y,z", lambda t, x: f"{t // 10},{t % 3 / 2},{x(t)},{x(t, 10)},{x(t, 10)}"),
+        ("action,x,next_x", lambda t, x: f"{t % 3 / 2},{x(t, -7)},{x(t + 1, -7)}"),
+    ],
+    ids=["slow sensors", "next values"],
+)
+def test_blank_sensors_do_not_cut_a_log_up(header, row, tmp_path):
+    def reading(t, every=1):
+        is_blank = t % every if every > 0 else t % every == -3
+        return "" if is_blank else 100 + np.sin(t / 20)
+
+    (tmp_path / "log.csv").write_text("\n".join([header, *(row(t, reading) for t in range(200))]))
+    dataset = load_episodes(tmp_path / "log.csv")
+    assert dataset.steps.is_first.sum() == 1 and dataset.is_gap.any()

@@ -24,9 +24,11 @@ def series(sensors, actions, episode=10**9):
     return Series.of(Transition({"vector": vector}, actions, *[is_first] * 4), is_gap)
 
 
-def fit(sensors, actions, blocks=0, updates=0, **options):
+def fit(sensors, actions, blocks=0, is_discrete=False, updates=0, **options):
     steps = series(sensors, actions, **options)
-    return forecasting.fit(steps, np.broadcast_to(blocks, steps.sensors.shape[1]), updates)
+    return forecasting.fit(
+        steps, np.broadcast_to(blocks, steps.sensors.shape[1]), is_discrete, updates
+    )
 
 
 def lagging(seed, count=COUNT):
@@ -101,10 +103,41 @@ def test_a_choice_is_compared_with_the_first():
     random = np.random.default_rng(0)
     chosen = random.integers(3, size=COUNT)
     sensors = signal.lfilter([1], [1, -0.5], random.normal(np.array([1, 1, -1])[chosen], 0.1))
-    fitted = fit(sensors, np.eye(3)[chosen])
+    fitted = fit(sensors, np.eye(3)[chosen], is_discrete=True)
     assert verdicts(fitted) == [["none"], ["lowers"]]
     size = fitted.responses.mean[-1, 1, 0] * fitted.forecaster.sensors.std[0]
     assert size == pytest.approx(-4, abs=0.1)
+    assert verdicts(fit(sensors[:99], np.ones((99, 1)), is_discrete=True)) == []
+
+
+def test_a_faint_effect_is_not_taken_for_a_late_one():
+    random = np.random.default_rng(0)
+    actions = random.normal(size=(8000, 1))
+    sensors = signal.lfilter([1], [1, -0.9], random.normal(0.02 * actions, 0.3), 0)
+    ((effect,),) = effects_of(fit(sensors, actions).responses)
+    assert effect.verdict == "raises" and effect.delay in (0, None)
+
+
+@pytest.mark.parametrize(("length", "horizon"), [(11, 10), (51, 50)])
+def test_it_is_scored_as_far_as_the_episodes_reach(length, horizon):
+    scores = score(fit(*lagging(0), episode=length), series(*lagging(1), episode=length))
+    assert scores.horizons[-1] == horizon
+
+
+def test_a_reading_tells_nothing_before_it_is_taken():
+    sensors, actions = lagging(0)
+    sensors[np.arange(COUNT) % 12 < 11] = np.nan
+    scores = score(fit(sensors, actions, episode=12), series(sensors, actions, episode=12))
+    assert scores.persistence[0] > 0.9 and scores.model[0] > 0.2
+
+
+def test_a_gap_in_the_first_row_costs_little():
+    forecaster, (sensors, actions) = of_lagging().forecaster, lagging(1, 30)
+    blank = np.where(np.arange(30)[:, None] < 22, np.nan, sensors)
+    seen, _ = observed(forecaster, blank[20:24], actions[20:24])
+    assert seen.past.numbers[:12:3] == pytest.approx(
+        forecaster.sensors.standard(sensors[[23, 22, 22, 22], 0]), abs=1e-5
+    )
 
 
 def test_jax_agrees_with_numpy_from_a_short_past_and_in_parts():

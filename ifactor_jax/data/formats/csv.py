@@ -25,13 +25,17 @@ _MAX_CHOICES = 16  # a column of whole numbers with no more values may be a disc
 _MAX_BYTES = 2**29  # its cells take ten times that in memory
 
 
+MayBeBlank = Callable[[str, bool], bool]  # of a column's name, and whether the line ends before it
+
+
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    written: int  # how many of them the line has
 
 
 def read_columns(
-    file: Path, may_have_blanks: Callable[[str], bool] = lambda name: False
+    file: Path, may_be_blank: MayBeBlank = lambda name, is_cut: False
 ) -> tuple[dict[str, Lazy], bool]:
     """Each column by its name or else its number, and whether they have names. A blank is NaN."""
     delimiter, rows = _rows(file)
@@ -40,7 +44,7 @@ def read_columns(
     mark, columns = _decimal_mark(file, rows, delimiter), {}
     for index, name in enumerate(names):
         is_text = all(_is_text(row.cells[index]) for row in rows)
-        read = functools.partial(_numbers, file, rows, index, name, mark, may_have_blanks(name))
+        read = functools.partial(_numbers, file, rows, index, name, mark, may_be_blank)
         if is_text:
             read = functools.partial(_texts, rows, index)
         own = name if names.count(name) == 1 else f"{name}#{index}"
@@ -56,11 +60,15 @@ def _rows(path: Path) -> tuple[str, list[Row]]:
     common = (x for x in "\t;|," if 2 * sum(x in line for line in lines) > len(lines))
     delimiter = next(common, " ")
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+
+    def row(line: int, cells: list[str]) -> Row:
+        return Row(line, cells, sum(map(bool, cells)) if delimiter == " " else len(cells))
+
     try:
-        rows = [Row(reader.line_num, [x.strip() for x in cells]) for cells in reader]
+        rows = [row(reader.line_num, [x.strip() for x in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
-    return delimiter, [row for row in rows if any(row.cells)]
+    return delimiter, [x for x in rows if any(x.cells)]
 
 
 def _split(path: Path, rows: Sequence[Row]) -> tuple[list[str], list[Row]]:
@@ -98,7 +106,7 @@ def _split(path: Path, rows: Sequence[Row]) -> tuple[list[str], list[Row]]:
             f"{path}: line {header.line} names the columns, and the data begin at {data[0].line}."
         )
     data = [row for row in data if not header or row.cells != header.cells]  # logs that were joined
-    for line, cells in data:
+    for line, cells, _ in data:
         if any(cells[width:]):
             raise InputError(f"{path}, line {line}, has {len(cells)} cells, and others {width}.")
         cells[:] = (cells + [""] * width)[:width]
@@ -108,7 +116,7 @@ def _split(path: Path, rows: Sequence[Row]) -> tuple[list[str], list[Row]]:
 def _decimal_mark(path: Path, rows: Sequence[Row], delimiter: str) -> str:
     """A number such as 1,234 fits both marks, so the others must tell."""
     doubtful = None
-    for line, cells in rows:
+    for line, cells, _ in rows:
         for cell in filter(_NUMBER.fullmatch, cells):
             marks = re.findall(r"[.,]", cell)
             if _GROUPED.fullmatch(cell):
@@ -133,7 +141,7 @@ def _texts(rows: Sequence[Row], index: int) -> np.ndarray:
 
 
 def _numbers(
-    path: Path, rows: Sequence[Row], index: int, name: str, mark: str, may_have_blanks: bool
+    path: Path, rows: Sequence[Row], index: int, name: str, mark: str, may_be_blank: MayBeBlank
 ) -> np.ndarray:
     other = "," if mark == "." else "."
     thousands = re.compile(rf"(?<=\d)[{other}' \xa0](?=\d{{3}}(?!\d))")
@@ -146,7 +154,7 @@ def _numbers(
             is_number = other not in plain and _NUMBER.fullmatch(cell)
             return float(plain.replace(mark, ".") if is_number else "")
         except ValueError:
-            if may_have_blanks and _BLANK.fullmatch(cell):
+            if _BLANK.fullmatch(cell) and may_be_blank(name, index >= row.written):
                 return np.nan
             found = repr(text) if cell else "an empty cell"
             place = f"{path}, line {row.line}, column {name}"

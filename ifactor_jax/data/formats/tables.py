@@ -19,7 +19,7 @@ Table = tuple[Path, Mapping[str, Lazy], bool]  # a file, its columns, and whethe
 def csv(path: Path) -> list[StoredEpisodes]:
     """A table of text, or a folder of them."""
     files = _files(path, ".csv", ".tsv")
-    return _episodes((file, *read_columns(file, _may_have_blanks)) for file in files)
+    return _episodes((file, *read_columns(file, _may_be_blank)) for file in files)
 
 
 def parquet(path: Path) -> list[StoredEpisodes]:
@@ -39,8 +39,9 @@ def _files(path: Path, *suffixes: str) -> list[Path]:
     return [] if files_of(path, ".npz") else files_of(path, *suffixes)
 
 
-def _may_have_blanks(name: str) -> bool:
-    return role_of(name) not in ("action", "reward", "episode")
+def _may_be_blank(name: str, is_cut: bool) -> bool:
+    """In a line that is too short, the sensors may have slipped into each other's places."""
+    return role_of(name) not in ("action", "reward", "episode", *["sensor"] * is_cut)
 
 
 def _episodes(tables: Iterable[Table]) -> list[StoredEpisodes]:

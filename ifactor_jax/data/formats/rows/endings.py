@@ -56,7 +56,8 @@ def resets(now: Array, later: Array) -> tuple[np.ndarray, np.ndarray]:
         usual_gap, mean_step = np.median(gaps, 0), steps.mean(0)
         noise = np.clip(10 * usual_gap * (usual_gap < mean_step / 2), mean_step / 100, mean_step)
         rows = slice(start, start + len(gap))
-        differs[rows] = (gap > noise).any(1) | np.isnan(told).all(1)
+        is_untold = np.isnan(told).all(1) & ~np.isnan(seen[1:]).all(1)  # or else it is a gap
+        differs[rows] = (gap > noise).any(1) | is_untold
         usual = np.quantile(steps, 0.8, 0)
         leaps[rows] = ~differs[rows] & (step > np.where(usual > 0, 5 * usual, np.inf)).any(1)
     return differs, leaps

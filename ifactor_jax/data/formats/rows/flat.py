@@ -10,6 +10,7 @@ import numpy as np
 from ....errors import InputError
 from ....records import Array
 from ...arrays import taken
+from ...gaps import fill_gaps
 from ..base import BOTH, FLAGS, Keys, StoredEpisodes, ending
 from . import clocks, endings, reversal, row_order
 from .clocks import Clock
@@ -203,8 +204,9 @@ class Flat:
         own = [np.zeros(self._count)]
         for column in (x for x in columns if len(x.shape) < 3 and x.dtype.kind in "biuf"):
             with contextlib.suppress(InputError):
-                own.append(np.nan_to_num(np.asarray(column)))
-        return np.column_stack(own)
+                own.append(np.asarray(column))
+        fill_gaps(numbers := np.column_stack(own), np.arange(self._count) == 0)
+        return np.nan_to_num(numbers)
 
 
 def _are_alike(*columns: Array) -> bool:
