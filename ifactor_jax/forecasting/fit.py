@@ -16,7 +16,7 @@ _LEAST_STEPS = 32
 _GAIN = 0.02  # in `costs`: what networks must bring, and what a sensor's block may cost it
 _LARGE_GAIN = 0.25
 _WINDOWS, _STORED = 256, 4096  # for each fold: those that are scored, and errors at one step
-_FILLINGS = 30
+_FILLINGS, _BY_HEART = 30, 5000  # the last in steps
 
 
 class Fitted(NamedTuple):
@@ -104,12 +104,17 @@ def _help(series: Series, before: list[Dynamics], after: list[Dynamics]) -> bool
 def _errors(series: Series, whole: Dynamics, members: list[Dynamics], horizon: int) -> np.ndarray:
     """[H, M, D]: such as `whole` will make. Where one is unknown, another forecast's stands in.
 
-    A mean of networks errs less than each, but has seen every fold. So these lie halfway between.
+    A mean of networks errs less than each, but has seen every fold. So these go up to halfway from
+    the members' errors to its own, and less far on a log that it can learn by heart.
     """
-    both = [members, [whole] * len(members)] if whole.nets else [members]
     count = int(np.clip(_STORED // series.sensors.shape[1], 64, 512))
-    each = [np.hstack(held_out_errors(series, x, horizon, count)) for x in both]
-    errors, random = np.mean(each, 0), np.random.default_rng(0)
+    errors, random = (
+        np.hstack(held_out_errors(series, members, horizon, count)),
+        np.random.default_rng(0),
+    )
+    if whole.nets:
+        seen = np.hstack(held_out_errors(series, [whole] * len(members), horizon, count))
+        errors += (seen - errors) / 2 / (1 + (_BY_HEART / len(series.ages)) ** 2)
     sources = np.arange(errors.shape[1])
     for step, is_known in enumerate(~np.isnan(errors).all(2)):
         if (has_ended := ~is_known[sources]).any() and is_known.any():
