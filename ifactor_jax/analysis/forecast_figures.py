@@ -25,6 +25,7 @@ def _example(found: Forecasts) -> Figure | None:
     figure, axes = _panels(found)
     for j, axis in enumerate(axes):
         ahead, band = steps[steps > 0], (model[:, j] - width[:, j], model[:, j] + width[:, j])
+        axis.axvline(0, c="lightgrey", lw=1)
         axis.plot(steps, true[:, j], c="black", lw=1, label="true")
         axis.plot(ahead, model[:, j], c="C0", label="model")
         axis.fill_between(ahead, *band, color="C0", alpha=0.25, lw=0, label="its 90% band")
@@ -44,7 +45,7 @@ def _errors(found: Forecasts) -> Figure | None:
         axis.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))
         axis.yaxis.set_major_formatter("{x:g}")
         axis.minorticks_off()
-    return _finished(figure, "steps ahead", "error, in stds")
+    return _finished(figure, "steps ahead", "held-out error, in stds")
 
 
 def _steps(found: Forecasts) -> Figure | None:
@@ -65,9 +66,14 @@ def _steps(found: Forecasts) -> Figure | None:
         axis.set_ylim(min(low, 0) - least, max(high, 0) + least)  # a band may leave the panel
         for i, band in enumerate(bands):
             axis.fill_between(steps, *band, color=f"C{i}", alpha=0.2, lw=0)
-    sizes = ("" if x == 1 else f" + {x:.3g}" for x in found.of.input_std)
+    sizes = ("" if x == 1 else f", raised by its std of {x:.3g}" for x in found.of.input_std)
     names = [name + size for name, size in zip(found.of.inputs, sizes, strict=True)]
-    return _finished(figure, "steps after the input's", "change, in the sensor's units", names)
+    return _finished(
+        figure,
+        "steps since the input changed (shaded: two standard errors)",
+        "change, in the sensor's units",
+        names,
+    )
 
 
 def _panels(found: Forecasts) -> tuple[Figure, list[Axes]]:
@@ -83,7 +89,10 @@ def _panels(found: Forecasts) -> tuple[Figure, list[Axes]]:
 def _finished(figure: Figure, across: str, up: str, names: list[str] | None = None) -> Figure:
     first = figure.axes[0]
     entries = (first.lines, names) if names else first.get_legend_handles_labels()
-    legend = figure.legend(*entries, loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    columns = 2 if names else 4
+    legend = figure.legend(
+        *entries, loc="outside upper center", ncols=columns, frameon=False, fontsize=9
+    )
     for text in legend.texts:
         text.set_parse_math(False)
     figure.supxlabel(across, fontsize=10)

@@ -90,6 +90,7 @@ class Forecasts(NamedTuple):
         records = sorted(
             self.effect_records(), key=lambda x: (x["size"] is None, x["effect"] == "none")
         )
+        last = len(self.of.fitted.responses.mean)
         return [
             {
                 "Input": x["input"],
@@ -98,8 +99,8 @@ class Forecasts(NamedTuple):
                 "Delay": ""
                 if x["size"] is None
                 else str(x["delay"]).replace("None", "undetermined"),
-                "Size": "" if x["size"] is None else "{size:+.3g} ± {error:.2g}".format_map(x),
-                "After steps": str(x["after"] or ""),
+                "Size": "" if x["size"] is None else "{size:+.3g} ± {error:#.2g}".format_map(x),
+                "After steps": f"{last}+" if x["after"] == last else str(x["after"] or ""),
             }
             for x in records
         ]

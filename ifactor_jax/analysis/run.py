@@ -77,7 +77,10 @@ def _print_summary(findings: Findings) -> None:
     if findings.evidence.caveat:
         print(f"Warning: {findings.evidence.caveat}")
     print("KL per step, in nats:", ", ".join(f"{kl:.3g}" for kl in findings.kl))
+    sensors = findings.evidence.sensors if findings.probed.ndim < 4 else ()
     for block in findings.unused_blocks:
+        if sensors and block not in (x.block for x in sensors):
+            continue
         print(f"Warning: block {block} is unused. It takes next to nothing from the observations.")
     if findings.forecasts:
         _print_forecasts(findings.forecasts)
