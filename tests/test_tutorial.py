@@ -16,6 +16,7 @@ TEXT = (DOCS / "offline.md").read_text().split("\n## ")[1]
 TINY = ["--preset=debug", "--updates=2", "--agent=dreamer", "--model.separator=none"]
 
 
+@pytest.mark.long
 def test_the_tutorial_runs_from_the_dataset_to_the_plot(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
@@ -31,7 +32,6 @@ def test_the_tutorial_runs_from_the_dataset_to_the_plot(tmp_path, monkeypatch):
     assert (tmp_path / "prediction.png").stat().st_size > 5000
 
 
-@pytest.mark.long
 def test_the_forecasting_tutorial_runs_from_the_csv_to_a_plan(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text = (DOCS / "forecasting.md").read_text()
