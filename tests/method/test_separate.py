@@ -139,7 +139,7 @@ def test_with_a_memory_one_step_at_a_time_equals_the_sequence_and_a_reset_clears
 def test_a_loaded_model_remembers_the_last_step_unless_it_was_imagined():
     trained = objective("changes", VECTOR)
     forms = Forms(VECTOR, (Part("vector", (4,)),), ActionUnits.of(VECTOR))
-    model = ifactor_jax.WorldModel(random_params(trained)[0], trained.world, forms)
+    model = ifactor_jax.WorldModel(random_params(trained)[0], None, trained.world, forms)
     seen, actions = np.float32([[1] * 4, [3] * 4]), np.zeros((2, 1), "f")
 
     @jax.jit
@@ -163,7 +163,7 @@ def test_the_default_model_takes_and_predicts_frames_with_odd_and_unequal_sides(
     frames, actions = np.zeros((2, 9, 15, 3), "u1"), np.zeros((2, 1), "f")
 
     def shapes():
-        model = ifactor_jax.WorldModel(params := trained.init(KEY)[0], trained.world, forms)
+        model = ifactor_jax.WorldModel(params := trained.init(KEY)[0], None, trained.world, forms)
         future = model.imagine(model.observe(frames, actions), actions)
         return future.observation, trained.world.separators[0].owners(params, frames)
 

@@ -93,7 +93,8 @@ FUNCTIONS = {
 
 def test_every_public_module_and_function_has_a_case():
     covered = {type(module).__name__ for module, _ in MODULES} | set(FUNCTIONS)
-    assert {*nets.__all__, *objectives.__all__} - covered == {"Block", "IFACTOR_GRAPH", "Latent"}
+    others = {"Block", "IFACTOR_GRAPH", "Latent", "mutual_information"}  # the last fits on the host
+    assert {*nets.__all__, *objectives.__all__} - covered == others
 
 
 @pytest.mark.parametrize(("module", "use"), MODULES, ids=[type(x).__name__ for x, _ in MODULES])
