@@ -40,6 +40,7 @@ def main(argv: Argv = None) -> None:
     ):
         parser.add_argument(flag, action="store_true", help=f"also time {adds}")
     parser.add_argument("--vmap", type=int, metavar="N", help="also time N seeds at once")
+    parser.add_argument("--against", metavar="SETTING=VALUE", help="also time that change")
     parser.add_argument("--no-parts", action="store_true", help="skip the profile by named scope")
     flags = report.parse(parser, argv)
     if flags.vmap is not None and flags.vmap < 2:
@@ -123,6 +124,9 @@ def _entries(
     if flags.precisions:
         (other,) = set(_PRECISIONS) - {precision}
         entries[f"{OURS}_{other}"] = ours({"train.precision": other})
+    if flags.against:
+        setting, _, value = flags.against.partition("=")
+        entries[f"{OURS}_against"] = ours({setting: value})
     if flags.vmap:
         entries[f"{OURS}_{flags.vmap}_seeds"] = ours({}, seeds=flags.vmap)
     if flags.scaling:

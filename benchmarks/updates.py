@@ -17,6 +17,7 @@ from ifactor_jax.devices import machine, placement
 from ifactor_jax.devices.replays import Replay, open_replay
 from ifactor_jax.errors import RunError
 from ifactor_jax.records import EnvSpec
+from ifactor_jax.separators.objects.glimpses import Objects
 
 from . import scopes
 from .data import random_batch, random_steps
@@ -24,6 +25,7 @@ from .flops import count_flops
 from .timing import Row, Work, peak_resident_bytes
 
 _BLOCK = 128  # vector steps of random steps, which repeat to fill a replay
+_OBJECTS = 2  # as many as the gate finds in most tasks: a body, and its floor or its target
 
 
 def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) -> Work:
@@ -38,7 +40,7 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
         first = tuple(next(replay.sources(range(0, 1, placed.scan_length))) for replay in replays)
         shapes = whole_on(placed, [state_shapes(agent)] * seeds)
         step = placed.train_step(config, spec).lower(shapes, first).compile()
-        states = [placement.replicate(state, placed.mesh) for state in drawn]
+        states = [placement.replicate(with_objects(state), placed.mesh) for state in drawn]
     # A replay on the host is fetched ahead within a round, so that is timed whole.
     updates = config.train.round_updates if placed.replay_on_host else placed.scan_length
 
@@ -68,6 +70,16 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
         return {"flops_per_update": flops} | scopes.profile(run, step.as_text() or "")
 
     return Work(run, describe, profile)
+
+
+def with_objects(state: Any) -> Any:
+    """`state`, as if any object gate had found some. A CPU skips the empty slots of a new one."""
+
+    def filled(x: Any) -> Any:
+        is_gate = isinstance(x, Objects)
+        return x._replace(blocks=jnp.asarray(x.blocks).at[:_OBJECTS].set(0)) if is_gate else x
+
+    return jax.tree.map(filled, state, is_leaf=lambda x: isinstance(x, Objects))
 
 
 def whole_on(placed: placement.Placement, arrays: Any) -> Any:

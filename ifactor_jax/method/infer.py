@@ -132,16 +132,19 @@ class WorldModel:
 
         def on_device(shared: Any, steps: Transition, noise: Blocks) -> Any:
             params, updates = shared
-            embedding = self.embed(params, steps.observation, steps.is_first)
-            return embedding, *self.infer(params, embedding, steps, noise, updates)
+            prepared = self.prepare(params, steps.observation)
+            start = self.initial(steps.is_first.shape[1])
+            embedding, _ = self._follow(params, start, prepared, steps.is_first)
+            return prepared, embedding, *self.infer(params, embedding, steps, noise, updates)
 
         posterior_key, key = jax.random.split(key)
         noise = self.rssm.noise(posterior_key, batch.returns.shape)
-        embedding, latent, kl = over_devices(on_device, (params, updates), batch.steps, noise)
+        outputs = over_devices(on_device, (params, updates), batch.steps, noise)
+        prepared, embedding, latent, kl = outputs
         features = decoder_input(self.spec.config, latent, updates).features()
-        inferred = (embedding, latent, features, jnp.stack(kl))
+        inferred = (embedding, latent, features, jnp.stack(kl), posterior_key, key)
         batch = standard_batch(params, batch)
-        forward = Forward(params, auxiliary_params, batch, *inferred, posterior_key, key, updates)
+        forward = Forward(params, auxiliary_params, batch, *inferred, updates, prepared)
         return forward if batch.is_unseen is None else self._predict_unseen(forward, noise)
 
     def initial(self, batch_size: int) -> State:
@@ -149,11 +152,17 @@ class WorldModel:
         size = sum(x.memory_size for x in self.separators)
         return with_memory(self.rssm.initial(batch_size), jnp.zeros((batch_size, size), "f4"))
 
+    @jax.named_scope("separate")
+    def prepare(self, params: Params, observation: Observation) -> dict[str, Any]:
+        """Observations [T, B, ...] in the environment's units -> what each separator follows."""
+        observation = standard_observation(params, observation)
+        return {x.key: x.prepare(params, observation[x.key]) for x in self.separators}
+
     def embed(self, params: Params, observation: Observation, is_first: Array = False) -> jax.Array:
         """Observations [T, B, ...] in the environment's units -> embeddings [T, B, views x E]."""
         shape = observation[self.separators[0].key].shape[:2]
         start, is_first = self.initial(shape[1]), jnp.broadcast_to(is_first, shape)
-        return self._follow(params, start, observation, is_first)[0]
+        return self._follow(params, start, self.prepare(params, observation), is_first)[0]
 
     @jax.named_scope("infer")
     def infer(
@@ -178,7 +187,8 @@ class WorldModel:
         noise = self.rssm.noise(jax.random.key(0) if key is None else key, steps.is_first.shape)
         if key is None:
             noise = jax.tree.map(jnp.zeros_like, noise)
-        embedding, memory = self._follow(params, start, steps.observation, steps.is_first)
+        prepared = self.prepare(params, steps.observation)
+        embedding, memory = self._follow(params, start, prepared, steps.is_first)
         latent = self._posterior(params, latent_of(start), embedding, steps, noise)[0]
         return with_memory(latent, memory)
 
@@ -257,18 +267,17 @@ class WorldModel:
 
     @jax.named_scope("observe")
     def _follow(
-        self, params: Params, start: State, observation: Observation, is_first: Array
+        self, params: Params, start: State, prepared: dict[str, Any], is_first: Array
     ) -> tuple[jax.Array, jax.Array]:
         """The embeddings of the steps after `start`, and the separators' memories.
 
         Those of an image and a vector are added, after repeating the one with fewer views.
         """
-        observation, shape = standard_observation(params, observation), is_first.shape
-        views = max(x.views for x in self.separators)
+        shape, views = is_first.shape, max(x.views for x in self.separators)
         before = cut(memory_of(start), [x.memory_size for x in self.separators])
         embeddings, memories = [], []
         for x, memory in zip(self.separators, before, strict=True):
-            own, memory = x.follow(params, observation[x.key], memory, is_first)
+            own, memory = x.follow(params, prepared[x.key], memory, is_first)
             if x.views != views:
                 own = own.reshape(*shape, x.views, -1).repeat(views // x.views, -2)
             embeddings.append(own.reshape(*shape, -1))

@@ -77,7 +77,8 @@ class Objective:
 
         batch, kl = Batch(steps, steps.reward, steps.is_last), jnp.zeros((len(latent.h), 2, 1))
         inferred = (jnp.zeros((2, 1, world.rssm.embedding_width())), latent, latent.features(), kl)
-        example = Forward(params, None, batch, *inferred, key, key, 0)
+        prepared = world.prepare(params, steps.observation)
+        example = Forward(params, None, batch, *inferred, key, key, 0, prepared)
         for number, regulariser in enumerate(self.regularisers, 1):
             params = merged(params, regulariser.init(jax.random.fold_in(keys[3], number), example))
         return params, self.auxiliary and self.auxiliary.init(keys[5], example)

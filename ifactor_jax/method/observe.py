@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from .. import nets
 from ..common.sharding import over_devices
 from ..config import ModelConfig
-from ..nets.base import to_unit
+from ..nets.base import cpu_barrier, to_unit
 from ..nets.blurred_images import STRIDE, BlurredDecoder, BlurredEncoder, blurred
 from ..records import Array, Batch, EnvSpec, Params, Transition
 from .parts import ModelSpec, Observation, apply
@@ -161,7 +161,7 @@ def image_weight(config: ModelConfig, params: Params, image: jax.Array) -> Array
         return 1.0
     mean = mean_image(params)
     if config.blur:
-        target = blurred(image, mean, config.blur)
+        target = cpu_barrier(blurred(image, mean, config.blur))  # fused, it takes far longer
     else:
         target = to_unit(image) - (0 if mean is None else mean)
     return config.image_nats / (jnp.square(target).sum((-3, -2, -1)).mean() / 2 + _LEAST_ERROR)

@@ -99,6 +99,7 @@ class Forward(NamedTuple):
     posterior_key: jax.Array  # drew the samples; fold in a number for more of the RSSM's noise
     key: jax.Array  # for any other draw
     updates: Array  # []: how many updates the weights have had
+    prepared: Mapping[str, Any]  # by each separator's key: what it made of the observation
 
 
 class Term(NamedTuple):

@@ -83,8 +83,12 @@ class Separator(Protocol):
         """How many numbers `follow` passes from one step to the next."""
         return 0
 
+    def prepare(self, params: Params, x: jax.Array) -> Any:
+        """Arrays [T, B, ...] for `follow`, in place of x. They are also `Forward.prepared`."""
+        return x
+
     def follow(
-        self, params: Params, x: jax.Array, memory: jax.Array, is_first: Array
+        self, params: Params, x: Any, memory: jax.Array, is_first: Array
     ) -> tuple[jax.Array, jax.Array]:
         """`embed`, for one that sees changes, and the memory [T, B, M] after each step.
 

@@ -25,6 +25,8 @@ _LEAST_SHARE, _ASIDE_SHARE = 0.2, 0.1
 # a shape is only seen: it is mostly noise.
 _REBUILT = np.arange(2 * READINGS) < READINGS + CENTRE
 
+_Split = tuple[jax.Array, jax.Array]  # the readings and the scene
+
 
 class _Sensors(SortedVector):
     """The readings and the speeds of all slots, as one vector."""
@@ -70,16 +72,20 @@ class ObjectGate(WholeImage):
         }
 
     def embed(self, params: Params, x: Array) -> jax.Array:
-        return self.follow(params, x, self._no_memory(x), jnp.zeros(x.shape[:2], bool))[0]
+        is_first = jnp.zeros(x.shape[:2], bool)
+        return self.follow(params, self.prepare(params, x), self._no_memory(x), is_first)[0]
+
+    def prepare(self, params: Params, x: Array) -> _Split:
+        return _sight(params).split(x)
 
     def follow(
-        self, params: Params, x: jax.Array, memory: jax.Array, is_first: Array
+        self, params: Params, x: _Split, memory: jax.Array, is_first: Array
     ) -> tuple[jax.Array, jax.Array]:
-        sight = _sight(params)
-        with jax.named_scope("separate"):
-            readings, scene = sight.split(x)
+        sight, (readings, scene) = _sight(params), x
         sensors, _, memory = _with_speeds(sight, readings, memory, is_first)
-        objects = _Sensors(self.spec).embed(_of_objects(params), sensors.reshape(*x.shape[:2], -1))
+        objects = _Sensors(self.spec).embed(
+            _of_objects(params), sensors.reshape(*is_first.shape, -1)
+        )
         scene = super().embed(params, scene)
         parts = enumerate(jnp.split(objects, self.views, -1))
         views = [own + scene * (i == sight.scene_block) for i, own in parts]
@@ -94,7 +100,7 @@ class ObjectGate(WholeImage):
     def losses(self, forward: Forward) -> Losses:
         params, features, steps = forward.params, forward.features, forward.batch.steps
         sight, image, config = _sight(params), steps.observation["image"], self.spec.config
-        readings, scene = sight.split(image)
+        readings, scene = forward.prepared[self.key]
         sensors, known, _ = _with_speeds(sight, readings, self._no_memory(image), steps.is_first)
         missed = jnp.square(self._rebuilt(params, features) - sensors) * known * _REBUILT
         if (is_unseen := forward.batch.is_unseen) is not None:  # a copied frame shows no speed

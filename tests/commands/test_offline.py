@@ -96,7 +96,7 @@ def test_the_model_answers_what_an_action_does_in_the_datas_units(run):
     )
     np.testing.assert_allclose(in_parts.latent.features(), state.latent.features(), atol=1e-5)
     slopes = jax.jacfwd(lambda x: model.imagine(model.observe(x, actions), actions).observation[-1])
-    np.testing.assert_allclose(slopes(seen).sum(1) @ [20, 20, 0], [20, 20, 0], atol=4)
+    np.testing.assert_allclose(np.dot(slopes(seen).sum(1), [20, 20, 0]), [20, 20, 0], atol=4)
     assert model.imagine(in_parts, actions).observation["observation"].shape == (4, 3)
     with pytest.raises(InputError, match="It has 3 for 4"):
         model.observe(seen, actions[1:])

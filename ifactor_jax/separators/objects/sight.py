@@ -41,7 +41,7 @@ class Sight(NamedTuple):
         shapes = jnp.concatenate([x.shape_blocks for x in self.cameras])
         return jnp.where(np.arange(READINGS) < CENTRE, self.blocks[:, None], shapes[:, None])
 
-    @jax.jit  # so that XLA computes it once for the encoder and the loss
+    @jax.jit
     def split(self, image: jax.Array) -> tuple[jax.Array, jax.Array]:
         """uint8 images [..., H, W, C] -> readings [..., slots, READINGS], and the scene.
 
