@@ -59,7 +59,7 @@ def test_a_resumed_run_logs_each_stretch_once(run):
 
 def test_the_analysis_finds_what_was_learned(run):
     result = read(run / "analysis/result.json")
-    assert result["r2"]["latent_1"]["1,2"] > 0.9 > result["r2_untrained"]["latent_1"]["1,2"]
+    assert result["r2"]["latent_1"]["1"] > 0.9 > result["r2_untrained"]["latent_1"]["1"]
     assert result["probes"]["1,2"] > 0.5
 
 
