@@ -97,6 +97,17 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
     return rows
 
 
+def training_rate(config: Config) -> float:
+    """The env steps a second of a new run's first rounds, without evaluations and reviews."""
+    short = _shortened(config)
+    with contextlib.ExitStack() as stack:
+        loop = temporary_loop(task_source(config), short, stack)
+        per_update = short.train.round_steps / short.train.round_updates
+        training = Contender(functools.partial(_training, loop, per_update))
+        training.measure()
+        return training.row("env_steps")["env_steps_per_second"]
+
+
 def temporary_loop(source: "Environment", config: Config, stack: contextlib.ExitStack) -> "Loop":
     """A run's loop, which prints no summary, in a folder that `stack` deletes."""
     from ifactor_jax.launch.online import prepared_loop

@@ -10,6 +10,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from ifactor_jax.benchmarks.durations import Training, in_words, seconds_left
+
 from ifactor_jax.cli import (
     Argv,
     Parser,
@@ -56,6 +58,8 @@ def main(argv: Argv = None) -> None:
             print(shlex.join(["python", "-m", f"{__package__}.{job.command}", *arguments]))
         return
     print(f"{sum(map(len, left))} of {sum(map(len, mine))} jobs are left.")
+    if seconds := seconds_left([_training(chain[0], flags) for chain in mine]):
+        print(f"Their agents' training will take about {in_words(seconds)}.", flush=True)
     if failed := [folder for chain in left if (folder := _run(chain))]:
         raise RunError(f"These failed, and the same command resumes them: {', '.join(failed)}")
     if count == 1:
@@ -113,13 +117,22 @@ def _arguments(job: Job, first: Job, flags: argparse.Namespace) -> list[str]:
     return [*arguments, f"--preset={flags.preset}", *given, *job.flags]
 
 
+def _config(job: Job, arguments: list[str]) -> Config:
+    return plan_runs(parse_training(Parser("", None), arguments, job.command), job.command)[0]
+
+
+def _training(first: Job, flags: argparse.Namespace) -> Training:
+    config = _config(first, _arguments(first, first, flags))
+    return Training(config, RunFolder(flags.root / first.folder))
+
+
 def _finished(job: Job, arguments: list[str], folder: RunFolder) -> bool:
     if job.command == "analyze":
         return (folder.analysis / "index.html").exists()
     if job.command == "sac":
         config, *_ = sac.plan(arguments)
     else:
-        config, _ = plan_runs(parse_training(Parser("", None), arguments, job.command), job.command)
+        config = _config(job, arguments)
     folder.check_resumable(config)
     stored = folder.stored_config() if job.command != "sac" else None
     if stored and (stored.env.videos, stored.eval.footage) != (

@@ -28,15 +28,13 @@ def main(argv: Argv = None) -> None:
     if not flags.runs:
         parser.error("Name a run, or a folder of runs.")
     from ifactor_jax.comparison.groups import find_runs, group_runs
-    from ifactor_jax.comparison.published import SHIPPED, read_published
+    from ifactor_jax.comparison.published import SHIPPED
     from ifactor_jax.comparison.report import write_report
 
-    published = {}
-    if flags.published is not None:
-        published = read_published(Path(flags.published or SHIPPED).expanduser())
+    scores = None if flags.published is None else Path(flags.published or SHIPPED).expanduser()
     groups = group_runs(find_runs(flags.runs))
     try:
-        print(write_report(groups, flags.out.expanduser(), published))
+        print(write_report(groups, flags.out.expanduser(), scores))
     except OSError as error:
         raise InputError(f"Cannot write the report to {flags.out}: {error}") from error
     print(f"\nThe figures, tables and CSV files are in {flags.out}")

@@ -5,12 +5,23 @@ from pathlib import Path
 from ..data.formats.csv import read_columns
 from ..errors import InputError
 
-# Means over seeds, from pixels and without distractors. docs/start.md names their sources.
+# Means over seeds, from pixels and without distractors, computed from their authors' score files.
 SHIPPED = Path(__file__).with_name("published_returns.csv")
+SOURCES = {
+    "DreamerV3": "github.com/danijar/dreamerv3, 8 to 10 seeds",
+    "DrQ-v2": "github.com/facebookresearch/drqv2, 8 to 10 seeds",
+    "MR.Q": "github.com/facebookresearch/MRQ, 10 seeds",
+    "TD-MPC2": "github.com/nicklashansen/tdmpc2, 3 seeds",
+}
 
 Published = dict[str, dict[str, dict[int, float]]]  # by task, then agent, then env steps
 
 _COLUMNS = ("task", "agent", "env_steps", "mean_return")
+
+
+def source_of(agent: str, path: Path) -> str:
+    """Where that agent's returns in that file are from."""
+    return SOURCES[agent] if path == SHIPPED else path.name
 
 
 def read_published(path: Path) -> Published:

@@ -10,19 +10,21 @@ from ..common.files import check_writable
 from . import figures, text
 from .aggregates import Aggregate, aggregate
 from .groups import Group, LoggedRun
-from .published import Published
+from .published import Published, read_published, source_of
 
 _KEY = ("task", "agent", "seed")
 
 
-def write_report(groups: Sequence[Group], folder: Path, published: Published) -> str:
-    """Returns the tables, which are also returns.md and aggregates.md."""
+def write_report(groups: Sequence[Group], folder: Path, scores: Path | None = None) -> str:
+    """Returns the tables, which are also files. `scores` is a CSV of published returns."""
+    published = read_published(scores) if scores else {}
     check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     aggregates = aggregate(groups, published)
     judged = any(run.success is not None for group in groups for run in group.runs)
     tables = {
         "returns": [_returns_row(x) | (_success_cell(x) if judged else {}) for x in groups],
+        "published": _published_rows(groups, published, scores) if scores else [],
         "aggregates": list(map(_aggregate_row, aggregates)),
     }
     for name, rows in tables.items():
@@ -63,6 +65,20 @@ def _returns_row(group: Group) -> dict[str, str]:
         "95% interval": "{:.1f} to {:.1f}".format(*interval) if interval else "",
         "By seed": ", ".join(map(_seed_cell, group.runs)),
     }
+
+
+def _published_rows(
+    groups: Sequence[Group], published: Published, scores: Path
+) -> list[dict[str, str]]:
+    """Each agent's return at our budget. Failing that, at its next larger one, or its largest."""
+    rows = []
+    for scene, ours in sorted({(x.scene, x.config.steps) for x in groups}):
+        for agent, points in published.get(scene, {}).items():
+            steps = min((x for x in points if x >= ours), default=max(points))
+            row = {"Task": scene, "Published": agent, "Env steps": f"{steps:,}"}
+            row |= {"Mean return": f"{points[steps]:g}", "Source": source_of(agent, scores)}
+            rows += [] if row in rows else [row]
+    return rows
 
 
 def _seed_cell(run: LoggedRun) -> str:

@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from ifactor_jax.benchmarks import durations
 from PIL import Image
 
 from experiments import grid, report
@@ -115,6 +116,8 @@ def test_scores_across_tasks_stand_beside_the_published_ones(tmp_path):
     low, high = map(float, ours[5].split(" to "))
     assert 200 <= low < 350 < high <= 650
     assert theirs[3:] == ["488.0", "488.0", ""]  # 337 and 639
+    beside = " ".join((tmp_path / "published.md").read_text().split())
+    assert "| cheetah_run | DreamerV3 | 100,000 | 337 | github.com/danijar/dreamerv3," in beside
     assert r"cheetah\_run" in (tmp_path / "returns.tex").read_text()
     assert all((tmp_path / f"{x}.pdf").read_bytes()[:4] == b"%PDF" for x in ("curves", "profiles"))
 
@@ -211,9 +214,15 @@ def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys
         raise RunError("a fault")
 
     monkeypatch.setattr("experiments.dmc.main", fail)
+    monkeypatch.setattr(durations, "training_rate", lambda config: 100)
+    for seed, steps in enumerate([100_000, 40_000]):
+        row = json.dumps({"env_steps": steps, "seconds": steps / 20})
+        (runs / f"ifactor-seed{seed}/metrics.jsonl").write_text(row + "\n")
     with pytest.raises(RunError, match=r"ifactor-seed1.*pisac-seed0"):
         grid.main(flags)
     assert (len(started), started[0]) == (10, f"--logdir={runs / 'ifactor-seed1'}")
+    # IFactor has 160,000 steps left at its logs' 20 a second, and the others 800,000 at 100.
+    assert "will take about 4.4 hours" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
