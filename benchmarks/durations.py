@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ifactor_jax.common.console import logger
 from ifactor_jax.config import Config
 from ifactor_jax.storage import RunFolder
 
 from .end_to_end import training_rate
 
-_ENOUGH = 2  # prefills, after which a run's log is mostly of learning
+_CLOCKS = ("env_steps", "seconds")
 
 
 class Training(NamedTuple):
@@ -18,10 +20,11 @@ class Training(NamedTuple):
     config: Config
     folder: RunFolder
 
-    def progress(self) -> tuple[float, float]:
-        """Its env steps so far, and the seconds that they took."""
-        last = (self.folder.logged() or [{}])[-1]
-        return last.get("env_steps", 0), last.get("seconds", 0)
+    def progress(self) -> tuple[float, float, float]:
+        """Its env steps left, and the steps and seconds that it logged once it had compiled."""
+        rows = [x for x in self.folder.logged() if x.get("updates")] or [{}]
+        first, last = (np.array([rows[i].get(x, 0) for x in _CLOCKS]) for i in (0, -1))
+        return max(0, self.config.steps - last[0]), *(last - first)
 
 
 def seconds_left(trainings: Sequence[Training]) -> float:
@@ -41,11 +44,9 @@ def in_words(seconds: float) -> str:
 
 
 def _of_one_kind(trainings: Sequence[Training]) -> float:
-    config, progress = trainings[0].config, [one.progress() for one in trainings]
-    if not (left := sum(max(0, config.steps - steps) for steps, _ in progress)):
-        return 0
-    if begun := [x for x in progress if x[0] > _ENOUGH * config.train.prefill]:
-        steps, seconds = map(sum, zip(*begun, strict=True))
-        return left * seconds / steps
+    config = trainings[0].config
+    left, steps, seconds = np.sum([one.progress() for one in trainings], 0)
+    if steps or not left:
+        return left * seconds / max(steps, 1)
     logger.info(f"Timing a few rounds of {config.agent} on {config.scene}.")
     return left / training_rate(config)

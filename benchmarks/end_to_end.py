@@ -130,6 +130,7 @@ def _shortened(config: Config) -> Config:
         "steps": _NEVER,
         "eval.every": _NEVER,
         "output.save_every": _NEVER,
+        "output.logger": "none",
         "train.prefill": vector_step * train.length,
         "train.replay_steps": max(min(train.replay_steps, 10_000), vector_step * train.length),
         "train.round_steps": train.round_steps // shrink,
@@ -140,6 +141,8 @@ def _shortened(config: Config) -> Config:
 
 
 def _training(loop: "Loop", per_update: float) -> Work:
+    from .updates import with_objects
+
     (run,) = loop.runs
     config = run.config
     # One step of many environments earns several rounds, and a timing must hold that step.
@@ -153,6 +156,7 @@ def _training(loop: "Loop", per_update: float) -> Work:
 
     for _ in range(2):  # the prefill, and the programs that the first rounds compile
         one_round()
+        run.state = with_objects(run.state)  # a review of so few frames finds none
     return Work(one_round)
 
 

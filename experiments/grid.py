@@ -21,6 +21,7 @@ from ifactor_jax.cli import (
     plan_runs,
     run_command,
 )
+from ifactor_jax.common.console import warn
 from ifactor_jax.comparison.grids import GRIDS, Chain, Job
 from ifactor_jax.config import PRESET_NAMES, Config, walk
 from ifactor_jax.errors import InputError, RunError
@@ -58,8 +59,7 @@ def main(argv: Argv = None) -> None:
             print(shlex.join(["python", "-m", f"{__package__}.{job.command}", *arguments]))
         return
     print(f"{sum(map(len, left))} of {sum(map(len, mine))} jobs are left.")
-    if seconds := seconds_left([_training(chain[0], flags) for chain in mine]):
-        print(f"Their agents' training will take about {in_words(seconds)}.", flush=True)
+    _tell_duration([_training(chain[0], flags) for chain in mine])
     if failed := [folder for chain in left if (folder := _run(chain))]:
         raise RunError(f"These failed, and the same command resumes them: {', '.join(failed)}")
     if count == 1:
@@ -124,6 +124,14 @@ def _config(job: Job, arguments: list[str]) -> Config:
 def _training(first: Job, flags: argparse.Namespace) -> Training:
     config = _config(first, _arguments(first, first, flags))
     return Training(config, RunFolder(flags.root / first.folder))
+
+
+def _tell_duration(trainings: list[Training]) -> None:
+    try:
+        if seconds := seconds_left(trainings):
+            print(f"Their agents' training will take about {in_words(seconds)}.", flush=True)
+    except (InputError, RunError) as error:  # the other agents may still run
+        warn(f"It is not known how long they will take: {error}")
 
 
 def _finished(job: Job, arguments: list[str], folder: RunFolder) -> bool:

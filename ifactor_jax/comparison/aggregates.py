@@ -55,7 +55,6 @@ def aggregate(groups: Sequence[Group], published: Published) -> list[Aggregate]:
             by_variant.setdefault(variant, []).append(group)
     found: dict[tuple[str, str, int], dict[str, list[float]]] = {}
     for variant, alike in by_variant.items():
-        # A group's own label sets it apart only within its task.
         names = labels([group.config for group in alike], leave_out=["steps"])
         for group, label in zip(alike, names, strict=True):
             key = (label, variant, group.config.steps)

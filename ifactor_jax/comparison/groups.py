@@ -40,7 +40,7 @@ class Group(NamedTuple):
     """Runs that differ only in their seed."""
 
     scene: str
-    label: str  # the agent, and what sets this group apart from the scene's others
+    label: str  # the agent, and what sets this group apart from the others
     runs: list[LoggedRun]
 
     @property
@@ -95,16 +95,10 @@ def find_runs(paths: Iterable[Path]) -> list[LoggedRun]:
 def group_runs(runs: Sequence[LoggedRun]) -> list[Group]:
     """The groups, in order of scene and label. It refuses a run that would count twice."""
 
-    def kind(run: LoggedRun) -> tuple[str, str]:
-        return run.config.scene, run.config.suite
-
-    groups = []
-    for (scene, _), alike in itertools.groupby(sorted(runs, key=kind), kind):
-        members = list(alike)
-        by_label: dict[str, list[LoggedRun]] = {}
-        for run, label in zip(members, labels([run.config for run in members]), strict=True):
-            by_label.setdefault(label, []).append(run)
-        groups += [Group(scene, *entry) for entry in sorted(by_label.items())]
+    by_kind: dict[tuple[str, str, str], list[LoggedRun]] = {}
+    for run, label in zip(runs, labels([run.config for run in runs]), strict=True):
+        by_kind.setdefault((run.config.scene, run.config.suite, label), []).append(run)
+    groups = [Group(scene, label, own) for (scene, _, label), own in sorted(by_kind.items())]
     for group in groups:
         if group.scene in _NAMELESS and len(group.runs) > 1:
             warn(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..common.console import warn
 from ..common.figures import save_figures
 from ..common.files import check_writable
 from . import figures, text
@@ -27,6 +28,8 @@ def write_report(groups: Sequence[Group], folder: Path, scores: Path | None = No
         "published": _published_rows(groups, published, scores) if scores else [],
         "aggregates": list(map(_aggregate_row, aggregates)),
     }
+    if scores and not tables["published"]:
+        warn(f"{scores.name} has none of these tasks, with their distractor and observation.")
     for name, rows in tables.items():
         for suffix, form in ((".md", text.markdown), (".tex", text.latex)):
             (folder / f"{name}{suffix}").unlink(missing_ok=True)

@@ -84,7 +84,7 @@ class Separator(Protocol):
         return 0
 
     def prepare(self, params: Params, x: jax.Array) -> Any:
-        """Arrays [T, B, ...] for `follow`, in place of x. They are also `Forward.prepared`."""
+        """Arrays [T, B, ...] that `follow` takes in place of x, and `Forward.prepared` has."""
         return x
 
     def follow(
@@ -94,7 +94,7 @@ class Separator(Protocol):
 
         `memory` [B, M] is that of the step before x, or zeros. `is_first` is [T, B].
         """
-        return self.embed(params, x), jnp.zeros((*x.shape[:2], 0))
+        return self.embed(params, x), jnp.zeros((*is_first.shape, 0))
 
     def decode(self, params: Params, features: jax.Array) -> jax.Array:
         """What they rebuild: features [..., F] of all blocks -> x [..., ...]."""

@@ -133,7 +133,7 @@ class ObjectGate(WholeImage):
         sight = jax.device_get(_sight(params))
         blocks = [str(x + 1) for x in sorted(sight.blocks.tolist()) if x != EMPTY]
         if not blocks:
-            caveat = f"No object was found, which takes {MIN_FRAMES} frames at least."
+            caveat = f"No object was found: none stands out, or it had under {MIN_FRAMES} frames."
             return Evidence("Block 1 sees the whole frame.", caveat)
         scene = "set aside in block 4" if sight.scene_block == ASIDE else "in block 1"
         summary = f"The objects' blocks are {', '.join(blocks)}, and the scene is {scene}."

@@ -122,6 +122,13 @@ def test_scores_across_tasks_stand_beside_the_published_ones(tmp_path):
     assert all((tmp_path / f"{x}.pdf").read_bytes()[:4] == b"%PDF" for x in ("curves", "profiles"))
 
 
+def test_a_label_names_a_setting_that_the_runs_of_another_task_lack(tmp_path):
+    write_run(tmp_path / "gated", 1, **PLAIN)
+    write_run(tmp_path / "ungated", 1, task="walker_walk", **PLAIN, **{"model.pixel_gate": False})
+    gated, ungated = (x.label for x in group_runs(find_runs([tmp_path])))
+    assert (gated, ungated) == ("ifactor", "ifactor model.separator=sensor_gate")
+
+
 def test_an_aggregate_holds_the_runs_of_one_recipe_and_all_of_them(tmp_path):
     finals = {
         ("cheetah_run", "small"): 100,
@@ -216,8 +223,8 @@ def test_a_grid_skips_finished_runs_and_goes_on_after_a_failure(tmp_path, capsys
     monkeypatch.setattr("experiments.dmc.main", fail)
     monkeypatch.setattr(durations, "training_rate", lambda config: 100)
     for seed, steps in enumerate([100_000, 40_000]):
-        row = json.dumps({"env_steps": steps, "seconds": steps / 20})
-        (runs / f"ifactor-seed{seed}/metrics.jsonl").write_text(row + "\n")
+        rows = [{"env_steps": x, "updates": 1, "seconds": 900 + x / 20} for x in (2000, steps)]
+        (runs / f"ifactor-seed{seed}/metrics.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with pytest.raises(RunError, match=r"ifactor-seed1.*pisac-seed0"):
         grid.main(flags)
     assert (len(started), started[0]) == (10, f"--logdir={runs / 'ifactor-seed1'}")
