@@ -3,17 +3,29 @@
 python examples/plan.py runs/pendulum
 """
 
+import functools
 import sys
 from pathlib import Path
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 from ifactor_jax.experiments import offline
 
 import ifactor_jax
+from ifactor_jax.predictor import Future
 
 HORIZON = 20
+
+
+def cost(future: Future, actions: jax.Array) -> jax.Array:
+    """Upright and at rest, with little torque."""
+    cos, sin, speed = future.observation.T
+    return jnp.sum(jnp.arctan2(sin, cos) ** 2 + 0.1 * speed**2 + 0.001 * actions[:, 0] ** 2)
+
+
+search = functools.partial(ifactor_jax.plan, cost=cost, candidates=64, rounds=3)
 
 
 def record(env: gymnasium.Env, folder: Path, episodes: int) -> None:
@@ -42,7 +54,7 @@ def play(env: gymnasium.Env, model: ifactor_jax.WorldModel, seeds: range) -> lis
             state = observe(model, observation[None], plan[:1], state)
             key, own_key = jax.random.split(key)
             later = np.vstack([plan[1:], plan[-1:]])
-            plan = np.asarray(ifactor_jax.plan(model, state, HORIZON, own_key, start=later))
+            plan = np.asarray(search(model, state, HORIZON, own_key, start=later))
             observation, reward, terminated, truncated, _ = env.step(plan[0])
             total, ended = total + float(reward), terminated or truncated
         returns.append(total)

@@ -123,7 +123,8 @@ class EpisodeReader:
                     "with one file for each episode if their lengths differ."
                 )
             if array.dtype.kind not in "biuf":
-                raise self.refuse(f"{name} must hold real numbers, not {array.dtype}.")
+                held = "blanks or text" if array.dtype.kind in "US" else array.dtype
+                raise self.refuse(f"{name} must hold real numbers, not {held}.")
         measured = self.arrays[measure].shape
         if len(self.leading) not in (1, 2):
             raise self.refuse(f"{measure} must be [episodes, steps] or [steps], not {measured}.")
