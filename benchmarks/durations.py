@@ -24,7 +24,8 @@ class Training(NamedTuple):
         """Its env steps left, and the steps and seconds that it logged once it had compiled."""
         rows = [x for x in self.folder.logged() if x.get("updates")] or [{}]
         first, last = (np.array([rows[i].get(x, 0) for x in _CLOCKS]) for i in (0, -1))
-        return max(0, self.config.steps - last[0]), *(last - first)
+        steps, seconds = last - first
+        return max(0, self.config.steps - last[0]), steps, seconds
 
 
 def seconds_left(trainings: Sequence[Training]) -> float:

@@ -21,7 +21,7 @@ HORIZON = 20
 
 def cost(future: Future, actions: jax.Array) -> jax.Array:
     """Upright and at rest, with little torque."""
-    cos, sin, speed = future.observation.T
+    cos, sin, speed = jnp.asarray(future.observation).T
     return jnp.sum(jnp.arctan2(sin, cos) ** 2 + 0.1 * speed**2 + 0.001 * actions[:, 0] ** 2)
 
 
