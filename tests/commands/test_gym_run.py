@@ -98,7 +98,7 @@ def test_the_factors_in_info_reach_the_analysis(trained):
     assert set(r2) == {"slide", "target", "lamp"}
     assert r2["slide"]["1,2"] > 0.6
     page = (trained.analysis / "index.html").read_text()
-    assert "<tr><td>0</td><td>encoder</td><td>1</td><td>the action" in page
+    assert "<tr><td>0</td><td>encoder</td><td>1</td><td>undetermined" in page  # too few steps
 
 
 def test_a_stored_task_is_never_imported(stored, tmp_path, monkeypatch):
