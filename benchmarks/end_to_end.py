@@ -57,14 +57,14 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
     from .updates import our_updates, peak_memory
 
     short = _shortened(config)
-    per_update = short.train.round_steps / short.train.round_updates
+    per_update = _steps_per_update(short)
     with contextlib.ExitStack() as stack:  # two sets of environments may not fit in memory
         stepping = Contender(functools.partial(random_play, source, config, stack))
         alternate({"stepping_alone": stepping}, repeats)
     with contextlib.ExitStack() as stack:
         loop = temporary_loop(source, short, stack)
         (run,), driver = loop.runs, cast("OnlineDriver", loop.driver)
-        training = Contender(functools.partial(_training, loop, per_update))
+        training = Contender(functools.partial(_training, loop))
         memory = {"peak_memory_bytes": peak_memory()}
 
         def updates_alone() -> Work:
@@ -99,11 +99,9 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
 
 def training_rate(config: Config) -> float:
     """The env steps a second of a new run's first rounds, without evaluations and reviews."""
-    short = _shortened(config)
     with contextlib.ExitStack() as stack:
-        loop = temporary_loop(task_source(config), short, stack)
-        per_update = short.train.round_steps / short.train.round_updates
-        training = Contender(functools.partial(_training, loop, per_update))
+        loop = temporary_loop(task_source(config), _shortened(config), stack)
+        training = Contender(functools.partial(_training, loop))
         training.measure()
         return training.row("env_steps")["env_steps_per_second"]
 
@@ -140,11 +138,15 @@ def _shortened(config: Config) -> Config:
     return override(config, changes)
 
 
-def _training(loop: "Loop", per_update: float) -> Work:
+def _steps_per_update(config: Config) -> float:
+    return config.train.round_steps / config.train.round_updates
+
+
+def _training(loop: "Loop") -> Work:
     from .updates import with_objects
 
     (run,) = loop.runs
-    config = run.config
+    config, per_update = run.config, _steps_per_update(run.config)
     # One step of many environments earns several rounds, and a timing must hold that step.
     least = max(config.train.round_updates, config.envs * config.env.repeat / per_update)
 

@@ -80,7 +80,8 @@ def _published_rows(
             steps = min((x for x in points if x >= ours), default=max(points))
             row = {"Task": scene, "Published": agent, "Env steps": f"{steps:,}"}
             row |= {"Mean return": f"{points[steps]:g}", "Source": source_of(agent, scores)}
-            rows += [] if row in rows else [row]
+            if row not in rows:
+                rows.append(row)
     return rows
 
 
