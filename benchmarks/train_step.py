@@ -28,6 +28,8 @@ _IN_PYTORCH = {
     "model.blur": 0.0,
     "model.image_nats": 0.0,
     "policy.burn_in": 0,
+    "policy.novelty": 0,
+    "train.average": 0,
 }
 
 

@@ -161,7 +161,7 @@ def load_world_model(
     folder = RunFolder(run)
     forms = Forms.of_run(folder).with_limits(folder, make_env)
     agent = agent_with_model(folder.required_config(), forms.spec)
-    params = checkpoints.require(folder, agent, checkpoint).state.agent.world.params
+    params = checkpoints.require(folder, agent, checkpoint).state.agent.in_use.world
     fitted = read_forecaster(folder)
     params, forecaster = jax.tree.map(jnp.asarray, (params, fitted and fitted.forecaster))
     return WorldModel(params, forecaster, agent.world, forms.with_scales(params))

@@ -5,6 +5,7 @@ losses and clipped gradients of `benchmarks/baselines/torch_ifactor.py` for the 
 """
 
 import functools
+import re
 from pathlib import Path
 
 import jax
@@ -29,6 +30,7 @@ _ALL = {
     "mi.lambdas": (3, 5),
     "mi.hidden": (8, 8),
     "net.output_gain": 1.0,
+    "policy.novelty": 0.0,
     "train.batch": 3,
     "train.length": 6,
 }
@@ -69,7 +71,7 @@ def trained_state(name):
     leaves = [
         np.zeros(x.shape, x.dtype)
         if "opt_state" in path
-        else arrays["state/" + path.removeprefix("agent/")]
+        else arrays["state/" + re.sub(r"average/(\w+)", r"\1/params", path.removeprefix("agent/"))]
         for path, x in by_path(shapes).items()
     ]
     return jax.tree.unflatten(jax.tree.structure(shapes), leaves)

@@ -90,11 +90,11 @@ def encode_recordings(logdir: Path | str, data: Path | str) -> dict[str, np.ndar
     if dataset.spec.observation != spec.observation:
         raise InputError(f"{data} has {dataset.spec.describe()}, and the run {spec.describe()}.")
     agent = agent_with_model(config, spec)
-    model = Model(agent.world, checkpoints.require(folder, agent).state.agent.world.params)
+    model = Model(agent.world, checkpoints.require(folder, agent).state.agent.in_use.world)
     return latent_arrays(block_latents(model, dataset), dataset)
 
 
 def _models(agent: WorldModelAgent, state: TrainState) -> tuple[Model, Model, int]:
     first = init_state(agent, int(state.seed))
-    trained, untrained = (Model(agent.world, x.agent.world.params) for x in (state, first))
+    trained, untrained = (Model(agent.world, x.agent.in_use.world) for x in (state, first))
     return trained, untrained, int(state.updates)

@@ -191,6 +191,15 @@ class PolicyConfig:
     discount: float = constant(0.98, "discount per agent step", ge=0, lt=1)
     return_lambda: float = constant(0.95, "lambda of the lambda-returns", ge=0, le=1)
     entropy: float = setting(3e-4, "weight of the actor's entropy bonus", ge=0, unless="sac")
+    novelty: float = setting(
+        0.5,
+        "weight of the bonus for new states of block 1, at the start",
+        ge=0,
+        unless="sac offline",
+    )
+    novelty_fade: float = constant(
+        200.0, "updates full of reward over which that weight falls by a factor of e", gt=0
+    )
     scale_returns: bool = constant(True, "divide the returns by their 5-95% range, if above 1")
     value_unit: float = constant(10.0, "factor on the value's output", gt=0, architecture=True)
     slow_value: float = constant(0.02, "update rate of the target value; 0 for none", ge=0, le=1)

@@ -74,6 +74,13 @@ class TrainConfig:
         ge=0,
         may_change=True,
     )
+    average: int = setting(
+        200,
+        "updates over which the weights in use are averaged; 0 uses the newest",
+        ge=0,
+        lt=2**31,
+        unless="sac",
+    )
     clip: float = constant(100.0, "limit on each optimiser's gradient norm", gt=0)
     replay_steps: int = setting(
         1_000_000, "capacity of the replay buffer, in env steps", ge=1, **_FREE_ONLINE

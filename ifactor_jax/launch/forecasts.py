@@ -73,7 +73,7 @@ def _up_to_date(
         return None
     say("forecaster", f"fitting it on {len(series.ages):,} steps")
     blocks = np.zeros(series.sensors.shape[1], int)
-    for sensor in agent.world.separators[-1].evidence(saved.state.agent.world.params).sensors:
+    for sensor in agent.world.separators[-1].evidence(saved.state.agent.in_use.world).sensors:
         blocks[sensor.entry] = sensor.block - 1
     is_discrete = spec.discrete or bool(dataset.action_values)
     fitted = forecasting.fit(

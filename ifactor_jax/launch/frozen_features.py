@@ -93,7 +93,7 @@ def _load(path: Path, blocks: tuple[int, ...], spec: EnvSpec) -> tuple[State, Ca
     folder = RunFolder(path)
     folder.check_spec(spec)
     agent = agent_with_model(folder.required_config(), spec)
-    params = checkpoints.require(folder, agent).state.agent.world.params
+    params = checkpoints.require(folder, agent).state.agent.in_use.world
 
     @jax.jit
     def posterior(

@@ -78,6 +78,7 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
     _check_actions(folder, data, own, theirs.offline.learn_policy)
     agent: Any = make_agent(theirs, learned)
     source = checkpoints.require(folder, agent).state
+    source = source.replace(agent=agent.warm_start(source.agent, source.agent))  # those in use
     if not one_hot:
         varied, params = data.reach > 0, source.agent.world.params
         scale = varied * own.reach / np.where(varied, data.reach, 1)
@@ -89,6 +90,7 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
     }
     if not theirs.offline.learn_policy:  # with discrete actions its actor has another shape
         taken = {name: x for name, x in taken.items() if not name.startswith("agent/actor/")}
+    fresh = fresh.replace(agent=fresh.agent.replace(average=None))
     leaves = [np.asarray(taken.get(name, x), x.dtype) for name, x in by_path(fresh).items()]
     return jax.tree.unflatten(jax.tree.structure(fresh), leaves)
 

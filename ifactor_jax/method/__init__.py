@@ -6,7 +6,7 @@
 4. losses.py        its loss: reconstruction, reward, continuation and the KL
 5. information.py   the mutual-information terms, and the critics that estimate them
 6. imagine.py       follows the policy inside the model
-7. actor_critic.py  the actor, the value and their losses
+7. actor_critic.py  the actor, the value and their losses, with the bonus of novelty.py
 8. update.py        one update, which calls the seven steps above: start here
 
 parts.py has the records that the steps hand on, and agent.py makes an `Agent` of the whole.

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 
 from ..agents import Compute
-from ..common.optimisation import Adam, Learner
+from ..common.optimisation import STATISTICS, Adam, Learner
 from ..common.sharding import over_devices, stack, take
 from ..config import Config, PolicyConfig
 from ..nets import Actor, Latent, ScalarHead
@@ -21,9 +21,17 @@ from ..objectives import lambda_returns
 from ..records import EnvSpec, Metrics, Params
 from .imagine import Dream, Starts, imagine
 from .infer import WorldModel
+from .novelty import Search, novelty
 from .parts import apply, net_options
 
 _NORMALISER_RATE = 0.01
+
+
+class PolicyParams(NamedTuple):
+    """The parameters that acting needs."""
+
+    world: Params
+    actor: Params
 
 
 class ActorCriticState(flax.struct.PyTreeNode):
@@ -35,13 +43,20 @@ class ActorCriticState(flax.struct.PyTreeNode):
     value: Learner
     slow_value: Params  # the value's target network; None without `policy.slow_value`
     return_spread: jax.Array  # []: the return normaliser, a running 5-95% range
+    search: Search | None = None  # None without `policy.novelty`
+    average: PolicyParams | None = None  # of `weights`; None without `train.average`
 
+    @property
+    def weights(self) -> PolicyParams:
+        """The newest ones, without the model's statistics."""
+        world = {k: x for k, x in self.world.params.items() if k not in (STATISTICS, "scales")}
+        return PolicyParams(world, self.actor.params)
 
-class PolicyParams(NamedTuple):
-    """The parameters that acting needs."""
-
-    world: Params
-    actor: Params
+    @property
+    def in_use(self) -> PolicyParams:
+        """The parameters for all but learning: the averaged weights, with the newest statistics."""
+        world, actor = self.average or self.weights
+        return PolicyParams(self.world.params | world, actor)
 
 
 class Trajectory(NamedTuple):
@@ -155,6 +170,11 @@ def actor_loss(
     dream, values = over_devices(on_device, params, stack([starts.latent]), noise)
     features, policies, reward, continues = dream
 
+    metrics = {"policy/reward": reward.mean()}
+    if state.search is not None:
+        metrics["policy/novelty_weight"] = weight = state.search.weight(config)
+        reward += weight * novelty(features[..., : starts.replayed.shape[-1]], starts.replayed)
+
     discount = config.discount * continues
     returns = lambda_returns(reward, values, discount, config.return_lambda)
     # The weights say how much a step matters, so the actor must not gain by lowering them.
@@ -176,11 +196,7 @@ def actor_loss(
     if config.entropy:
         objective += config.entropy * entropy[credited]
 
-    metrics = {
-        "policy/return": returns.mean(),
-        "policy/reward": reward.mean(),
-        "policy/entropy": entropy.mean(),
-    }
+    metrics |= {"policy/return": returns.mean(), "policy/entropy": entropy.mean()}
     if not nets.discrete:
         metrics["policy/std"] = policies.std.mean()
     trajectory = Trajectory(features, returns, weights, return_range, metrics)

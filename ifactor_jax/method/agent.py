@@ -18,8 +18,9 @@ from .actor_critic import ActorCritic, ActorCriticState, PolicyParams
 from .infer import WorldModel
 from .information import ESTIMATORS
 from .losses import Objective
+from .novelty import Search
 from .parts import ModelSpec, State
-from .update import update
+from .update import averaged, update
 
 _REPORT_CONTEXT = 5  # steps that the model observes before it predicts
 _REPORT_LENGTH = 20
@@ -32,6 +33,7 @@ class WorldModelAgent(Agent):
     objective: Objective
     nets: ActorCritic
     carried: int
+    average: int  # as in `train`
     learns_policy: bool  # by default an offline run trains only the world model
 
     @classmethod
@@ -40,7 +42,7 @@ class WorldModelAgent(Agent):
         spec = objective.world.spec
         nets = ActorCritic.of(config, spec.env, spec.compute)
         learns_policy = config.is_online or config.offline.learn_policy
-        return cls(objective, nets, carried or spec.rewarding, learns_policy)
+        return cls(objective, nets, carried or spec.rewarding, config.train.average, learns_policy)
 
     @property
     def world(self) -> WorldModel:
@@ -51,16 +53,19 @@ class WorldModelAgent(Agent):
         params, auxiliary_params = self.objective.init(keys[0])
         model = self.objective.optimizer.init(params)
         auxiliary = self.objective.auxiliary_optimizer.init(auxiliary_params)
-        return self.nets.init(keys[1:], model, auxiliary, size, size)
+        state = self.nets.init(keys[1:], model, auxiliary, size, size)
+        search = Search.start() if self.nets.config.novelty else None
+        return state.replace(search=search, average=state.weights if self.average else None)
 
     def update(
         self, state: ActorCriticState, batch: Batch, key: jax.Array, updates: jax.Array
     ) -> tuple[ActorCriticState, Metrics]:
         nets = self.nets if self.learns_policy else None
-        return update(self.objective, nets, state, batch, key, updates)
+        state, metrics = update(self.objective, nets, state, batch, key, updates)
+        return averaged(state, self.average, updates), metrics
 
     def policy_params(self, state: ActorCriticState) -> PolicyParams:
-        return PolicyParams(state.world.params, state.actor.params)
+        return state.in_use
 
     def init_carry(self, batch_size: int) -> State:
         return self.world.initial(batch_size).first(self.carried)
@@ -91,13 +96,15 @@ class WorldModelAgent(Agent):
         return state.replace(world=state.world.replace(params=params))
 
     def warm_start(self, state: ActorCriticState, source: ActorCriticState) -> ActorCriticState:
-        """The source's weights and return normaliser, with new optimisers."""
-        learners = {
-            name: getattr(state, name).replace(params=getattr(source, name).params)
-            for name in ("world", "side", "actor", "value")
+        """The source's weights and return normaliser, with new optimisers and a new search."""
+        params = source.in_use._asdict() | {
+            "side": source.side.params,
+            "value": source.value.params,
         }
+        learners = {name: getattr(state, name).replace(params=x) for name, x in params.items()}
         target = state.slow_value and source.value.params
-        return source.replace(**learners, slow_value=target)
+        state = source.replace(**learners, slow_value=target, search=state.search)
+        return state.replace(average=state.weights if self.average else None)
 
 
 def make_ifactor(config: Config, env: EnvSpec, compute: Compute) -> WorldModelAgent:

@@ -20,6 +20,7 @@ class Starts(NamedTuple):
 
     latent: Latent  # of the reward-relevant blocks
     is_terminal: jax.Array  # bool
+    replayed: jax.Array  # [M, h size]: block 1's h in all the states that they were chosen from
 
 
 class Dream(NamedTuple):
@@ -32,16 +33,19 @@ class Dream(NamedTuple):
 
 
 @jax.named_scope("imagine")
-def choose_starts(batch: Starts, count: int, key: jax.Array, burn_in: int = 0) -> Starts:
+def choose_starts(
+    latent: Latent, is_terminal: jax.Array, count: int, key: jax.Array, burn_in: int = 0
+) -> Starts:
     """`count` different states [N, ...] of a batch [T, B, ...], or all of them for 0.
 
     The first `burn_in` steps are left out. Their states have seen too few frames to know a speed.
     """
-    starts = jax.tree.map(lambda x: x[burn_in:].reshape(-1, *x.shape[2:]), batch)
-    if count not in (0, len(starts.is_terminal)):
-        rows = jax.random.permutation(key, len(starts.is_terminal))[:count]
-        starts = jax.tree.map(lambda x: x[rows], starts)
-    return starts
+    states = jax.tree.map(lambda x: x[burn_in:].reshape(-1, *x.shape[2:]), (latent, is_terminal))
+    replayed = states[0].h[0]
+    if count not in (0, len(replayed)):
+        rows = jax.random.permutation(key, len(replayed))[:count]
+        states = jax.tree.map(lambda x: x[rows], states)
+    return Starts(states[0], states[1], replayed)
 
 
 @jax.named_scope("imagine")

@@ -3,12 +3,16 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import optax
 
 from ..common.optimisation import STATISTICS, Learner, merged
 from ..records import Array, Batch, Metrics
 from .actor_critic import ActorCritic, ActorCriticState, actor_loss, value_loss
-from .imagine import Starts, choose_starts
+from .imagine import choose_starts
 from .losses import Objective
+
+_AVERAGED_SHARE = 0.05  # of the updates so far, at most: early weights are soon out of date
 
 
 def update(
@@ -40,8 +44,11 @@ def update(
         return state, metrics
 
     # Imagine: the actor follows the gradient of its returns back through the new model.
-    states = Starts(latent.first(objective.world.spec.rewarding), batch.steps.is_terminal)
-    starts = choose_starts(states, nets.config.starts, starts_key, nets.config.burn_in)
+    latent, config = latent.first(objective.world.spec.rewarding), nets.config
+    starts = choose_starts(
+        latent, batch.steps.is_terminal, config.starts, starts_key, config.burn_in
+    )
+    state = state.replace(search=state.search and state.search.after(batch.steps))
     actor, trajectory, actor_metrics = nets.actor_optimizer.minimise(
         actor_loss, state.actor, nets, objective.world, state, starts, imagine_key
     )
@@ -53,6 +60,15 @@ def update(
     )
     metrics |= actor_metrics | trajectory.metrics | value_metrics
     return nets.with_value(state, value), metrics
+
+
+@jax.named_scope("update")
+def averaged(state: ActorCriticState, span: int, updates: Array) -> ActorCriticState:
+    """`state`, with its weights taken into their average over about `span` updates."""
+    if not span:
+        return state
+    rate = 1 / jnp.clip(_AVERAGED_SHARE * updates, 1, span)
+    return state.replace(average=optax.incremental_update(state.weights, state.average, rate))
 
 
 @jax.named_scope("information")

@@ -30,6 +30,7 @@ _IMPLICIT_IN_VERSION_1: dict[str, Table] = {
     "policy": {"burn_in": 0},
     "train": {"recency": 0},
 }
+_IMPLICIT_IN_VERSION_2: dict[str, Table] = {"policy": {"novelty": 0.0}, "train": {"average": 0}}
 # The one body of the Control Suite whose limits are not ±1.
 _QUADRUPED: Table = {"action_low": [-1, -1, -0.8] * 4, "action_high": [1, 1.1, 0.8] * 4}
 
@@ -49,7 +50,8 @@ def _to_version_2(kind: str, table: Table) -> Table:
 def _to_version_3(kind: str, table: Table) -> Table:
     """Three switches become `model.separator`, SAC becomes an agent, and two settings go.
 
-    The environment's actions get their limits, and the sensor gate's verdicts become a sorting.
+    The environment's actions get their limits, the sensor gate's verdicts become a sorting, and
+    what the learner has gained since is off.
     """
     if kind == "arrays":
         return _with_sorting(table)
@@ -57,6 +59,7 @@ def _to_version_3(kind: str, table: Table) -> Table:
         return table
     if isinstance(table.get("environment"), dict):
         table["environment"] = _action_units(table) | table["environment"]
+    table |= {name: values | table[name] for name, values in _IMPLICIT_IN_VERSION_2.items()}
     model = table["model"]
     parts = {"foreground": "colour_key", "pixel_gate": "pixel_gate", "sensor_gate": "sensor_gate"}
     model["separator"] = [part for switch, part in parts.items() if model.pop(switch, False)]

@@ -121,6 +121,7 @@ def test_bad_flags_are_named_at_once(flag, message, monkeypatch):
         ("model.blur", 2, 0),
         ("model.image_nats", 2, 0),
         ("policy.burn_in", 2, 0),
+        ("policy.novelty", 0.5, 0),
     ],
 )
 def test_the_baselines_are_not_timed_beside_a_model_that_they_lack(monkeypatch, name, on, off):

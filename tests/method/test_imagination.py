@@ -7,6 +7,7 @@ from toys import SPEC, tiny_config
 
 from ifactor_jax.method.actor_critic import actor_loss, value_loss
 from ifactor_jax.method.imagine import Starts, choose_starts
+from ifactor_jax.method.novelty import Search
 from ifactor_jax.nets import Latent
 from ifactor_jax.nets.actor import ClippedNormal
 from ifactor_jax.nets.ops import Ops
@@ -40,12 +41,12 @@ def adding_agent(terminal_at):
     return nets, world
 
 
-def imagined(agent, start_is_terminal=False):
+def imagined(agent, start_is_terminal=False, search=None, replayed=()):
     ten = types.SimpleNamespace(params=10.0)
-    state = types.SimpleNamespace(world=ten, value=ten, return_spread=0.0)
+    state = types.SimpleNamespace(world=ten, value=ten, return_spread=0.0, search=search)
     zero = Latent((np.zeros((1, 1), "f"),), (np.zeros((1, 0), "f"),))
     starts, loss = (
-        Starts(zero, np.array([start_is_terminal])),
+        Starts(zero, np.array([start_is_terminal]), np.float32(replayed)[:, None]),
         jax.value_and_grad(actor_loss, has_aux=True),
     )
     return jax.device_get(jax.jit(lambda: loss(1.0, *agent, state, starts, jax.random.key(0)))())
@@ -74,15 +75,26 @@ def test_nothing_counts_after_a_terminal_state():
     assert not trajectory.weights.any()
 
 
+def test_the_bonus_draws_the_actor_away_from_replayed_states_until_it_has_faded():
+    def gradient(**options):
+        return imagined(adding_agent(terminal_at=-1), **options)[1]
+
+    plain, start = gradient(), Search.start()
+    assert gradient(search=start, replayed=[-1, 0]) < plain - 0.1
+    assert gradient(search=start, replayed=[5, 6]) > plain + 0.1
+    assert gradient(search=start._replace(found=1e4), replayed=[5, 6]) == pytest.approx(plain)
+
+
 def test_starts_are_different_states_with_their_own_flags():
     latent = np.arange(12).reshape(3, 4)
-    starts = choose_starts(Starts(latent, latent % 2 == 0), 7, jax.random.key(0))
-    assert len(set(starts.latent.tolist())) == 7
-    np.testing.assert_array_equal(starts.is_terminal, starts.latent % 2 == 0)
+    starts = choose_starts(Latent((latent, -latent), ()), latent % 2 == 0, 7, jax.random.key(0))
+    assert len(set(starts.latent.h[0].tolist())) == 7
+    np.testing.assert_array_equal(starts.is_terminal, starts.latent.h[0] % 2 == 0)
+    assert starts.replayed.tolist() == [*range(12)]
 
 
 @pytest.mark.parametrize("count", [0, 4])
 def test_no_start_is_of_the_burn_in(count):
     latent = np.arange(12).reshape(3, 4)
-    starts = choose_starts(Starts(latent, latent % 2 == 0), count, jax.random.key(0), burn_in=2)
-    assert sorted(starts.latent.tolist()) == [8, 9, 10, 11]
+    starts = choose_starts(Latent((latent,), ()), latent % 2 == 0, count, jax.random.key(0), 2)
+    assert sorted(starts.latent.h[0].tolist()) == [8, 9, 10, 11]

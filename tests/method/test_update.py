@@ -82,6 +82,24 @@ def test_the_mean_image_is_the_mean_of_the_sequences_first_frames(state):
     np.testing.assert_allclose(mean_image, expected / 255 - 0.5, atol=1e-6)
 
 
+@pytest.mark.parametrize(("updates", "rate"), [(0, 1), (80, 1 / 4), (10**6, 1 / 200)])
+def test_the_weights_in_use_are_an_average_whose_span_grows_to_its_limit(state, updates, rate):
+    after, _ = single_update(state.replace(updates=np.int32(updates)), reference_batch(seed=1))
+    old, new = jax.device_get((state.agent.average, after.agent.weights))
+    expected = jax.tree.map(lambda x, y: x + rate * (y - x), old, new)
+    chex.assert_trees_all_close(AGENT.policy_params(after.agent), expected, rtol=0, atol=1e-6)
+
+
+def test_the_statistics_in_use_are_the_newest_and_a_warm_start_takes_the_average(state):
+    world, statistics = state.agent.world, {"scales": {"mean": 1}, "statistics": {"sight": 2}}
+    source = state.agent.replace(world=world.replace(params=world.params | statistics))
+    assert source.weights.world.keys() == world.params.keys()
+    assert source.in_use.world["scales"] == {"mean": 1}
+    assert source.in_use.world["statistics"] == {"sight": 2}
+    warm = AGENT.warm_start(state.agent, source)
+    chex.assert_trees_all_equal(warm.weights, warm.average, source.average)
+
+
 def test_an_update_trains_every_network(state):
     after, _ = jax.device_get(single_update(state, reference_batch(seed=1)))
     for name in ("world", "side", "actor", "value"):

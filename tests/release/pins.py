@@ -19,6 +19,7 @@ PUBLIC_MODULES = ("", ".nets", ".objectives", ".analysis", ".groups", ".gym")
 _VECTOR = {"vector": ArraySpec((3,), "float32")}
 _CAMERAS = {"image": ArraySpec((64, 64, 6), "uint8")}
 _BOTH = EnvSpec(_CAMERAS | _VECTOR, 2, True)
+_OF_THE_RELEASE = {"policy.novelty": 0, "train.average": 0}  # as its stored configs are read
 STATES = {  # the kinds of networks that no stored run has
     "paper": ("paper", {}, image_spec(64, 6)),
     "paper_tia_robodesk": ("paper", {"suite": "robodesk", "agent": "tia"}, image_spec(96, 5)),
@@ -35,7 +36,7 @@ def pinned(release, name):
 def state_layout(name):
     """The name, type and shape of each array of a checkpoint, in the order of its checksum."""
     preset_name, settings, spec = STATES[name]
-    agent = make_agent(preset(preset_name, settings), spec)
+    agent = make_agent(preset(preset_name, _OF_THE_RELEASE | settings), spec)
     tree = stored_arrays(state_shapes(agent), jax.eval_shape(lambda: agent.init_carry(4)))
     return [
         f"{jax.tree_util.keystr(path, simple=True, separator='/')} {x.dtype}{list(x.shape)}"

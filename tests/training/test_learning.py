@@ -83,6 +83,14 @@ def test_ifactor_puts_each_factor_in_its_own_block_and_keeps_distractors_from_th
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(("novelty", "least", "most"), [(0.5, 80, 100), (0.0, -5, 0)])
+def test_only_the_bonus_gets_the_car_up_the_mountain(tmp_path, novelty, least, most):
+    settings = {"policy.novelty": novelty, "steps": 10_000, "eval.every": 10_000}
+    result = ifactor_jax.train("MountainCarContinuous-v0", settings, tmp_path)
+    assert least <= result["eval_return"] <= most
+
+
+@pytest.mark.long
 def test_two_seeds_at_once_each_learn_a_tiny_task_from_pixels(tmp_path):
     # Standing still scores 3, a constant push at most 3.5, and perfect play about 14.3.
     settings = {"agent": "dreamer", "model.h_sizes": (32,), "steps": 3000, "eval.every": 3000}

@@ -1,0 +1,69 @@
+"""A part of step 7: a bonus for imagined states that are unlike the replayed ones.
+
+It reads block 1 alone, so nothing that the gates set aside can earn it.
+"""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from ..config import PolicyConfig
+from ..records import Transition
+
+_REACH = 0.1  # of the kernel, as a share of the replayed states' variance
+_LIMIT = 3.0  # standard deviations
+_LEAST_FOUND = 0.05  # in each update after the first reward, or a rare one would be outbid for good
+
+
+class Search(NamedTuple):
+    """How far the search for reward has come. Checkpoints store these fields by name."""
+
+    best: jax.Array  # []: the highest reward so far, and at least 0
+    found: jax.Array  # []: in updates, each of which counts by how much reward its batch had
+
+    @classmethod
+    def start(cls) -> Self:
+        return cls(jnp.zeros((), jnp.float32), jnp.zeros((), jnp.float32))
+
+    def after(self, steps: Transition) -> "Search":
+        """That after a batch [T, B, ...], whose rewards may have any unit."""
+        peaks = jnp.maximum(steps.reward.max(0), 0)
+        best = jnp.maximum(self.best, peaks.max())
+        paid = jnp.where(best > 0, jnp.maximum(peaks.mean() / best, _LEAST_FOUND), 0)
+        return Search(best, self.found + jnp.maximum(paid, _guidance(steps)))
+
+    def weight(self, config: PolicyConfig) -> jax.Array:
+        """[]: the bonus's weight now."""
+        return config.novelty * jnp.exp(-self.found / config.novelty_fade)
+
+
+def novelty(states: jax.Array, replayed: jax.Array) -> jax.Array:
+    """How rare states [..., D] are among those of a batch [M, D]: equation 7b, [...].
+
+    It is standardised, so it gives no reason to prolong an episode or to end it.
+    """
+    centre = replayed.mean(0)
+    states, replayed = states - centre, replayed - centre
+    lengths = jnp.square(replayed).sum(-1)
+    distances = jnp.square(states).sum(-1, keepdims=True) + lengths - 2 * states @ replayed.T
+    reach = _REACH * lengths.mean() + 1e-6
+    # With a Gaussian kernel, the nearest state alone would decide the gradient.
+    rarity = -jnp.log(jnp.mean((1 + jnp.maximum(distances, 0) / reach) ** -2, -1))
+    mean, std = jax.lax.stop_gradient((rarity.mean(), rarity.std()))
+    return _LIMIT * jnp.tanh((rarity - mean) / (_LIMIT * std + 1e-3))
+
+
+def _guidance(steps: Transition) -> jax.Array:
+    """[]: the share of the costs' variance that is not the price of the actions' size.
+
+    A cost that depends on the state leads the way as a reward does. One on effort says to rest.
+    """
+    cost, effort = jnp.minimum(steps.reward, 0), jnp.square(steps.action).sum(-1)
+    is_step = ~steps.is_first
+    rows = jnp.stack([cost, effort]).reshape(2, -1)
+    # Differences from one step are exactly 0 where a cost never changes.
+    rows -= rows[:, is_step.argmax(), None]
+    (costs, both), (_, efforts) = jnp.cov(rows, aweights=is_step.ravel(), bias=True)
+    explained = jnp.where(efforts > 0, both / costs * both / efforts, 0)
+    return jnp.where(costs > 0, 1 - explained, 0)
