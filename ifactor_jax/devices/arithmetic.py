@@ -46,10 +46,12 @@ def cpu_options(precision: str) -> dict[str, Any]:
     """The compiler's options for a train step on a CPU.
 
     XLA gives matmuls to YNNPACK, which is slower than Eigen on the thin float32 ones that
-    dominate an update. bfloat16 needs it, though.
+    dominate an update. bfloat16 needs it, though. XLA's own loops use vectors of 256 bits unless
+    they are told that wider ones are welcome.
     """
     only_reductions = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-    return only_reductions if precision == "float32" else {}
+    wide = {"xla_cpu_prefer_vector_width": 512}
+    return wide | (only_reductions if precision == "float32" else {})
 
 
 def seconds(images: str) -> list[float]:
