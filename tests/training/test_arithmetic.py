@@ -65,5 +65,8 @@ def test_a_run_keeps_its_choice_on_the_same_device(same_device, expected, timed,
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older versions may lack the option")
 def test_the_locked_jax_accepts_the_cpus_compiler_option():
-    assert arithmetic.cpu_options("float32")
-    assert not arithmetic.cpu_options("bfloat16")
+    for precision in ("float32", "bfloat16"):
+        doubled = jax.jit(lambda x: 2 * x, compiler_options=arithmetic.cpu_options(precision))
+        assert doubled(3.0) == 6
+    assert "ynn" in str(arithmetic.cpu_options("float32"))
+    assert "ynn" not in str(arithmetic.cpu_options("bfloat16"))
