@@ -143,13 +143,14 @@ def describe(lowered: Any, updates: int) -> Row:
 def _learner(config: Config, spec: Any, placed: "Placement") -> tuple[Any, Any]:
     import jax
 
-    from ifactor_jax.agents import state_shapes
+    from ifactor_jax.agents import prepared_shapes, state_shapes
     from ifactor_jax.data.replay_buffer import empty
     from ifactor_jax.training.schedule import replay_capacity
 
-    capacity = replay_capacity(config, config.steps)
-    buffer = jax.eval_shape(lambda: empty(spec, config.envs, capacity))
-    return state_shapes(placed.agent(config, spec)), buffer
+    agent, capacity = placed.agent(config, spec), replay_capacity(config, config.steps)
+    prepared = prepared_shapes(agent, spec)
+    buffer = jax.eval_shape(lambda: empty(spec, config.envs, capacity, 0, prepared))
+    return state_shapes(agent), buffer
 
 
 def _cells(row: Row) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The fused train step as `Work`, on a replay of random steps."""
 
 import functools
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ifactor_jax.agents import init_state, make_agent, state_shapes, update
+from ifactor_jax.agents import Agent, init_state, make_agent, prepared_shapes, state_shapes, update
 from ifactor_jax.cli import keep_freed_memory
 from ifactor_jax.common.optimisation import parameter_count
 from ifactor_jax.config import Config
@@ -31,10 +32,10 @@ _OBJECTS = 2  # as many as the gate finds in most tasks: a body, and its floor o
 def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) -> Work:
     """Its unit is one update of one seed. Each seed's replay has `capacity` slots a stream."""
     keep_freed_memory()
-    replay_bytes = size_in_bytes(spec, config.envs, capacity)
-    placed = placement.place(config, replay_bytes, seeds)
     agent = make_agent(config, spec)
-    replays = [_random_replay(config, spec, placed, capacity) for _ in range(seeds)]
+    replay_bytes = size_in_bytes(spec, config.envs, capacity, prepared_shapes(agent, spec))
+    placed = placement.place(config, replay_bytes, seeds)
+    replays = [_random_replay(config, agent, spec, placed, capacity) for _ in range(seeds)]
     with ThreadPoolExecutor(1) as thread:  # drawing the weights takes a compilation of its own
         drawn = thread.map(functools.partial(init_state, agent), range(seeds))
         first = tuple(next(replay.sources(range(0, 1, placed.scan_length))) for replay in replays)
@@ -43,8 +44,14 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
         states = [placement.replicate(with_objects(state), placed.mesh) for state in drawn]
     # A replay on the host is fetched ahead within a round, so that is timed whole.
     updates = config.train.round_updates if placed.replay_on_host else placed.scan_length
+    env_steps = config.train.round_steps * updates / config.train.round_updates
+    new_steps = math.ceil(env_steps / (config.envs * config.env.repeat))
 
     def run() -> float:
+        for replay, state in zip(replays, states, strict=True):
+            replay.prepare(agent.policy_params(state.agent))
+            # As many steps are to be prepared next time as training would have added.
+            replay.buffer = replay.buffer._replace(prepared_until=replay.buffer.written - new_steps)
         feeds = [replay.sources(range(0, updates, placed.scan_length)) for replay in replays]
         for sources in zip(*feeds, strict=True):
             states[:] = [state for state, _ in jax.block_until_ready(step(states, sources))]
@@ -110,9 +117,9 @@ def peak_memory() -> int:
 
 
 def _random_replay(
-    config: Config, spec: EnvSpec, placed: placement.Placement, capacity: int
+    config: Config, agent: Agent, spec: EnvSpec, placed: placement.Placement, capacity: int
 ) -> Replay:
-    replay = open_replay(config, spec, placed, capacity)
+    replay = open_replay(config, agent, spec, placed, capacity)
     block = random_steps(spec, config.envs, min(_BLOCK, capacity))
     while replay.buffer.written < capacity:
         replay.append(block)

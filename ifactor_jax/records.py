@@ -43,6 +43,7 @@ class Batch(NamedTuple):
     returns: Array  # [T, B] float32: r_t + discount r_{t+1} + ... to the episode's end
     returns_known: Array  # [T, B] bool: enough of that future has been stored
     is_unseen: Array = None  # [T, B] bool, with recordings: the observation only repeats the last
+    prepared: Any = None  # [T, B, ...], from a replay that keeps what `Agent.prepare` gives
 
 
 class ArraySpec(NamedTuple):

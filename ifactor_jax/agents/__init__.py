@@ -2,4 +2,4 @@
 
 from .acting import compiled_act, random_actions
 from .base import Agent, Carry, Compute, make_agent
-from .state import TrainState, counter_key, init_state, state_shapes, update
+from .state import TrainState, counter_key, init_state, prepared_shapes, state_shapes, update

@@ -1,5 +1,6 @@
 """What the training loop needs of an agent."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import jax
@@ -60,6 +61,13 @@ class Agent(Protocol):
     def review(self, state: State, steps: Transition) -> State:
         """Learns on the host, in NumPy, from an overview [N, ...] of all the experience so far."""
         return state
+
+    def prepare(self, params: Params, observation: Mapping[str, Array]) -> Any:
+        """Arrays [T, B, ...] that an update would compute from each of those observations.
+
+        A replay may keep them for `Batch.prepared`, so only a review may change them. `params` are
+        the policy's.
+        """
 
     def warm_start(self, state: State, source: State) -> State:
         """What a new `state` takes from another run's, for `--init-from`. By default it is all."""

@@ -1,11 +1,13 @@
 """Any agent's state with the counters that the loop keeps, and one guarded update of it."""
 
+from typing import Any
+
 import flax.struct
 import jax
 import jax.numpy as jnp
 
 from ..common.seeds import Purpose
-from ..records import Array, Batch, Metrics
+from ..records import Array, Batch, EnvSpec, Metrics
 from .base import Agent, State
 
 
@@ -33,6 +35,12 @@ def init_state(agent: Agent, seed: int) -> TrainState:
 def state_shapes(agent: Agent) -> TrainState:
     """The shapes and types of `init_state`, without computing it."""
     return _compiled_init.eval_shape(agent, jnp.uint32(0))
+
+
+def prepared_shapes(agent: Agent, spec: EnvSpec) -> Any:
+    """The shapes and types of what `agent.prepare` gives for one step, [1, 1, ...]."""
+    params = jax.eval_shape(agent.policy_params, state_shapes(agent).agent)
+    return jax.eval_shape(agent.prepare, params, spec.zeros(1, 1).observation)
 
 
 def update(agent: Agent, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:

@@ -1,6 +1,7 @@
 """The replay buffer: a ring [S, capacity] with one stream per environment, written in step."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import flax.struct
@@ -9,9 +10,12 @@ import jax.numpy as jnp
 
 from ..agents import counter_key
 from ..common.seeds import Purpose
+from ..common.sharding import over_devices
 from ..config import Config
 from ..objectives.returns import look_ahead, stored_returns
 from ..records import Array, Batch, EnvSpec, Transition
+
+_PREPARED_AT_ONCE = 32  # steps, of all streams together
 
 
 class _Flat(flax.struct.PyTreeNode):
@@ -27,6 +31,8 @@ class ReplayBuffer(NamedTuple):
     steps: Transition  # [S, capacity, ...], with `_Flat` observations
     oldest: Array  # [] int32: the first step still held
     written: Array  # [] int32: one past the last
+    prepared: Any = None  # `_Flat` arrays: what `Agent.prepare` gave for the step in each slot
+    prepared_until: Array = None  # [] int32: the first step for which that may be out of date
 
     @property
     def capacity(self) -> int:
@@ -34,10 +40,16 @@ class ReplayBuffer(NamedTuple):
         return self.steps.reward.shape[1]
 
 
-def empty(spec: EnvSpec, streams: int, capacity: int, start: int = 0) -> ReplayBuffer:
-    """A buffer whose next step is number `start`."""
-    steps = jax.tree.map(lambda x: jnp.zeros((streams, capacity, *x.shape), x.dtype), spec.zeros())
-    return ReplayBuffer(_flat(steps), jnp.array(start, jnp.int32), jnp.array(start, jnp.int32))
+def empty(
+    spec: EnvSpec, streams: int, capacity: int, start: int = 0, prepared: Any = None
+) -> ReplayBuffer:
+    """A buffer whose next step is number `start`, with room for those `prepared_shapes`."""
+    steps, kept = jax.tree.map(
+        lambda x: jnp.zeros((streams, capacity, *x.shape[2:]), x.dtype),
+        (spec.zeros(1, 1), prepared),
+    )
+    oldest, written, until = (jnp.array(start, jnp.int32) for _ in range(3))
+    return ReplayBuffer(_flat(steps), oldest, written, _flat_arrays(kept), until)
 
 
 def holding(steps: Transition) -> ReplayBuffer:
@@ -47,12 +59,13 @@ def holding(steps: Transition) -> ReplayBuffer:
 
 def layout(by_stream: Any, whole: Any) -> ReplayBuffer:
     """A buffer's shardings, from those of the steps and of the counters."""
-    return ReplayBuffer(by_stream, whole, whole)
+    return ReplayBuffer(by_stream, whole, whole, by_stream, whole)
 
 
-def size_in_bytes(spec: EnvSpec, streams: int, capacity: int) -> int:
+def size_in_bytes(spec: EnvSpec, streams: int, capacity: int, prepared: Any = None) -> int:
     """The memory that such a buffer takes."""
-    return streams * capacity * sum(x.nbytes for x in jax.tree.leaves(spec.zeros()))
+    arrays = jax.tree.leaves((spec.zeros(), prepared))
+    return streams * capacity * sum(x.size * x.dtype.itemsize for x in arrays)
 
 
 def append(buffer: ReplayBuffer, steps: Transition, count: Array = None) -> ReplayBuffer:
@@ -66,13 +79,41 @@ def append(buffer: ReplayBuffer, steps: Transition, count: Array = None) -> Repl
     stored = jax.tree.map(
         lambda old, new: old.at[:, slots].set(new, mode="drop"), buffer.steps, _flat(steps)
     )
-    return ReplayBuffer(stored, jnp.maximum(buffer.oldest, written - buffer.capacity), written)
+    oldest = jnp.maximum(buffer.oldest, written - buffer.capacity)
+    return buffer._replace(steps=stored, oldest=oldest, written=written)
+
+
+@jax.named_scope("separate")
+def with_prepared(buffer: ReplayBuffer, prepare: Callable[..., Any], params: Any) -> ReplayBuffer:
+    """`buffer`, with `prepare(params, observation)` brought up to date for all of its steps.
+
+    A step is replayed about a hundred times, and so is prepared far less often than it is used.
+    Its number decides its place among those prepared with it, so a resumed run rounds the same way.
+    """
+    if not jax.tree.leaves(buffer.prepared):
+        return buffer
+    length = min(math.ceil(_PREPARED_AT_ONCE / len(buffer.steps.reward)), buffer.capacity)
+
+    def of_stretch(number: jax.Array, kept: Any) -> Any:
+        numbers = number * length + jnp.arange(length)
+        slots = numbers % buffer.capacity
+        seen = jax.tree.map(lambda x: x[:, slots].swapaxes(0, 1), buffer.steps.observation)
+        made = _flat_arrays(over_devices(prepare, params, _shaped_arrays(seen)))
+        slots = jnp.where(numbers < buffer.written, slots, buffer.capacity)
+        return jax.tree.map(
+            lambda old, new: old.at[:, slots].set(new.swapaxes(0, 1), mode="drop"), kept, made
+        )
+
+    first = jnp.maximum(buffer.prepared_until, buffer.oldest)
+    stop = jnp.where(first < buffer.written, (buffer.written - 1) // length + 1, 0)
+    prepared = jax.lax.fori_loop(first // length, stop, of_stretch, buffer.prepared)
+    return buffer._replace(prepared=prepared, prepared_until=buffer.written)
 
 
 def read(buffer: ReplayBuffer, start: int, count: int) -> Transition:
     """Steps `start` .. `start + count - 1` of every stream, [S, count, ...]."""
     slots = (start + jnp.arange(count)) % buffer.capacity
-    return _shaped(jax.tree.map(lambda x: x[:, slots], buffer.steps))
+    return _shaped_arrays(jax.tree.map(lambda x: x[:, slots], buffer.steps))
 
 
 class Sampler(NamedTuple):
@@ -115,8 +156,10 @@ class Sampler(NamedTuple):
             self.length,
             None if self.limit_ends_returns else held.is_terminal[stream, slots],
         )
-        steps = _shaped(jax.tree.map(lambda x: x[stream, slots[: self.length]], held))
-        return Batch(steps, returns, known, unseen(steps) if self.has_recordings else None)
+        drawn = jax.tree.map(lambda x: x[stream, slots[: self.length]], (held, buffer.prepared))
+        steps, prepared = _shaped_arrays(drawn)
+        is_unseen = unseen(steps) if self.has_recordings else None
+        return Batch(steps, returns, known, is_unseen, prepared)
 
     def _first_steps(self, buffer: ReplayBuffer, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Each sequence's stream and first step [batch]: the latest of `recency` + 1 uniform draws.
@@ -142,12 +185,18 @@ def unseen(steps: Transition) -> Array:
 
 
 def _flat(steps: Transition) -> Transition:
+    return steps._replace(observation=_flat_arrays(steps.observation))
+
+
+def _flat_arrays(tree: Any) -> Any:
     def flat(x: Array) -> _Flat:
         return _Flat(x.reshape(*x.shape[:2], math.prod(x.shape[2:])), x.shape[2:])
 
-    return steps._replace(observation=jax.tree.map(flat, steps.observation))
+    return jax.tree.map(flat, tree)
 
 
-def _shaped(steps: Transition) -> Transition:
-    shaped = {k: x.rows.reshape(*x.rows.shape[:2], *x.shape) for k, x in steps.observation.items()}
-    return steps._replace(observation=shaped)
+def _shaped_arrays(tree: Any) -> Any:
+    def shaped(x: Any) -> Array:
+        return x.rows.reshape(*x.rows.shape[:2], *x.shape) if isinstance(x, _Flat) else x
+
+    return jax.tree.map(shaped, tree, is_leaf=lambda x: isinstance(x, _Flat))

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ..common.sharding import AXIS
+from ..agents import Agent, prepared_shapes
+from ..common.sharding import AXIS, across
 from ..common.trees import joined
 from ..config import Config
 from ..data import replay_buffer
 from ..data.replay_buffer import ReplayBuffer, Sampler
-from ..records import Array, Batch, EnvSpec, Transition
+from ..records import Array, Batch, EnvSpec, Params, Transition
 from . import machine
 from .placement import Placement
 from .train_step import Source
@@ -22,18 +23,29 @@ from .train_step import Source
 class Replay:
     """A replay buffer whose streams are split over a mesh, and which the train step samples itself.
 
-    Its methods take and give NumPy arrays of this host's streams.
+    Its methods take and give NumPy arrays of this host's streams. It keeps what an `agent`
+    prepares.
     """
 
-    def __init__(self, mesh: Mesh, spec: EnvSpec, streams: int, capacity: int, start: int) -> None:
+    def __init__(
+        self,
+        mesh: Mesh,
+        spec: EnvSpec,
+        streams: int,
+        capacity: int,
+        start: int,
+        agent: Agent | None = None,
+    ) -> None:
         self.slot_bytes = replay_buffer.size_in_bytes(spec, streams, 1)
         self._split = NamedSharding(mesh, PartitionSpec(AXIS))
         whole = NamedSharding(mesh, PartitionSpec())
         layout = replay_buffer.layout(self._split, whole)
-        empty = functools.partial(replay_buffer.empty, spec, streams, capacity, start)
+        shapes = agent and prepared_shapes(agent, spec)
+        empty = functools.partial(replay_buffer.empty, spec, streams, capacity, start, shapes)
         self.buffer: ReplayBuffer = jax.jit(empty, out_shardings=layout)()
         self._append = jax.jit(replay_buffer.append, donate_argnums=0, out_shardings=layout)
         self._read = jax.jit(replay_buffer.read, static_argnums=2, out_shardings=self._split)
+        self._prepare = agent and shapes and _preparing(agent, mesh)
 
     def append(self, steps: Transition) -> None:
         """Takes steps [S, n, ...], for any n."""
@@ -42,6 +54,15 @@ class Replay:
             piece = jax.tree.map(lambda x, part=part: to_devices(x[:, part]), steps)
             self.buffer = self._append(self.buffer, piece)
         jax.block_until_ready(self.buffer)  # else pieces could pile up while a replay is loaded
+
+    def prepare(self, params: Params) -> None:
+        """Brings what it keeps up to date, with the policy's `params`. Call it before `sources`."""
+        if self._prepare:
+            self.buffer = self._prepare(self.buffer, params)
+
+    def outdate(self) -> None:
+        """Says that a review has changed how steps are prepared."""
+        self.buffer = self.buffer._replace(prepared_until=0 * self.buffer.prepared_until)
 
     def read(self, start: int, stop: int, *, keys: Sequence[str] = ()) -> Transition:
         """Steps `start` to `stop` - 1, as [S, n, ...], with the whole observation or its `keys`."""
@@ -59,7 +80,10 @@ class Replay:
 
 
 class HostReplay(Replay):
-    """A replay buffer in the host's memory. A thread prefetches each scan's batches."""
+    """A replay buffer in the host's memory. A thread prefetches each scan's batches.
+
+    Memory is short and the host is slow, so the learners prepare each batch themselves.
+    """
 
     def __init__(
         self, config: Config, learners: Mesh, spec: EnvSpec, capacity: int, start: int
@@ -79,12 +103,12 @@ class HostReplay(Replay):
 
 
 def open_replay(
-    config: Config, spec: EnvSpec, placement: Placement, capacity: int, start: int = 0
+    config: Config, agent: Agent, spec: EnvSpec, placement: Placement, capacity: int, start: int = 0
 ) -> Replay:
     """An empty replay whose next step is number `start`."""
     if placement.replay_on_host:
         return HostReplay(config, placement.mesh, spec, capacity, start)
-    return Replay(placement.mesh, spec, config.envs, capacity, start)
+    return Replay(placement.mesh, spec, config.envs, capacity, start, agent)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -103,6 +127,16 @@ def fetched_ahead(fetch: Callable[[int], Batch], firsts: Iterable[int]) -> Itera
                 yield ready.result()
         if coming:
             yield coming.result()
+
+
+@functools.lru_cache(maxsize=8)  # so that seeds share it
+def _preparing(agent: Agent, mesh: Mesh) -> jax.stages.Wrapped:
+    def prepare(buffer: ReplayBuffer, params: Params) -> ReplayBuffer:
+        with across(mesh):
+            return replay_buffer.with_prepared(buffer, agent.prepare, params)
+
+    split, whole = (NamedSharding(mesh, x) for x in (PartitionSpec(AXIS), PartitionSpec()))
+    return jax.jit(prepare, donate_argnums=0, out_shardings=replay_buffer.layout(split, whole))
 
 
 def _powers_of_two(count: int, limit: int) -> Iterator[slice]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from ..agents import Agent, make_agent, state_shapes
+from ..agents import Agent, make_agent, prepared_shapes, state_shapes
 from ..common.console import say
 from ..common.optimisation import parameter_count
 from ..config import Config, override
@@ -87,7 +87,7 @@ def prepared_loop(
         for seed, found in restored.items():
             _try_out_and_centre(envs[seed], config, found)
         capacity = _capacity(config, spec.can_terminate, list(restored.values()))
-        replay_bytes = size_in_bytes(spec, config.envs, capacity)
+        replay_bytes = size_in_bytes(spec, config.envs, capacity, prepared_shapes(agent, spec))
         on_device, resumed = isinstance(source, DeviceEnv), next(iter(existing), None)
         placement = place(config, replay_bytes, len(folders), on_device, resumed)
         _claim([folder for folder in folders.values() if folder not in existing], stack)
@@ -112,7 +112,7 @@ def prepared_loop(
             if _is_finished(own, folder, found):
                 continue
             first = found.progress.chunks[0][0] if found.progress.chunks else 0
-            replay = open_replay(own, spec, placement, capacity, first)
+            replay = open_replay(own, agent, spec, placement, capacity, first)
             for steps in found.replay(folder, spec, config.envs):
                 replay.append(_own_rows(steps, config))
             start = found.checkpoint(agent, own)

@@ -173,7 +173,12 @@ def actor_loss(
     metrics = {"policy/reward": reward.mean()}
     if state.search is not None:
         metrics["policy/novelty_weight"] = weight = state.search.weight(config)
-        reward += weight * novelty(features[..., : starts.replayed.shape[-1]], starts.replayed)
+        h = features[..., : starts.replayed.shape[-1]]
+        reward += world.spec.compute.ops.unless(
+            weight == 0,
+            lambda: jnp.zeros_like(reward),
+            lambda: weight * novelty(h, starts.replayed),
+        )
 
     discount = config.discount * continues
     returns = lambda_returns(reward, values, discount, config.return_lambda)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from .infer import WorldModel
 from .information import ESTIMATORS
 from .losses import Objective
 from .novelty import Search
-from .parts import ModelSpec, State
+from .parts import ModelSpec, Observation, State
 from .update import averaged, update
 
 _REPORT_CONTEXT = 5  # steps that the model observes before it predicts
@@ -94,6 +94,10 @@ class WorldModelAgent(Agent):
         for separator in self.world.separators:
             params = merged(params, separator.review(params, steps))
         return state.replace(world=state.world.replace(params=params))
+
+    def prepare(self, params: PolicyParams, observation: Observation) -> dict[str, Any]:
+        kept = (x for x in self.world.separators if x.is_kept)
+        return {x.key: x.prepare(params.world, observation[x.key]) for x in kept}
 
     def warm_start(self, state: ActorCriticState, source: ActorCriticState) -> ActorCriticState:
         """The source's weights and return normaliser, with new optimisers and a new search."""

@@ -130,16 +130,16 @@ class WorldModel:
     ) -> Forward:
         """Encodes a batch [T, B, ...], and infers its states."""
 
-        def on_device(shared: Any, steps: Transition, noise: Blocks) -> Any:
+        def on_device(shared: Any, steps: Transition, kept: Any, noise: Blocks) -> Any:
             params, updates = shared
-            prepared = self.prepare(params, steps.observation)
+            prepared = self.prepare(params, steps.observation, kept)
             start = self.initial(steps.is_first.shape[1])
             embedding, _ = self._follow(params, start, prepared, steps.is_first)
             return prepared, embedding, *self.infer(params, embedding, steps, noise, updates)
 
         posterior_key, key = jax.random.split(key)
         noise = self.rssm.noise(posterior_key, batch.returns.shape)
-        outputs = over_devices(on_device, (params, updates), batch.steps, noise)
+        outputs = over_devices(on_device, (params, updates), batch.steps, batch.prepared, noise)
         prepared, embedding, latent, kl = outputs
         features = decoder_input(self.spec.config, latent, updates).features()
         inferred = (embedding, latent, features, jnp.stack(kl), posterior_key, key)
@@ -153,10 +153,14 @@ class WorldModel:
         return with_memory(self.rssm.initial(batch_size), jnp.zeros((batch_size, size), "f4"))
 
     @jax.named_scope("separate")
-    def prepare(self, params: Params, observation: Observation) -> dict[str, Any]:
-        """Observations [T, B, ...] in the environment's units -> what each separator follows."""
-        observation = standard_observation(params, observation)
-        return {x.key: x.prepare(params, observation[x.key]) for x in self.separators}
+    def prepare(self, params: Params, observation: Observation, kept: Any = None) -> dict[str, Any]:
+        """Observations [T, B, ...] in the environment's units -> what each separator follows.
+
+        A replay may have `kept` some of that.
+        """
+        observation, kept = standard_observation(params, observation), kept or {}
+        others = (x for x in self.separators if x.key not in kept)
+        return kept | {x.key: x.prepare(params, observation[x.key]) for x in others}
 
     def embed(self, params: Params, observation: Observation, is_first: Array = False) -> jax.Array:
         """Observations [T, B, ...] in the environment's units -> embeddings [T, B, views x E]."""

@@ -13,6 +13,7 @@ from ..records import Transition
 
 _REACH = 0.1  # of the kernel, as a share of the replayed states' variance
 _LIMIT = 3.0  # standard deviations
+_FADED = 7.0  # factors of e. A thousandth of the bonus is not worth computing.
 _LEAST_FOUND = 0.05  # in each update after the first reward, or a rare one would be outbid for good
 
 
@@ -35,7 +36,8 @@ class Search(NamedTuple):
 
     def weight(self, config: PolicyConfig) -> jax.Array:
         """[]: the bonus's weight now."""
-        return config.novelty * jnp.exp(-self.found / config.novelty_fade)
+        folds = self.found / config.novelty_fade
+        return config.novelty * jnp.exp(-folds) * (folds < _FADED)
 
 
 def novelty(states: jax.Array, replayed: jax.Array) -> jax.Array:

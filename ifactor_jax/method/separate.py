@@ -7,6 +7,7 @@ The shortest way to write one is to subclass `LayeredImage` or `SortedVector`.
 
 import abc
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -87,6 +88,11 @@ class Separator(Protocol):
         """Arrays [T, B, ...] that `follow` takes in place of x, and `Forward.prepared` has."""
         return x
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether a replay is to keep what `prepare` gives. Only a review may then change that."""
+        return False
+
     def follow(
         self, params: Params, x: Any, memory: jax.Array, is_first: Array
     ) -> tuple[jax.Array, jax.Array]:
@@ -162,7 +168,7 @@ class WholeImage(Separator):
         seen = mean_frame(to_unit(x[0]))
         return {"mean_image": running_mean(params["mean_image"], seen, updates)}
 
-    def embed(self, params: Params, x: jax.Array | Layers) -> jax.Array:
+    def embed(self, params: Params, x: Any) -> jax.Array:
         return apply(self.encoder, params["encoder"], x, mean_image(params))
 
     def decode(self, params: Params, features: jax.Array) -> jax.Array:
@@ -310,13 +316,27 @@ class SortedVector(WholeVector):
         return {"sensor_encoder": self.encoder.init(keys[0], x), "sensor_decoders": decoders}
 
     def embed(self, params: Params, x: jax.Array) -> jax.Array:
-        views = x[..., None, :] * self.masks(params)
-        return apply(self.encoder, params["sensor_encoder"], views).reshape(*x.shape[:-1], -1)
+        encode = functools.partial(apply, self.encoder, params["sensor_encoder"])
+        masks, shape = self.masks(params), (*x.shape[:-1], self.spec.config.embedding)
+
+        def blank() -> jax.Array:
+            return jnp.broadcast_to(encode(jnp.zeros(self.size)), shape)
+
+        views = self.spec.compute.ops.map_unless(
+            ~masks.any(1), blank, lambda mask: encode(x * mask), masks
+        )
+        return jnp.concatenate(list(views), -1)
 
     def decode(self, params: Params, features: jax.Array) -> jax.Array:
-        parts = zip(params["sensor_decoders"], self._per_block(features), strict=True)
-        decoded = jnp.stack([apply(self.decoder, *part) for part in parts], -2)
-        return jnp.sum(decoded * self.masks(params), -2)
+        def of_block(own: Params, features: jax.Array, mask: jax.Array) -> jax.Array:
+            return self.spec.compute.ops.unless(
+                ~mask.any(),
+                lambda: jnp.zeros((*features.shape[:-1], self.size)),
+                lambda: apply(self.decoder, own, features) * mask,
+            )
+
+        parts = (params["sensor_decoders"], self._per_block(features), self.masks(params))
+        return functools.reduce(jnp.add, map(of_block, *parts))
 
     def masks(self, params: Params) -> jax.Array:
         """[blocks, D] bool."""

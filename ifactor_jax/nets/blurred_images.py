@@ -6,7 +6,7 @@ twenty. Once they are blurred, their distance grows with the movement, so a stat
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -18,6 +18,18 @@ from .base import cpu_barrier, levels_to_unit
 STRIDE = 2  # pixels between two samples of a blurred frame
 _REACH = 4.0  # stds, beyond which a row is left out
 _GAIN = 8.0  # blurring leaves little contrast, and the networks learn faster with more
+_FINE = 256  # steps to a level, in `Blurred`
+
+
+class Blurred(NamedTuple):
+    """Frames that are blurred already. Whatever blurs frames here takes these in their place."""
+
+    levels: jax.Array  # [..., H / 2, W / 2, C] uint16, which take half the frames' memory
+
+    @classmethod
+    def of(cls, image: jax.Array, std: float) -> Self:
+        """From uint8 images [..., H, W, C]."""
+        return cls(jnp.round((_blur(image, std) + 0.5) * (255 * _FINE)).astype(jnp.uint16))
 
 
 class BlurredEncoder(nn.Module):
@@ -26,7 +38,7 @@ class BlurredEncoder(nn.Module):
     net: nn.Module
     std: float
 
-    def __call__(self, image: jax.Array, centre: jax.Array | None = None) -> jax.Array:
+    def __call__(self, image: jax.Array | Blurred, centre: jax.Array | None = None) -> jax.Array:
         return self.net(_GAIN * blurred(image, centre, self.std))
 
 
@@ -42,7 +54,7 @@ class BlurredDecoder(nn.Module):
     def squared_error(
         self,
         features: jax.Array,
-        image: jax.Array,
+        image: jax.Array | Blurred,
         centre: jax.Array | None = None,
         weight: jax.Array | None = None,
     ) -> jax.Array:
@@ -51,9 +63,10 @@ class BlurredDecoder(nn.Module):
         return self.net.squared_error(features, target, None, weight) / _GAIN**2
 
 
-def blurred(image: jax.Array, centre: jax.Array | None, std: float) -> jax.Array:
+def blurred(image: jax.Array | Blurred, centre: jax.Array | None, std: float) -> jax.Array:
     """Images [..., H, W, C] less `centre`, under a Gaussian blur: [..., H / 2, W / 2, C] floats."""
-    return _blur(image, std) if centre is None else _blur(image, std) - _blur(centre, std)
+    x = levels_to_unit(image.levels / _FINE) if isinstance(image, Blurred) else _blur(image, std)
+    return x if centre is None else x - _blur(centre, std)
 
 
 @functools.partial(jax.jit, static_argnums=1)  # so that XLA computes it once for all its readers

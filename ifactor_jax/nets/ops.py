@@ -40,6 +40,18 @@ class Ops:
         """`lax.scan` over time."""
         return lax.scan(step, carry, xs)
 
+    def unless(
+        self, is_idle: jax.Array, shortcut: Callable[[], Any], function: Callable[[], Any]
+    ) -> Any:
+        """`function()`, which must equal `shortcut()` if `is_idle` []."""
+        return function()
+
+    def map_unless(
+        self, is_idle: jax.Array, shortcut: Callable[[], Any], function: Any, xs: jax.Array
+    ) -> Any:
+        """`unless` for `function(x)`, with each of a few xs [N, ...] and `is_idle` [N]."""
+        return jax.vmap(function)(xs)
+
     def scan_layers(self, step: Callable[..., Any], weights: Weights, carry: Any, xs: Any) -> Any:
         """Scans `step(dense, carry, x) -> (carry, y)` over xs [T, B, ...], and returns the ys.
 

@@ -4,6 +4,8 @@ objects/ finds and judges them. What is set aside still reaches block 2, as a fe
 only the losses of blocks 1 and 2 train.
 """
 
+import dataclasses
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ import numpy as np
 from ..common.optimisation import STATISTICS
 from ..method import Evidence, Forward, Losses, SortedVector, Term, WholeImage
 from ..method.observe import image_encoder, image_error, image_weight
+from ..nets.blurred_images import Blurred
 from ..records import Array, Params, Transition
 from .objects import ASIDE, MIN_FRAMES, Sight, reviewed
 from .objects.glimpses import CENTRE, EMPTY, READINGS, SLOTS
@@ -23,13 +26,16 @@ _FASTEST = 10.0  # or a still object that jumps would outweigh all else
 _LEAST_SHARE, _ASIDE_SHARE = 0.2, 0.1
 # A centre's speed is rebuilt too, or a slow object would hardly be worth predicting. The change of
 # a shape is only seen: it is mostly noise.
-_REBUILT = np.arange(2 * READINGS) < READINGS + CENTRE
+_REBUILT = READINGS + CENTRE
 
-_Split = tuple[jax.Array, jax.Array]  # the readings and the scene
+_Split = tuple[jax.Array, jax.Array | Blurred]  # the readings and the scene
 
 
+@dataclasses.dataclass(frozen=True)
 class _Sensors(SortedVector):
-    """The readings and the speeds of all slots, as one vector."""
+    """The readings and then the speeds of each slot, up to `count` of them, as one vector."""
+
+    count: int = 2 * READINGS
 
     @property
     def slots(self) -> int:
@@ -37,10 +43,10 @@ class _Sensors(SortedVector):
 
     @property
     def size(self) -> int:
-        return 2 * READINGS * self.slots
+        return self.count * self.slots
 
     def blocks(self, params: Params) -> jax.Array:
-        return jnp.tile(_sight(params).reading_blocks, 2).ravel()
+        return jnp.tile(_sight(params).reading_blocks, 2)[:, : self.count].ravel()
 
 
 class ObjectGate(WholeImage):
@@ -62,11 +68,15 @@ class ObjectGate(WholeImage):
         return READINGS * _Sensors(self.spec).slots + 1
 
     def init(self, keys: jax.Array, x: jax.Array, features: jax.Array) -> Params:
-        sensors, width = _Sensors(self.spec), self.spec.config.embedding
+        width = self.spec.config.embedding
         own = jax.random.split(jax.random.fold_in(keys[0], 1), 3)
         peek = [jnp.zeros((width, _PEEK)), _PEEK_GAIN * jax.random.normal(own[2], (_PEEK, width))]
+        seen, rebuilt = (
+            part.init(own[:2], jnp.zeros((1, part.size)), features)
+            for part in (_Sensors(self.spec), _Sensors(self.spec, _REBUILT))
+        )
         return super().init(keys, x, features) | {
-            "objects": sensors.init(own[:2], jnp.zeros((1, sensors.size)), features),
+            "objects": seen | {"sensor_decoders": rebuilt["sensor_decoders"]},
             "peek": peek,
             STATISTICS: {"sight": jax.tree.map(jnp.asarray, Sight.blank(*x.shape[-3:]))},
         }
@@ -76,7 +86,13 @@ class ObjectGate(WholeImage):
         return self.follow(params, self.prepare(params, x), self._no_memory(x), is_first)[0]
 
     def prepare(self, params: Params, x: Array) -> _Split:
-        return _sight(params).split(x)
+        readings, scene = _sight(params).split(x)
+        return readings, Blurred.of(scene, blur) if (blur := self.spec.config.blur) else scene
+
+    @property
+    def is_kept(self) -> bool:
+        """Sharp scenes would double a replay's size, and cost little beside their networks."""
+        return bool(self.spec.config.blur)
 
     def follow(
         self, params: Params, x: _Split, memory: jax.Array, is_first: Array
@@ -102,7 +118,8 @@ class ObjectGate(WholeImage):
         sight, image, config = _sight(params), steps.observation["image"], self.spec.config
         readings, scene = forward.prepared[self.key]
         sensors, known, _ = _with_speeds(sight, readings, self._no_memory(image), steps.is_first)
-        missed = jnp.square(self._rebuilt(params, features) - sensors) * known * _REBUILT
+        sensors, known = sensors[..., :_REBUILT], known[..., :_REBUILT]
+        missed = jnp.square(self._rebuilt(params, features) - sensors) * known
         if (is_unseen := forward.batch.is_unseen) is not None:  # a copied frame shows no speed
             missed *= ~is_unseen[..., None, None]
 
@@ -155,9 +172,9 @@ class ObjectGate(WholeImage):
         return features * (blocks == _sight(params).scene_block)
 
     def _rebuilt(self, params: Params, features: jax.Array) -> jax.Array:
-        """[..., slots, 2 READINGS]."""
-        sensors = _Sensors(self.spec).decode(_of_objects(params), features)
-        return sensors.reshape(*features.shape[:-1], -1, 2 * READINGS)
+        """[..., slots, READINGS + CENTRE]."""
+        sensors = _Sensors(self.spec, _REBUILT).decode(_of_objects(params), features)
+        return sensors.reshape(*features.shape[:-1], -1, _REBUILT)
 
 
 def _with_speeds(

@@ -53,5 +53,7 @@ def test_a_batch_does_not_depend_on_spare_capacity():
 
 
 def test_the_stated_size_is_the_real_one():
-    ring = filled(10, 0)
-    assert rings.size_in_bytes(SPEC, 2, 10) == sum(x.nbytes for x in jax.tree.leaves(ring.steps))
+    prepared = jax.ShapeDtypeStruct((1, 1, 3, 5), np.uint16)
+    ring = rings.empty(SPEC, 2, 10, prepared=prepared)
+    arrays = jax.tree.leaves((ring.steps, ring.prepared))
+    assert rings.size_in_bytes(SPEC, 2, 10, prepared) == sum(x.nbytes for x in arrays)

@@ -10,7 +10,7 @@ from ifactor_jax.config import preset
 from ifactor_jax.config.learning import ModelConfig
 from ifactor_jax.method.observe import image_weight
 from ifactor_jax.nets import PatchDecoder
-from ifactor_jax.nets.blurred_images import BlurredDecoder, blurred
+from ifactor_jax.nets.blurred_images import Blurred, BlurredDecoder, blurred
 from ifactor_jax.records import image_spec
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (2, 3, 16, 24, 6), np.uint8)
@@ -27,6 +27,12 @@ def test_a_blurred_frame_is_a_gaussian_mean_around_every_second_corner():
 
     expected = summed(FRAMES / 255 - 0.5 - CENTRE) / summed(np.ones(FRAMES.shape))
     np.testing.assert_allclose(blurred(FRAMES, CENTRE, 1.5), expected, atol=1e-5)
+
+
+def test_frames_that_are_blurred_already_differ_by_a_five_hundredth_of_a_level():
+    frames = np.concatenate([FRAMES, 0 * FRAMES, 0 * FRAMES + 255])
+    again = blurred(Blurred.of(frames, 1.5), CENTRE, 1.5)
+    np.testing.assert_allclose(again, blurred(frames, CENTRE, 1.5), atol=1 / 500 / 255 + 2e-7)
 
 
 def test_the_narrowest_blur_is_the_mean_of_four_pixels():

@@ -60,3 +60,5 @@ def test_the_weight_falls_by_e_in_so_many_updates_full_of_reward():
     assert start.weight(config) == config.novelty
     paid = start.after(batch([[1.0]])).after(batch([[1.0]]))
     assert paid.weight(config) == pytest.approx(config.novelty / np.e)
+    assert start._replace(found=13.0).weight(config) > 0
+    assert start._replace(found=15.0).weight(config) == 0

@@ -1,14 +1,20 @@
 """Every fast path gives the values and the gradients of the plain code."""
 
+import dataclasses
+
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from ifactor_jax.config import preset
+from ifactor_jax.method import ModelSpec, SortedVector
 from ifactor_jax.nets import Actor, Block, BlockRSSM, ConvDecoder, ConvEncoder, Latent, PatchDecoder
 from ifactor_jax.nets.base import elu
 from ifactor_jax.nets.compute import Compute
+from ifactor_jax.nets.graph import IFACTOR_GRAPH
+from ifactor_jax.records import ArraySpec, EnvSpec
 
 KEY = jax.random.key(0)
 PLAIN = Compute()
@@ -80,6 +86,26 @@ def test_a_merged_block_reads_exactly_nothing_but_its_parents(rssm_inputs):
     by_start, by_action = jax.jit(jax.grad(second_block, (0, 1)))(start, actions[0])
     assert [[bool(np.any(x)) for x in part] for part in by_start] == [[True, True, False]] * 2
     assert not np.any(by_action)
+
+
+def test_blocks_without_sensors_are_skipped():
+    @dataclasses.dataclass(frozen=True)
+    class InOneAndThree(SortedVector):
+        def blocks(self, params):
+            return jnp.array([0, 2, 0])
+
+    config, env = preset("debug"), EnvSpec({"vector": ArraySpec((3,), "float32")}, 1)
+    spec = ModelSpec(config.model, config.net, env, IFACTOR_GRAPH, PLAIN)
+
+    def example():
+        x, features = jnp.zeros((2, 2, 3)), jnp.zeros((2, 2, spec.block_ends[-1]))
+        return InOneAndThree(spec).init(jax.random.split(KEY), x, features), x, features
+
+    def run(compute, inputs):
+        (params, x, features), part = inputs, InOneAndThree(spec._replace(compute=compute))
+        return part.embed(params, x), part.decode(params, features)
+
+    assert_as_plain(run, CPU, random_like(example))
 
 
 def test_a_rollout():

@@ -2,20 +2,23 @@ import dataclasses
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from counting_agent import CountingAgent
+from doors import Doors
 from jax.sharding import Mesh
 from run_checks import newest
 from toys import Dot, counting_config
 
 from ifactor_jax import registry
+from ifactor_jax.agents import make_agent
 from ifactor_jax.common.sharding import AXIS
 from ifactor_jax.config import override
 from ifactor_jax.devices.replays import Replay
 from ifactor_jax.launch.online import train
 from ifactor_jax.records import ArraySpec, EnvSpec, image_spec
-from ifactor_jax.storage import RunFolder
+from ifactor_jax.storage import RunFolder, checkpoints
 from ifactor_jax.training import review
 from ifactor_jax.training.review import overview
 
@@ -44,6 +47,50 @@ def test_reviews_come_as_the_replay_grows_and_a_stop_changes_none(tmp_path, no_w
         train(Dot, config, RunFolder(tmp_path / name))
     assert np.multiply(SIZES, config.env.repeat) == pytest.approx([800, 1000, 2000] * 2, abs=8)
     chex.assert_trees_all_equal(*(newest(RunFolder(tmp_path / x))[:2] for x in ("whole", "cut")))
+
+
+@dataclasses.dataclass(frozen=True)
+class Preparing(CountingAgent):
+    """Its ballast counts the reviews, and the kept arrays that were right and wrong."""
+
+    reviewed = ("image",)
+
+    def init(self, key):
+        return super().init(key).replace(ballast=jnp.zeros(3))
+
+    def policy_params(self, state):
+        return state.ballast[0]
+
+    def review(self, state, steps):
+        return state.replace(ballast=state.ballast + np.float32([1, 0, 0]))
+
+    def prepare(self, params, observation):
+        return observation["image"].sum(-2) + params
+
+    def update(self, state, batch, key, updates):
+        now = self.prepare(self.policy_params(state), batch.steps.observation)
+        is_right = (batch.prepared == now).all()
+        state = state.replace(ballast=state.ballast + jnp.stack([0, is_right, ~is_right]))
+        return super().update(state, batch, key, updates)
+
+
+@pytest.mark.parametrize(("env", "devices"), [(Dot, 2), (Doors(), 1)])
+def test_what_a_replay_keeps_is_up_to_date_after_new_steps_reviews_and_a_stop(
+    env, devices, tmp_path, no_workers
+):
+    registry.register("agent", "preparing", lambda _, x, __: Preparing(x.action_size, x.discrete))
+    settings = {
+        "agent": "preparing",
+        "train.devices": devices,
+        "train.prefill": 800,
+        "train.round_steps": 100,
+        "train.replay_steps": 700,
+    }
+    for steps in (1500, 2200):
+        config = override(counting_config(), settings | {"steps": steps})
+        result = train(env, config, RunFolder(tmp_path))
+    state = checkpoints.load(RunFolder(tmp_path), make_agent(config, env.spec)).state
+    assert state.agent.ballast.tolist() == [3, result["updates"], 0]
 
 
 @pytest.mark.parametrize(

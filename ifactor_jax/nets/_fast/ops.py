@@ -1,5 +1,6 @@
 """The `Ops` of a train step, for each kind of device."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,12 +22,19 @@ class _TrainingOps(Ops):
 
 
 class CpuOps(_TrainingOps):
-    """Convolutions are matmuls, on a few frames at a time."""
+    """Convolutions are matmuls, on a few frames at a time, and a branch costs nothing."""
 
     convolve = staticmethod(convolution.convolve)
     convolve_transposed = staticmethod(convolution.convolve_transposed)
     map_frames = staticmethod(chunks.map_frames)
     sum_frames = staticmethod(chunks.sum_frames)
+
+    def unless(self, is_idle: jax.Array, shortcut: Any, function: Any) -> Any:
+        return jax.lax.cond(is_idle, shortcut, function)
+
+    def map_unless(self, is_idle: jax.Array, shortcut: Any, function: Any, xs: jax.Array) -> Any:
+        pairs = zip(is_idle, xs, strict=True)
+        return [self.unless(idle, shortcut, functools.partial(function, x)) for idle, x in pairs]
 
     def rollout(self, policy: Any, step: Any, start: Any, action_noise: Any, noise: Any) -> Any:
         """With many starts no product is thin, and running the policy again only costs time."""

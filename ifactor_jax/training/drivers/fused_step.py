@@ -14,7 +14,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from ...agents import Agent, Carry, TrainState
 from ...common.sharding import AXIS, across, for_each_seed
 from ...config import Config
-from ...data.replay_buffer import ReplayBuffer, Sampler, append, layout
+from ...data.replay_buffer import ReplayBuffer, Sampler, append, layout, with_prepared
 from ...devices.arithmetic import true_float32
 from ...devices.placement import Placement
 from ...devices.train_step import scan_updates
@@ -71,6 +71,7 @@ class FusedStep:
             states, collections = before
             with jax.named_scope("collect"):
                 collections = self._collect(states, collections, until)
+            collections = list(map(self._prepared, states, collections))
             states, learned = self._learn(states, collections)
             return (states, collections), learned
 
@@ -96,7 +97,8 @@ class FusedStep:
         per_round = math.ceil(config.train.round_steps / (config.envs * config.env.repeat))
         limit = min(per_round + 1, _MAX_STEPS, capacity)  # one more, for a reset
         nothing: Any = None
-        light = [x._replace(buffer=x.buffer._replace(steps=nothing)) for x in collections]
+        heavy = {"steps": nothing, "prepared": nothing}
+        light = [x._replace(buffer=x.buffer._replace(**heavy)) for x in collections]
         taken = for_each_seed(functools.partial(self._steps, limit), states, light, list(until))
         return [
             now._replace(buffer=append(old.buffer, steps, now.buffer.written - old.buffer.written))
@@ -131,6 +133,10 @@ class FusedStep:
             lambda x: jnp.zeros((len(x), limit, *x.shape[1:]), x.dtype), start.env_state.latest
         )
         return jax.lax.while_loop(goes_on, step, (start, blank))
+
+    def _prepared(self, state: TrainState, now: Collection) -> Collection:
+        params = self.agent.policy_params(state.agent)
+        return now._replace(buffer=with_prepared(now.buffer, self.agent.prepare, params))
 
     def _learn(
         self, states: list[TrainState], collections: Sequence[Collection]

@@ -74,6 +74,9 @@ class HostDriver(OnlineDriver):
         if not scans:
             return
         length = self.placement.scan_length
+        with self.timer("learn"):
+            for run in runs:
+                self.of(run).replay.prepare(run.agent.policy_params(run.state.agent))
         feeds = [
             self.of(run).replay.sources(range(run.updates, run.updates + scans * length, length))
             for run in runs

@@ -58,6 +58,7 @@ class OnlineDriver(Driver):
         replay = self.of(run).replay
         if not (held := range(int(replay.buffer.oldest), int(replay.buffer.written))):
             return None
+        replay.outdate()
 
         def read(start: int, stop: int) -> Transition:
             return hosts.gather_rows(replay.read(start, stop, keys=run.agent.reviewed))
