@@ -68,6 +68,7 @@ class Agent(Protocol):
         A replay may keep them for `Batch.prepared`, so only a review may change them. `params` are
         the policy's.
         """
+        return {}
 
     def warm_start(self, state: State, source: State) -> State:
         """What a new `state` takes from another run's, for `--init-from`. By default it is all."""

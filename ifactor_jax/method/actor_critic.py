@@ -174,7 +174,7 @@ def actor_loss(
     if state.search is not None:
         metrics["policy/novelty_weight"] = weight = state.search.weight(config)
         h = features[..., : starts.replayed.shape[-1]]
-        reward += world.spec.compute.ops.unless(
+        reward += world.rssm.ops.unless(
             weight == 0,
             lambda: jnp.zeros_like(reward),
             lambda: weight * novelty(h, starts.replayed),
