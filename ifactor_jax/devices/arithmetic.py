@@ -47,11 +47,12 @@ def cpu_options(precision: str) -> dict[str, Any]:
 
     XLA gives matmuls to YNNPACK, which is slower than Eigen on the thin float32 ones that
     dominate an update. bfloat16 needs it, though. XLA's own loops use vectors of 256 bits unless
-    they are told that wider ones are welcome.
+    they are told that wider ones are welcome. LLVM's higher levels take longer to compile, and
+    give no faster code.
     """
     only_reductions = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-    wide = {"xla_cpu_prefer_vector_width": 512}
-    return wide | (only_reductions if precision == "float32" else {})
+    loops = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
+    return loops | (only_reductions if precision == "float32" else {})
 
 
 def seconds(images: str) -> list[float]:
