@@ -25,6 +25,8 @@ from .method.actor_critic import PolicyParams
 from .records import Array, Params, Transition
 from .storage import RunFolder, checkpoints
 
+Seen = dict[str, jax.Array]  # an observation as the networks take it
+
 
 class PolicyState(NamedTuple):
     """What a policy remembers of one episode."""
@@ -34,7 +36,7 @@ class PolicyState(NamedTuple):
 
 
 class Policy(flax.struct.PyTreeNode):
-    """A pytree of weights. Its methods are pure and unbatched, for your own `jit` and `vmap`.
+    """A pytree of weights. Its methods are pure, jitted and unbatched, for your own `vmap`.
 
     An observation is an image [H, W, 3 x cameras] uint8, a vector [D], or a dict of both under
     "image" and "vector". An action is [A] in the environment's units and within its limits, or
@@ -57,16 +59,7 @@ class Policy(flax.struct.PyTreeNode):
         self, state: PolicyState, observation: Observation, key: jax.Array | None = None
     ) -> tuple[PolicyState, jax.Array]:
         """Observes, and returns the new state and the next action."""
-        keys = (None, None) if key is None else jax.random.split(key)
-        latent = self.encode(state, observation, key=keys[0]).latent
-        distribution = self._agent.nets.policy(
-            self._weights.actor, self._agent.world.policy_features(latent)
-        )
-        if keys[1] is None:
-            action = distribution.best(jax.random.key(0))
-        else:
-            action = distribution.sample(jax.random.normal(keys[1], state.action.shape, "f4"))
-        return PolicyState(latent, action.astype("f4")), self._outward(action)
+        return self._act(state, self._checked(observation), key)
 
     def encode(
         self,
@@ -86,9 +79,7 @@ class Policy(flax.struct.PyTreeNode):
                 raise InputError(f"An action has {width} numbers. Use vmap for a batch of actions.")
             begins = ~state.latent.features().any()
             action = self._forms.pack_actions(action[None], begins)[0]
-        latent, step = batch_of_one((state.latent, self._step(observation, action)))
-        latent = self._agent.world.observe_step(self._weights.world, latent, step, key)
-        return PolicyState(take(latent), action)
+        return self._encode(PolicyState(state.latent, action), self._checked(observation), key)
 
     def features(self, state: PolicyState, blocks: Sequence[int] | None = None) -> jax.Array:
         """[..., F]: (h, z) of `blocks`, counted from 1; by default the reward-relevant ones."""
@@ -123,17 +114,34 @@ class Policy(flax.struct.PyTreeNode):
             raise InputError(f"This environment has {seen}, and the run {learned.describe()}.")
         return Packed(env, inner, learned, self._forms.dtype)
 
+    @jax.jit
+    def _act(
+        self, state: PolicyState, seen: Seen, key: jax.Array | None
+    ) -> tuple[PolicyState, jax.Array]:
+        keys = (None, None) if key is None else jax.random.split(key)
+        latent = self._encode(state, seen, keys[0]).latent
+        distribution = self._agent.nets.policy(
+            self._weights.actor, self._agent.world.policy_features(latent)
+        )
+        if keys[1] is None:
+            action = distribution.best(jax.random.key(0))
+        else:
+            action = distribution.sample(jax.random.normal(keys[1], state.action.shape, "f4"))
+        return PolicyState(latent, action.astype("f4")), self._outward(action)
+
+    @jax.jit
+    def _encode(self, state: PolicyState, seen: Seen, key: jax.Array | None) -> PolicyState:
+        latent, step = batch_of_one((state.latent, _step(seen, state.action)))
+        latent = self._agent.world.observe_step(self._weights.world, latent, step, key)
+        return PolicyState(take(latent), state.action)
+
     def _no_action(self) -> jax.Array:
         return jnp.zeros(self._forms.spec.action_size, jnp.float32)
 
     def _outward(self, action: jax.Array) -> jax.Array:
         return self._forms.actions.to_own(action.astype(jnp.float32))
 
-    def _step(self, observation: Observation, action: jax.Array) -> Transition:
-        no = jnp.zeros((), bool)
-        return Transition(self._checked(observation), action, jnp.zeros((), "f4"), no, no, no)
-
-    def _checked(self, observation: Observation) -> dict[str, jax.Array]:
+    def _checked(self, observation: Observation) -> Seen:
         forms, wanted = self._forms, self._forms.spec.observation
         if self._wrapping is None:
             if isinstance(observation, Mapping):
@@ -162,11 +170,12 @@ class _OwnPolicy(Policy):
         carry = take(self._agent.init_carry(1))
         return PolicyState((carry, jnp.zeros((), jnp.int32)), self._no_action())
 
-    def act(
-        self, state: PolicyState, observation: Observation, key: jax.Array | None = None
+    @jax.jit
+    def _act(
+        self, state: PolicyState, seen: Seen, key: jax.Array | None
     ) -> tuple[PolicyState, jax.Array]:
         (carry, number), explore = state.latent, key is not None
-        step = self._step(observation, state.action)._replace(is_first=number == 0)
+        step = _step(seen, state.action)._replace(is_first=number == 0)
         key = jax.random.fold_in(jax.random.key(0), number) if key is None else key
         carry, action = take(
             self._agent.act(self._weights, *batch_of_one((carry, step)), key, explore)
@@ -177,6 +186,11 @@ class _OwnPolicy(Policy):
         raise InputError("This agent acts in its own way, so its policy has no blocks to show.")
 
     features = encode
+
+
+def _step(seen: Seen, action: jax.Array) -> Transition:
+    no = jnp.zeros((), bool)
+    return Transition(seen, action, jnp.zeros((), "f4"), no, no, no)
 
 
 def load_policy(

@@ -43,7 +43,7 @@ class Future(NamedTuple):
 
 
 class WorldModel(flax.struct.PyTreeNode):
-    """A pytree of weights. Its methods are pure and unbatched, for your own `jit` and `vmap`.
+    """A pytree of weights. Its methods are pure, jitted and unbatched, for your own `vmap`.
 
     Everything is in the units of the dataset or the environment. With a `key`, states are sampled.
     Without one, each is its distribution's mean.
@@ -79,24 +79,36 @@ class WorldModel(flax.struct.PyTreeNode):
                 f"observe needs an action for each of one or more observations: the one that led "
                 f"there. It has {len(action)} for {count}."
             )
-        vector: Any = None
-        if forecaster := self._forecaster:
-            past = state._vector if state else forecaster.initial()
-            vector, seen["vector"] = forecaster.observe(past, seen["vector"], action)
-        last = take(self._follow(state, seen, action, key), count - 1)
-        if "vector" in seen and not forecaster:
-            vector = seen["vector"][-1] - self._decode(batch_of_one(latent_of(last)))["vector"][0]
-        return ModelState(
-            latent_of(last), memory_of(last), vector, not hasattr(observations, "keys")
-        )
+        is_bare = not hasattr(observations, "keys")
+        return ModelState(*self._observe(state, seen, action, key), is_bare)
 
     def imagine(self, state: ModelState, actions: Array, key: jax.Array | None = None) -> Future:
         """What follows `state` under actions [H, A].
 
         A camera's frames are uint8 RGB, at the model's size.
         """
-        networks, action = self._networks, self._forms.pack_actions(actions)
-        seen, vector = dict[str, jax.Array](), None
+        future = self._imagine(state, self._forms.pack_actions(actions), key)
+        parts = self._forms.unpack(future.observation)
+        return future._replace(observation=next(iter(parts.values())) if state._is_bare else parts)
+
+    # The rest is in the model's units, since converting them may need NumPy's float64.
+
+    @jax.jit
+    def _observe(
+        self, state: ModelState | None, seen: Any, action: jax.Array, key: jax.Array | None
+    ) -> tuple[Latent, jax.Array, Any]:
+        vector: Any = None
+        if forecaster := self._forecaster:
+            past = state._vector if state else forecaster.initial()
+            vector, seen["vector"] = forecaster.observe(past, seen["vector"], action)
+        last = take(self._follow(state, seen, action, key), len(action) - 1)
+        if "vector" in seen and not forecaster:
+            vector = seen["vector"][-1] - self._decode(batch_of_one(latent_of(last)))["vector"][0]
+        return latent_of(last), memory_of(last), vector
+
+    @jax.jit
+    def _imagine(self, state: ModelState, action: jax.Array, key: jax.Array | None) -> Future:
+        networks, seen, vector = self._networks, dict[str, jax.Array](), None
         if self._forecaster:
             own_key = None if key is None else jax.random.fold_in(key, 1)
             vector, seen["vector"] = self._forecaster.imagine(state._vector, action, own_key)
@@ -110,14 +122,9 @@ class WorldModel(flax.struct.PyTreeNode):
         if "vector" in seen and not self._forecaster:
             vector = jnp.broadcast_to(state._vector, seen["vector"].shape)
             seen["vector"] += vector
-        parts = self._forms.unpack(seen)
         _, continuation = networks.heads.predict(self._params, networks.policy_features(latent))
-        return Future(
-            next(iter(parts.values())) if state._is_bare else parts,
-            self._reward(latent),
-            ModelState(latent, memory, vector, state._is_bare),
-            continuation,
-        )
+        after = ModelState(latent, memory, vector, state._is_bare)
+        return Future(seen, self._reward(latent), after, continuation)
 
     def _follow(
         self, state: ModelState | None, seen: Any, action: jax.Array, key: jax.Array | None

@@ -4,9 +4,9 @@ import shlex
 from pathlib import Path
 from unittest import mock
 
-import format_writers
 import numpy as np
 import pytest
+from ifactor_jax.benchmarks import format_writers
 
 from benchmarks import plants
 from experiments import offline

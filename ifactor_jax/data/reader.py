@@ -14,6 +14,8 @@ from .formats.base import BOTH, FLAGS, Keys, StoredEpisodes, our_leading
 from .images import is_image, may_have_holes
 from .time_convention import bounds, last_action_tells, one_step_later, with_last_step
 
+_LARGEST = np.finfo(np.float32).max
+
 
 class Steps(NamedTuple):
     """Episodes one after another, [N, ...], in our time convention and without padding."""
@@ -81,7 +83,7 @@ class EpisodeReader:
         kept = rows if is_padding.any() else slice(None)  # which copies nothing
         arrays = {name: x.reshape(-1, *x.shape[2:])[kept] for name, x in arrays.items()}
         for name, array in arrays.items():
-            if not may_have_holes(name, array.shape[1:]):
+            if not _is_finite(array) and not may_have_holes(name, array.shape[1:]):
                 if with_gaps and name in keys.observation and not is_image(array.shape[1:]):
                     array = np.where(np.isnan(array), 0, array)
                 self._check_finite(name, array, rows - (name in moved), length)
@@ -151,9 +153,8 @@ class EpisodeReader:
 
     def _check_finite(self, name: str, array: np.ndarray, rows: np.ndarray, length: int) -> None:
         """`rows` says where each step is in the file, whose episodes have that `length`."""
-        limit = np.finfo(np.float32).max
-        if array.dtype.kind == "f" and not -limit <= array.min() <= array.max() <= limit:
-            step, *within = at = np.unravel_index(np.argmin(np.abs(array) <= limit), array.shape)
+        if not _is_finite(array):
+            step, *within = at = np.unravel_index(np.argmin(np.abs(array) <= _LARGEST), array.shape)
             where = (*divmod(rows[step], length)[-len(self.leading) :], *within)
             value = "NaN" if np.isnan(array[at]) else f"{array[at]}, beyond float32"
             raise self.refuse(f"{name}[{', '.join(map(str, where))}] is {value}.")
@@ -171,6 +172,11 @@ class EpisodeReader:
             )
         blocks = np.split(latent, np.cumsum(sizes[:-1], dtype=int), -1)
         return {f"latent_{i}": block for i, block in enumerate(blocks, 1) if block.size}
+
+
+def _is_finite(array: np.ndarray) -> bool:
+    """Also as float32."""
+    return array.dtype.kind != "f" or bool(-_LARGEST <= array.min() <= array.max() <= _LARGEST)
 
 
 def stored_episodes(path: Path | str) -> tuple[str, list[StoredEpisodes]]:

@@ -3,12 +3,12 @@
 import functools
 
 import chex
-import format_writers as writers
 import h5py
 import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
+from ifactor_jax.benchmarks import format_writers as writers
 
 from experiments import offline
 from ifactor_jax import InputError, load_dataset
@@ -70,7 +70,7 @@ def test_cameras_are_stacked_beside_the_vector_and_keys_choose(tmp_path):
     seen = load_episodes(path, 8).steps.observation
     assert (seen["image"][1, 0, 0].tolist(), seen["vector"].shape[1]) == ([24] * 3 + [231] * 3, 2)
     assert list(load_dataset(path, "wrist, state")[0].observation) == ["wrist", "state"]
-    with pytest.raises(InputError, match=r"demo_1: it has no writs\. Did you mean wrist"):
+    with pytest.raises(InputError, match=r"demo_8: it has no writs\. Did you mean wrist"):
         load_dataset(path, ["writs"])
 
 

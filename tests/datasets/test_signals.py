@@ -4,7 +4,6 @@ import dataclasses
 import io
 import json
 
-import format_writers as writers
 import h5py
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from gymnasium import spaces
+from ifactor_jax.benchmarks import format_writers as writers
 from PIL import Image
 
 from experiments import offline

@@ -37,6 +37,8 @@ def _values(column: Any, name: str) -> np.ndarray:
         kind = str(column.type)  # NumPy would make objects of these
         is_number = kind.startswith("decimal") or (kind == "bool" and column.null_count)
         return np.asarray(column.cast("float64") if is_number else column)
+    if (block := _block(column)) is not None:
+        return block
     if "bytes" in getattr(column.type, "names", ()):  # a picture, as Hugging Face stores one
         rows = [_picture(x, name) for x in column.to_pylist()]
     else:
@@ -47,6 +49,18 @@ def _values(column: Any, name: str) -> np.ndarray:
         return np.array(rows, np.float32 if str(column.type).count(": float>") else None)
     except (TypeError, ValueError):
         raise InputError(f"{name} has rows that are missing, or that differ in length.") from None
+
+
+def _block(column: Any) -> np.ndarray | None:
+    """Lists of numbers that all have one length and no gap, with no Python object in between."""
+    lists, kind = column.combine_chunks(), column.type.field(0).type
+    if not str(kind).startswith(("float", "double", "int")) or not hasattr(lists, "value_lengths"):
+        return None
+    lengths, numbers = np.asarray(lists.value_lengths()), lists.flatten()
+    if not len(lists) or lists.null_count or numbers.null_count or np.ptp(lengths):
+        return None
+    dtype = np.int64 if str(kind).startswith("int") else None
+    return np.array(numbers, dtype).reshape(len(lists), lengths[0])
 
 
 def _picture(cell: Any, name: str) -> np.ndarray:
