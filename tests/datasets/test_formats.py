@@ -76,8 +76,8 @@ def test_cameras_are_stacked_beside_the_vector_and_keys_choose(tmp_path):
 
 def test_a_nan_in_a_moved_array_is_named_by_its_row_in_the_file(tmp_path):
     with h5py.File(path := writers.robomimic(tmp_path), "r+") as file:
-        file["data/demo_2/actions"][3, 1] = np.nan
-    with pytest.raises(InputError, match=r"demo_2: actions\[3, 1\] is NaN"):
+        file["data/demo_9/actions"][3, 1] = np.nan
+    with pytest.raises(InputError, match=r"demo_9: actions\[3, 1\] is NaN"):
         load_dataset(path)
 
 
