@@ -89,16 +89,19 @@ def place(
     seeds: int = 1,
     device_env: bool = False,
     folder: RunFolder | None = None,
+    kept_bytes: int = 0,
 ) -> Placement:
     """Makes every choice, for `seeds` learners with a replay of `replay_bytes` each.
 
     `device_env` says that the environment is written in JAX. A run in `folder` that is
-    resumed on the same kind of device keeps its precision.
+    resumed on the same kind of device keeps its precision. A replay that is not left to the host
+    takes `kept_bytes` more, for what its agent prepares.
     """
     mesh = _choose_mesh(config.train.devices)
     if seeds > 1 and mesh.size > 1:
         raise InputError("--seeds works on one device. Start one command for each device instead.")
-    on_host = any(hosts.gather(_replay_goes_to_host(config, replay_bytes, seeds, mesh.size)))
+    sizes = (replay_bytes, kept_bytes)
+    on_host = any(hosts.gather(_replay_goes_to_host(config, *sizes, seeds, mesh.size)))
     if on_host and hosts.count() > 1:
         raise InputError(
             "Across hosts the replay must be on the devices. Leave train.replay at auto, and "
@@ -179,12 +182,13 @@ def _choose_mesh(per_host: int) -> Mesh:
     return Mesh(np.concatenate(by_host), (AXIS,))
 
 
-def _replay_goes_to_host(config: Config, size: int, seeds: int, devices: int) -> bool:
+def _replay_goes_to_host(config: Config, size: int, kept: int, seeds: int, devices: int) -> bool:
     setting = config.train.replay
-    needed, free, where = seeds * size / hosts.count(), 0.9 * machine.free_host_memory(), "the host"
     on_host = setting == "host"
+    needed = seeds * (size + kept * (machine.on_cpu() and not on_host)) / hosts.count()
+    free, where = 0.9 * machine.free_host_memory(), "the host"
     if not on_host and not machine.on_cpu():
-        share = seeds * size / devices
+        share = seeds * (size + kept) / devices
         room = machine.free_device_memory()
         room = max(room - seeds * _WORKING_MEMORY, room / 4)
         on_host = setting == "auto" and share > room

@@ -45,7 +45,7 @@ class Replay:
         self.buffer: ReplayBuffer = jax.jit(empty, out_shardings=layout)()
         self._append = jax.jit(replay_buffer.append, donate_argnums=0, out_shardings=layout)
         self._read = jax.jit(replay_buffer.read, static_argnums=2, out_shardings=self._split)
-        self._prepare = agent and shapes and _preparing(agent, mesh)
+        self._prepare = _preparing(agent, mesh) if agent and shapes else None
 
     def append(self, steps: Transition) -> None:
         """Takes steps [S, n, ...], for any n."""

@@ -87,9 +87,12 @@ def prepared_loop(
         for seed, found in restored.items():
             _try_out_and_centre(envs[seed], config, found)
         capacity = _capacity(config, spec.can_terminate, list(restored.values()))
-        replay_bytes = size_in_bytes(spec, config.envs, capacity, prepared_shapes(agent, spec))
+        replay_bytes = size_in_bytes(spec, config.envs, capacity)
+        in_all = size_in_bytes(spec, config.envs, capacity, prepared_shapes(agent, spec))
         on_device, resumed = isinstance(source, DeviceEnv), next(iter(existing), None)
-        placement = place(config, replay_bytes, len(folders), on_device, resumed)
+        placement = place(
+            config, replay_bytes, len(folders), on_device, resumed, in_all - replay_bytes
+        )
         _claim([folder for folder in folders.values() if folder not in existing], stack)
 
         enable_compilation_cache()
@@ -102,9 +105,9 @@ def prepared_loop(
         if spec.parts:
             say("reads", "; ".join(spec.parts))
         say("parameters", f"{parameter_count(state_shapes(agent)):,}")
-        where = " on the host" if placement.replay_on_host else ""
+        size, where = (replay_bytes, " on the host") if placement.replay_on_host else (in_all, "")
         slots = f"{config.envs} x {capacity:,} agent steps"
-        say("replay", f"{replay_bytes / GIB:.2f} GiB{where} for {slots}")
+        say("replay", f"{size / GIB:.2f} GiB{where} for {slots}")
 
         runs, experience, writer = [], {}, Writer()
         for seed, folder in folders.items():

@@ -14,6 +14,7 @@ from ..data.reader import stored_episodes
 from ..data.units import Units
 from ..envs.host.spaces import Packing
 from ..errors import InputError
+from ..method.actor_critic import ActorCriticState
 from ..records import EnvSpec
 from ..storage import RunFolder, checkpoints
 from ..storage.orbax_items import by_path
@@ -90,7 +91,8 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
     }
     if not theirs.offline.learn_policy:  # with discrete actions its actor has another shape
         taken = {name: x for name, x in taken.items() if not name.startswith("agent/actor/")}
-    fresh = fresh.replace(agent=fresh.agent.replace(average=None))
+    if isinstance(fresh.agent, ActorCriticState):
+        fresh = fresh.replace(agent=fresh.agent.replace(average=None))
     leaves = [np.asarray(taken.get(name, x), x.dtype) for name, x in by_path(fresh).items()]
     return jax.tree.unflatten(jax.tree.structure(fresh), leaves)
 

@@ -90,24 +90,29 @@ class WorldModelAgent(Agent):
         return tuple(x.key for x in self.world.separators if x.reviews)
 
     def review(self, state: ActorCriticState, steps: Transition) -> ActorCriticState:
-        params = state.world.params
+        params, average = state.world.params, state.average
         for separator in self.world.separators:
-            params = merged(params, separator.review(params, steps))
-        return state.replace(world=state.world.replace(params=params))
+            params = merged(params, found := separator.review(params, steps))
+            if average:  # what a review finds holds at once
+                newest = {name: found.get(name, x) for name, x in average.world.items()}
+                average = average._replace(world=newest)
+        return state.replace(world=state.world.replace(params=params), average=average)
 
     def prepare(self, params: PolicyParams, observation: Observation) -> dict[str, Any]:
-        kept = (x for x in self.world.separators if x.is_kept)
+        moving = ["vector"] if "scales" in params.world else []  # its scales change at every update
+        kept = (x for x in self.world.separators if x.is_kept and x.key not in moving)
         return {x.key: x.prepare(params.world, observation[x.key]) for x in kept}
 
     def warm_start(self, state: ActorCriticState, source: ActorCriticState) -> ActorCriticState:
-        """The source's weights and return normaliser, with new optimisers and a new search."""
+        """The source's weights, return normaliser and search, with new optimisers."""
         params = source.in_use._asdict() | {
             "side": source.side.params,
             "value": source.value.params,
         }
         learners = {name: getattr(state, name).replace(params=x) for name, x in params.items()}
         target = state.slow_value and source.value.params
-        state = source.replace(**learners, slow_value=target, search=state.search)
+        search = state.search and (source.search or state.search)
+        state = source.replace(**learners, slow_value=target, search=search)
         return state.replace(average=state.weights if self.average else None)
 
 

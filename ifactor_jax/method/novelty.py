@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
+from ..common.action_units import ActionUnits
 from ..config import PolicyConfig
-from ..records import Transition
+from ..records import EnvSpec, Transition
 
 _REACH = 0.1  # of the kernel, as a share of the replayed states' variance
 _LIMIT = 3.0  # standard deviations
@@ -27,12 +28,12 @@ class Search(NamedTuple):
     def start(cls) -> Self:
         return cls(jnp.zeros((), jnp.float32), jnp.zeros((), jnp.float32))
 
-    def after(self, steps: Transition) -> "Search":
+    def after(self, steps: Transition, env: EnvSpec) -> "Search":
         """That after a batch [T, B, ...], whose rewards may have any unit."""
         peaks = jnp.maximum(steps.reward.max(0), 0)
         best = jnp.maximum(self.best, peaks.max())
         paid = jnp.where(best > 0, jnp.maximum(peaks.mean() / best, _LEAST_FOUND), 0)
-        return Search(best, self.found + jnp.maximum(paid, _guidance(steps)))
+        return Search(best, self.found + jnp.maximum(paid, _guidance(steps, env)))
 
     def weight(self, config: PolicyConfig) -> jax.Array:
         """[]: the bonus's weight now."""
@@ -56,16 +57,16 @@ def novelty(states: jax.Array, replayed: jax.Array) -> jax.Array:
     return _LIMIT * jnp.tanh((rarity - mean) / (_LIMIT * std + 1e-3))
 
 
-def _guidance(steps: Transition) -> jax.Array:
+def _guidance(steps: Transition, env: EnvSpec) -> jax.Array:
     """[]: the share of the costs' variance that is not the price of the actions' size.
 
     A cost that depends on the state leads the way as a reward does. One on effort says to rest.
     """
-    cost, effort = jnp.minimum(steps.reward, 0), jnp.square(steps.action).sum(-1)
-    is_step = ~steps.is_first
-    rows = jnp.stack([cost, effort]).reshape(2, -1)
+    action = steps.action if env.discrete else ActionUnits.of(env).to_own(steps.action)
+    cost, effort = jnp.minimum(steps.reward, 0).ravel(), jnp.square(action).sum(-1).ravel()
+    is_step = ~steps.is_first.ravel()
     # Differences from one step are exactly 0 where a cost never changes.
-    rows -= rows[:, is_step.argmax(), None]
-    (costs, both), (_, efforts) = jnp.cov(rows, aweights=is_step.ravel(), bias=True)
-    explained = jnp.where(efforts > 0, both / costs * both / efforts, 0)
-    return jnp.where(costs > 0, 1 - explained, 0)
+    cost, effort = (x - x[is_step.argmax()] for x in (cost, effort))
+    (of_cost, shared), (_, of_effort) = jnp.cov(cost, effort, aweights=is_step, bias=True)
+    explained = jnp.where(of_effort > 0, shared / of_cost * shared / of_effort, 0)
+    return jnp.where(of_cost > 0, 1 - explained, 0)

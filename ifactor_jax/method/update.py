@@ -48,7 +48,8 @@ def update(
     starts = choose_starts(
         latent, batch.steps.is_terminal, config.starts, starts_key, config.burn_in
     )
-    state = state.replace(search=state.search and state.search.after(batch.steps))
+    if state.search is not None:
+        state = state.replace(search=state.search.after(batch.steps, objective.world.spec.env))
     actor, trajectory, actor_metrics = nets.actor_optimizer.minimise(
         actor_loss, state.actor, nets, objective.world, state, starts, imagine_key
     )

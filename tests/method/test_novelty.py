@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -38,10 +40,10 @@ def batch(reward, action=0.0):
 
 @pytest.mark.parametrize("unit", [1e-3, 1.0, 100.0])
 def test_a_batch_counts_by_how_near_its_sequences_come_to_the_best_reward(unit):
-    search = Search.start().after(batch(unit * np.float32([[0, 4, 0, 0], [2, 0, 0, 0]])))
+    search = Search.start().after(batch(unit * np.float32([[0, 4, 0, 0], [2, 0, 0, 0]])), SPEC)
     assert search.found == pytest.approx((2 + 4) / 4 / 4)
-    assert search.after(batch(np.full((2, 4), unit))).found == pytest.approx(1.5 / 4 + 1 / 4)
-    assert search.after(batch(np.zeros((2, 4)))).found == pytest.approx(1.5 / 4 + 0.05)
+    assert search.after(batch(np.full((2, 4), unit)), SPEC).found == pytest.approx(1.5 / 4 + 1 / 4)
+    assert search.after(batch(np.zeros((2, 4))), SPEC).found == pytest.approx(1.5 / 4 + 0.05)
 
 
 @pytest.mark.parametrize(
@@ -52,13 +54,22 @@ def test_only_a_cost_that_depends_on_the_state_counts(of_time, of_effort, of_sta
     action, state = np.float32([[0, 0], [0, -1], [0, 1]]), np.float32([[0, 0], [0, 0], [1, 1]])
     steps = batch(-of_time - of_effort * action**2 - of_state * state, action)
     steps.is_first[0], steps.reward[0] = True, 0
-    assert Search.start().after(steps).found == pytest.approx(found, abs=1e-5)
+    assert Search.start().after(steps, SPEC).found == pytest.approx(found, abs=1e-5)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.0, 1.0), ((-1.0, -5.0), (1.0, 5.0))])
+def test_effort_is_in_the_environments_own_units(low, high):
+    spec = dataclasses.replace(SPEC, action_size=2, action_low=low, action_high=high)
+    steps, share = spec.zeros(8, 8), np.random.default_rng(0).random((8, 8, 2))
+    steps.action[:] = 2 * share - 1
+    steps.reward[:] = -np.square(low + share * np.subtract(high, low)).sum(-1)
+    assert Search.start().after(steps, spec).found == pytest.approx(0, abs=1e-4)
 
 
 def test_the_weight_falls_by_e_in_so_many_updates_full_of_reward():
     config, start = preset("small", {"policy.novelty_fade": 2}).policy, Search.start()
     assert start.weight(config) == config.novelty
-    paid = start.after(batch([[1.0]])).after(batch([[1.0]]))
+    paid = start.after(batch([[1.0]]), SPEC).after(batch([[1.0]]), SPEC)
     assert paid.weight(config) == pytest.approx(config.novelty / np.e)
     assert start._replace(found=13.0).weight(config) > 0
     assert start._replace(found=15.0).weight(config) == 0

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import re
 
@@ -10,14 +11,15 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from reference import AGENTS, CONFIGS, SPEC, UPDATES, reference_batch, trained_state
 from toys import random_batch
 
-from ifactor_jax.agents import Compute, make_agent, state_shapes, update
+from ifactor_jax.agents import Compute, make_agent, prepared_shapes, state_shapes, update
 from ifactor_jax.common.sharding import AXIS
 from ifactor_jax.config import override, preset
 from ifactor_jax.data import replay_buffer
 from ifactor_jax.data.replay_buffer import Sampler
 from ifactor_jax.devices.train_step import make_train_step
-from ifactor_jax.method import STEPS
-from ifactor_jax.records import image_spec
+from ifactor_jax.method import STEPS, WholeVector
+from ifactor_jax.method.novelty import Search
+from ifactor_jax.records import ArraySpec, EnvSpec, image_spec
 
 CONFIG, AGENT, single_update = CONFIGS["small"], AGENTS["small"], UPDATES["small"]
 SAMPLER = Sampler.of(CONFIG)
@@ -98,6 +100,35 @@ def test_the_statistics_in_use_are_the_newest_and_a_warm_start_takes_the_average
     assert source.in_use.world["statistics"] == {"sight": 2}
     warm = AGENT.warm_start(state.agent, source)
     chex.assert_trees_all_equal(warm.weights, warm.average, source.average)
+
+
+def test_a_warm_start_does_not_search_again_for_what_its_source_has_found(state):
+    new, found = state.agent.replace(search=Search.start()), Search(3.0, 5000.0)
+    assert AGENT.warm_start(new, new.replace(search=found)).search == found
+    assert AGENT.warm_start(new, new.replace(search=None)).search == (0, 0)
+    assert AGENT.warm_start(new.replace(search=None), new.replace(search=found)).search is None
+
+
+def test_what_a_review_finds_is_in_use_at_once(state, monkeypatch):
+    (separator,) = AGENT.world.separators
+    found = {"mean_image": state.agent.world.params["mean_image"] + 1}
+    monkeypatch.setattr(type(separator), "review", lambda *_: found)
+    in_use = AGENT.review(state.agent, None).in_use.world
+    np.testing.assert_array_equal(in_use["mean_image"], found["mean_image"])
+
+
+def test_a_replay_keeps_no_vector_whose_scales_still_move():
+    class Kept(WholeVector):
+        is_kept = True
+
+    def kept(standardise):
+        spec = EnvSpec({"vector": ArraySpec((3,), "float32")}, 1)
+        agent = make_agent(override(CONFIG, {"model.standardise": standardise}), spec)
+        world = dataclasses.replace(agent.world, separators=(Kept(agent.world.spec),))
+        objective = dataclasses.replace(agent.objective, world=world)
+        return prepared_shapes(dataclasses.replace(agent, objective=objective), spec).keys()
+
+    assert (kept(False), kept(True)) == ({"vector"}, set())
 
 
 def test_an_update_trains_every_network(state):

@@ -53,9 +53,12 @@ def _values(column: Any, name: str) -> np.ndarray:
 
 def _block(column: Any) -> np.ndarray | None:
     """Lists of numbers that all have one length and no gap, with no Python object in between."""
-    lists, kind = column.combine_chunks(), column.type.field(0).type
-    if not str(kind).startswith(("float", "double", "int")) or not hasattr(lists, "value_lengths"):
+    kind = column.type.field(0).type
+    if not hasattr(column.type, "value_type") or not str(kind).startswith(
+        ("float", "double", "int")
+    ):
         return None
+    lists = column.combine_chunks()
     lengths, numbers = np.asarray(lists.value_lengths()), lists.flatten()
     if not len(lists) or lists.null_count or numbers.null_count or np.ptp(lengths):
         return None
