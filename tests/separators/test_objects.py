@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
-from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, reviewed
+from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, review, reviewed
 from ifactor_jax.separators.objects.ground import ground
 from ifactor_jax.separators.objects.looks import Looks, Pixels, one_map
 from ifactor_jax.separators.objects.search import _distinct
@@ -112,6 +112,37 @@ def test_another_review_keeps_the_slots_and_their_readings():
     assert np.array_equal(after.blocks, before.blocks) and after.scene_block == ASIDE
     old, new = (in_chunks(lambda x, s=s: s.split(x)[0], log.readings) for s in (before, after))
     assert np.square(new - new.mean(0) - old + old.mean(0)).sum() < 0.1 * old.var(0).sum() * 3000
+
+
+def wandering(low, high, count=600):
+    """A faint speck that hardly changes its shape, whose middle is far from the frame's."""
+    actions, speck, is_first = walk(np.random.default_rng(0), count, low, high)
+    offsets = np.indices((SIDE, SIDE)) - speck[..., None, None]
+    cover = np.exp(-np.square(offsets).sum(1) / 2)[..., None]
+    frames = (90 + cover * np.subtract(RED, 90)).astype(np.uint8)
+    return log_of(frames, actions, speck[:, 0], is_first)
+
+
+def test_a_small_objects_readings_are_centred_and_keep_their_zero_when_its_habits_change():
+    early, late = wandering((2, 2), (9, 9)), wandering((2, 2), (28, 14))
+    before = reviewed(BLANK, early, separates=False)
+    after = reviewed(before, late, separates=False)
+    (slot,) = np.flatnonzero(before.blocks == 0)
+    old, new = (
+        in_chunks(lambda x, s=s: s.split(x)[0], early.readings)[:, slot] for s in (before, after)
+    )
+    assert np.abs(old.mean(0)).max() < 0.1
+    np.testing.assert_allclose(new[:, :2], old[:, :2], atol=0.1)
+
+
+@pytest.mark.parametrize(("settled", "lags"), [(601, True), (600, False)])
+def test_a_settled_objects_shape_stays_in_its_block(settled, lags, monkeypatch):
+    log = wandering((2, 2), (28, 28))
+    before = reviewed(BLANK, log, separates=False)
+    monkeypatch.setattr(review, "SETTLED", settled)
+    monkeypatch.setattr(judge, "shapes_lag", lambda _, before: np.ones_like(before))
+    assert reviewed(before, log).cameras[0].lags.any() == lags
+    assert reviewed(BLANK, log).cameras[0].lags.any()  # a new object has nothing to lose
 
 
 def test_twins_are_told_apart_and_a_rare_object_stays_with_the_policy():

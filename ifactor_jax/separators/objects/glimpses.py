@@ -32,7 +32,7 @@ GRID = 16  # samples along a glimpse's side
 
 _UNITS = np.array([1 / 16, 1 / 16, 1, 1, 1], np.float32)  # of the plain readings
 _REACH = 1.8  # of a sample's window, in steps of the grid
-_TRACE = 0.1  # cells. An object that is out of view reads as it does on average.
+TRACE = 0.1  # cells. An object that is out of view reads as it does on average.
 _CHUNK = 4  # frames that fit in a CPU's cache
 
 
@@ -46,7 +46,7 @@ class Objects(NamedTuple):
     looks: Looks
     zones: Any  # [K, h, w]: 1 where it may be, which tells twins apart
     spans: Any  # [K, 2]: half of a glimpse's height and width, as shares of the frame's side
-    mean: Any  # [K, PLAIN + GRID²]: of what `glimpses` gives
+    mean: Any  # [K, PLAIN + GRID²]: what `glimpses` gives where the readings are 0
     to_shape: Any  # [K, GRID², SHAPES]
     from_shape: Any  # [K, SHAPES, GRID²]
     speed_units: Any  # [K, READINGS]: of a reading's change in one step
@@ -130,7 +130,7 @@ def _glimpse(
     y, x = np.meshgrid(*(places(side, max(sides)) for side in sides), indexing="ij")
     moments = maps.reshape(count, -1) @ np.stack([np.ones_like(y), y, x], -1).reshape(-1, 3)
     sums = jnp.hstack([moments[:, 1:], levels.reshape(3, count, -1).sum(-1).T @ TO_COLOUR.T])
-    plain = (sums + _TRACE * mean[:PLAIN]) / (moments[:, :1] + _TRACE)
+    plain = (sums + TRACE * mean[:PLAIN]) / (moments[:, :1] + TRACE)
     rows, columns = _windows(plain, spans, sides)
     return jnp.hstack([plain, (rows @ (maps @ columns.mT)).reshape(count, -1)]), maps
 

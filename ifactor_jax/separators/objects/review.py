@@ -14,6 +14,8 @@ from .sight import ASIDE, Sight
 from .slots import found_again, in_chunks, maps_of
 
 MIN_FRAMES = 384
+# Frames. A model that has learned from so many loses more by new readings than they can give it.
+SETTLED = 4096
 _SAMPLE, _SAMPLE_BYTES = 2048, 2**26  # frames in which the objects are found and measured
 _COARSE = 16  # cells along a side of the scenes that are judged
 _TOUCH, _TOUCHING = 0.2, 0.005  # cells of one object next to another, in that share of the frames
@@ -31,7 +33,8 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
     count = np.clip(_SAMPLE_BYTES // frames[0].nbytes, MIN_FRAMES, _SAMPLE)
     sample = frames[random.permutation(len(frames))[:count]]
     views = np.split(sample, len(before.cameras), -1)
-    refound = [found_again(*x, random) for x in zip(before.cameras, views, strict=True)]
+    is_settled = len(frames) >= SETTLED
+    refound = [found_again(*x, random, is_settled) for x in zip(before.cameras, views, strict=True)]
     sight = before._replace(
         cameras=[x.objects for x in refound], backdrop=np.median(sample[:255], 0).astype(np.uint8)
     )
@@ -43,6 +46,7 @@ def reviewed(before: Sight, log: Log, separates: bool = True) -> Sight:
         meet = linalg.block_diag(*map(_meet, sight.cameras, views))
         new, agent_is_seen = _judged(new, log._replace(readings=readings), meet, is_doubtful)
         old, was_aside = joined(before.cameras), bool(before.scene_block == ASIDE)
+        new.lags[is_settled & is_same & ~old.lags] = False
         is_lost = (old.blocks == 0) & ~old.is_ground & (~is_same | (new.blocks == EMPTY))
         parts = (np.split(x, len(views), -1) for x in (scenes, rest, is_clear))
         is_aside = (agent_is_seen or (was_aside and not is_lost.any())) and all(

@@ -24,10 +24,13 @@ _LENIENCE, _HEAD_START = 0.1, 0.03  # for a known look, since a change costs the
 _OCCUPIED, _TWIN_SHARE = 0.01, 0.15
 
 
-def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[Found]:
+def search(
+    pool: np.ndarray, known: Looks, random: np.random.Generator, is_settled: bool = False
+) -> list[Found]:
     """The objects in frames [POOL, H, W, 3], best first.
 
-    The `known` ones compete both as they are and refined. One of size 0 is none.
+    The `known` ones compete both as they are and refined. One of size 0 is none. Once the gate
+    `is_settled`, one that is still good gives way to no better one.
     """
     key, is_known = jax.random.key(random.integers(2**31)), known.size != 0
     looks, found = _refined(_seeds(pool, random, key), pool, key, _FIRST_STEPS)
@@ -40,6 +43,7 @@ def search(pool: np.ndarray, known: Looks, random: np.random.Generator) -> list[
     was_known = np.pad(is_known, (0, _FINALISTS))
     is_good = is_object(found, _LENIENCE * was_known) & (looks.size != 0)
     order = [k for k in np.argsort(found.cost - _HEAD_START * was_known) if is_good[k]]
+    order.sort(key=lambda k: is_settled and not was_known[k])
     order += np.flatnonzero(was_known & ~is_good).tolist()
     chosen = _distinct(_maps(looks, pool[:_FEW]), order, np.flatnonzero(was_known).tolist())
     maps = [np.asarray(_maps(looks, x))[:, chosen].mean(2) for x in np.split(pool, POOL // _FEW)]

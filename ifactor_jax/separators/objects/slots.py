@@ -1,7 +1,7 @@
 """Giving each object that was found a slot, and the units of its readings.
 
-A model has learned the readings that it had before. So an object keeps its slot, and its new
-readings are turned to match the old ones.
+A model has learned the readings that it had before. So an object keeps its slot and the zero
+of its readings, and its new shapes are turned to match the old ones.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from ...common.trees import joined, rows
-from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, Objects, glimpses
+from .glimpses import EMPTY, PLAIN, SHAPES, SLOTS, TRACE, Objects, glimpses
 from .ground import ground
 from .looks import Found, places
 from .search import POOL, search
@@ -34,18 +34,25 @@ class Refound(NamedTuple):
     is_doubtful: np.ndarray  # [K] bool: as in `Found`
 
 
-def found_again(before: Objects, frames: np.ndarray, random: np.random.Generator) -> Refound:
+def found_again(
+    before: Objects, frames: np.ndarray, random: np.random.Generator, is_settled: bool = False
+) -> Refound:
     """The objects in frames [N, H, W, 3] that are in no order. A new one starts in block 1."""
     pool = np.resize(frames, (POOL, *frames.shape[1:]))
     old_glimpses, old_maps = maps_of(before, frames)
     is_known = ~before.is_ground & (_areas(old_glimpses) > _GONE * before.areas)
-    bodies = search(pool, before.looks._replace(size=before.looks.size * is_known), random)
+    known = before.looks._replace(size=before.looks.size * is_known)
+    bodies = search(pool, known, random, is_settled)
     grounds = ground(pool, [x.maps * x.zone for x in bodies], before.ground_zone)
     placed = _placed(before, old_maps[:POOL], bodies[: SLOTS - len(grounds)] + grounds)
-    objects = placed.objects._replace(spans=_spans(*maps_of(placed.objects, pool)))
-    seen, old_readings = maps_of(objects, frames)[0], before.readings(old_glimpses)
+    rough, is_same = maps_of(placed.objects, pool), placed.is_same[:, None]
+    objects = placed.objects._replace(spans=_spans(*rough))
+    # This moves a small object's glimpse, so it must be set before the shapes are measured.
+    objects.mean[:, :PLAIN] = np.where(is_same, before.mean[:, :PLAIN], _plain_means(*rough))
+    seen = maps_of(objects, frames)[0]
+    old_shapes = np.asarray(before.readings(old_glimpses))[..., PLAIN:] * is_same
     objects.areas[:] = np.where(placed.is_doubtful, before.areas, _areas(seen))
-    return placed._replace(objects=_with_units(objects, seen, old_readings))
+    return placed._replace(objects=_with_units(objects, seen, old_shapes))
 
 
 def maps_of(objects: Objects, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +91,12 @@ def _areas(seen: np.ndarray) -> np.ndarray:
     return seen[..., PLAIN:].sum(-1).mean(0)
 
 
+def _plain_means(seen: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    """[K, PLAIN]: where each is in view, from glimpses of objects whose `mean` is still 0."""
+    areas = maps.sum((2, 3))[..., None]
+    return np.sum(seen[..., :PLAIN] * (areas + TRACE), 0) / (areas.sum(0) + 1e-6)
+
+
 def _spans(seen: np.ndarray, maps: np.ndarray) -> np.ndarray:
     """[K, 2]: a glimpse is square, since an object may turn, unless that is always flat."""
     sides, totals = maps.shape[2:], maps.sum((2, 3)) + 0.1
@@ -97,14 +110,15 @@ def _spans(seen: np.ndarray, maps: np.ndarray) -> np.ndarray:
     return np.maximum(_SPAN * stds, _LEAST_SPAN / max(sides)).astype(np.float32)
 
 
-def _with_units(objects: Objects, seen: np.ndarray, old_readings: Any) -> Objects:
-    objects.mean[:] = seen.mean(0)
+def _with_units(objects: Objects, seen: np.ndarray, old_shapes: np.ndarray) -> Objects:
+    objects.mean[:, PLAIN:] = seen[..., PLAIN:].mean(0)
     for k in np.flatnonzero(objects.blocks != EMPTY):
         crops = seen[:, k, PLAIN:] - objects.mean[k, PLAIN:]
         variances, axes = np.linalg.eigh(crops.T @ crops / len(crops))
         total, whole = variances.sum() + 1e-6, np.square(seen[:, k, PLAIN:]).sum(1).mean()
         gains = np.sqrt(total / (total + _RIGID * whole) / (variances + _FINEST * total))[-SHAPES:]
-        axes, old_shapes = axes[:, -SHAPES:], np.asarray(old_readings)[:, k, PLAIN:]
-        turn = linalg.orthogonal_procrustes(crops @ axes * gains, old_shapes)[0]
+        axes = axes[:, -SHAPES:]
+        turn = linalg.orthogonal_procrustes(crops @ axes * gains, old_shapes[:, k])[0]
         objects.to_shape[k], objects.from_shape[k] = axes * gains @ turn, (axes / gains @ turn).T
+        objects.mean[k, PLAIN:] -= old_shapes[:, k].mean(0) @ objects.from_shape[k]
     return objects
