@@ -1,10 +1,12 @@
 """Compile the train step for a GPU that is not here, and count what an update would launch.
 
-With --env.backend=mjx it also compiles the step that has the environments inside it.
+With --env.backend=mjx it also compiles the rest of a round: the fused vector step, which acts,
+simulates, draws and stores, and the program that finds the stored frames' objects.
 """
 
 import collections
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ifactor_jax.cli import Argv, Parser, run_command
@@ -14,7 +16,6 @@ from ifactor_jax.errors import RunError
 
 from . import report
 from .data import cheetah_spec
-from .report import OURS
 from .timing import Row
 
 if TYPE_CHECKING:  # JAX must not start before its environment is set
@@ -50,18 +51,18 @@ def main(argv: Argv = None) -> None:
     os.environ.update(JAX_PLATFORMS="cpu", JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1")
     config = report.chosen_config(flags, task="cheetah_run")
     placed = absent_gpu(flags.target, config)
-    lowered = lower_train_step(config, placed)
-    rows: list[Row] = [{"name": OURS} | describe(lowered, placed.scan_length)]
+    rows: list[Row] = [
+        {"name": "update"} | describe(lower_train_step(config, placed), placed.scan_length)
+    ]
     if config.env.backend == "mjx":
-        updates = placed.scan_length * placed.turns
-        rows.append({"name": f"{OURS}_mjx"} | describe(lower_fused_step(config, placed), updates))
+        rows += [{"name": name} | describe(x) for name, x in lower_collecting(config, placed)]
     about = {"preset": config.preset, "target": flags.target, "precision": placed.precision}
     print(f"\n{config.preset} in {placed.precision}, compiled for the {flags.target}\n")
     report.print_table(list(map(_cells, rows)))
     report.print_table(
         [
             {"part": part, "kernels an update": f"{count:,.0f}"}
-            for part, count in rows[-1]["kernels_by_part"].items()
+            for part, count in rows[0]["kernels_by_part"].items()
         ]
     )
     if flags.json:
@@ -74,7 +75,7 @@ def absent_gpu(target: str, config: Config) -> "Placement":
     from jax.experimental import topologies
 
     from ifactor_jax.common.sharding import AXIS
-    from ifactor_jax.devices.placement import Placement, scans_of
+    from ifactor_jax.devices.placement import Placement, scan_length
 
     try:
         topology = topologies.get_topology_desc(
@@ -83,9 +84,9 @@ def absent_gpu(target: str, config: Config) -> "Placement":
     except (RuntimeError, NotImplementedError) as error:
         raise RunError(f"JAX's CUDA plugin cannot compile for the {target}: {error}") from error
     precision = "float32" if config.train.precision == "float32" else "bfloat16"
-    length, turns = scans_of(config, on_cpu=False)
+    length = scan_length(config, on_cpu=False)
     mesh = jax.sharding.Mesh(topology.devices, (AXIS,))
-    return Placement(mesh, precision, length, overlap=True, replay_on_host=False, turns=turns)
+    return Placement(mesh, precision, length, overlap=True, replay_on_host=False)
 
 
 def lower_train_step(config: Config, placed: "Placement") -> Any:
@@ -97,45 +98,53 @@ def lower_train_step(config: Config, placed: "Placement") -> Any:
     return placed.train_step(config, spec).lower(*whole_on(placed, ([state], [buffer])))
 
 
-def lower_fused_step(config: Config, placed: "Placement") -> Any:
-    """The same, with the environments."""
+def lower_collecting(config: Config, placed: "Placement") -> Iterator[tuple[str, Any]]:
+    """The programs that fill the replay, by name."""
     import jax
     import numpy as np
 
+    from ifactor_jax.agents import make_agent
+    from ifactor_jax.devices.replays import make_prepare
     from ifactor_jax.envs.sources import environment
-    from ifactor_jax.training.drivers import fused_step
     from ifactor_jax.training.drivers.device_collector import EnvState
+    from ifactor_jax.training.drivers.fused_step import Collection, Plan, make_fused_step
 
     from .updates import whole_on
 
     env: Any = environment(config)
-    agent = placed.agent(config, env.spec)
+    agent = make_agent(config, env.spec)
     state, buffer = _learner(config, env.spec, placed)
+    params = jax.eval_shape(agent.policy_params, state.agent)
     carry = jax.eval_shape(lambda: agent.init_carry(config.envs))
-    collection = fused_step.Collection.of(buffer, carry, EnvState.blank(env, config.envs), 0)
-    step = fused_step.compiled(fused_step.FusedStep(agent, env, config, placed), 1)
-    return step.lower(*whole_on(placed, ([state], [collection], np.zeros(1, np.int32))))
+    plan = Plan(params, state.seed, np.bool_(False), np.int32(0))
+    collection = Collection.of(buffer, carry, EnvState.blank(env, config.envs))
+    step = make_fused_step(agent, env, placed.mesh, 1)
+    yield "vector step", step.lower(*whole_on(placed, ([plan], [collection])))
+    if buffer.prepared:
+        prepare = make_prepare(agent, placed.mesh)
+        yield "objects", prepare.lower(*whole_on(placed, (buffer, params, np.int32(0))))
 
 
-def describe(lowered: Any, updates: int) -> Row:
-    """Kernels leave out collecting, whose loops have no fixed length."""
+def describe(lowered: Any, times: int = 1) -> Row:
+    """What one of the `times` turns of a program launches.
+
+    The host reads a flag for each branch, and for each turn of a loop that has no fixed length.
+    Such a loop counts as one turn, so with any reads the kernels are too few.
+    """
     from .hlo import launches, part_of
 
     compiled = lowered.compile(_UNOPTIMISED)
     kinds: collections.Counter[str] = collections.Counter()
     parts: collections.Counter[str] = collections.Counter()
-    for (kind, scope), times in launches(compiled.as_text()).items():
-        part = part_of(scope)
-        kinds[kind] += times
-        if kind == "kernel" and part != "collect":
-            parts[part] += times
+    for (kind, scope), count in launches(compiled.as_text()).items():
+        kinds[kind] += count
+        parts[part_of(scope)] += count * (kind == "kernel")
     memory = compiled.memory_analysis()
     outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes
     return {
-        "kernels_per_update": round(parts.total() / updates),
-        "kernels_by_part": {part: count / updates for part, count in parts.most_common()},
-        "host_transfers": kinds["host_transfer"],
-        "has_decisions": kinds["decision"] > 0,
+        "kernels": round(kinds["kernel"] / times),
+        "kernels_by_part": {part: count / times for part, count in parts.most_common()},
+        "host_reads": (kinds["host_transfer"] + kinds["decision"]) / times,
         "peak_bytes": memory.argument_size_in_bytes + outputs + memory.temp_size_in_bytes,
     }
 
@@ -156,9 +165,8 @@ def _learner(config: Config, spec: Any, placed: "Placement") -> tuple[Any, Any]:
 def _cells(row: Row) -> dict[str, str]:
     return {
         "name": row["name"],
-        "kernels an update": f"{row['kernels_per_update']:,}",
-        "host transfers": str(row["host_transfers"]),
-        "reads flags back": "yes" if row["has_decisions"] else "no",
+        "kernels": f"{row['kernels']:,}",
+        "reads by the host": f"{row['host_reads']:g}",
         "peak GB": f"{row['peak_bytes'] / 1e9:.2f}",
     }
 

@@ -21,7 +21,7 @@ _HOST_OPERATIONS = ("infeed", "outfeed", "send", "recv")
 _HOST_MARKS = re.compile(r'custom_call_target="[^"]*(callback|Host)|S\(5\)')  # memory space 5
 
 # The named scopes of the train step. Where one lies in another, the inner one counts.
-_PARTS = ("collect", "sample", *STEPS)
+_PARTS = ("sample", *STEPS)
 
 
 class Operation(NamedTuple):
@@ -41,7 +41,7 @@ class Launch(NamedTuple):
 def part_of(scope: str) -> str:
     """The part of the train step that a scope lies in."""
     parts = [name for name in re.split(r"[/()]", scope) if name in _PARTS] or ["other"]
-    return "collect" if "collect" in parts else parts[-1]
+    return parts[-1]
 
 
 def operations(hlo: str) -> dict[str, Operation]:

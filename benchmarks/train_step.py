@@ -1,4 +1,4 @@
-"""Updates per second of the fused train step, on random data. It needs no MuJoCo."""
+"""Updates per second of the train step, on random data. It needs no MuJoCo."""
 
 import argparse
 import contextlib

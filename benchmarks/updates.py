@@ -1,4 +1,4 @@
-"""The fused train step as `Work`, on a replay of random steps."""
+"""The train step as `Work`, on a replay of random steps."""
 
 import functools
 import math
@@ -51,7 +51,7 @@ def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) ->
         for replay, state in zip(replays, states, strict=True):
             replay.prepare(agent.policy_params(state.agent))
             # As many steps are to be prepared next time as training would have added.
-            replay.buffer = replay.buffer._replace(prepared_until=replay.buffer.written - new_steps)
+            replay.prepared_until -= new_steps
         feeds = [replay.sources(range(0, updates, placed.scan_length)) for replay in replays]
         for sources in zip(*feeds, strict=True):
             states[:] = [state for state, _ in jax.block_until_ready(step(states, sources))]

@@ -32,7 +32,6 @@ class ReplayBuffer(NamedTuple):
     oldest: Array  # [] int32: the first step still held
     written: Array  # [] int32: one past the last
     prepared: Any = None  # `_Flat` arrays: what `Agent.prepare` gave for the step in each slot
-    prepared_until: Array = None  # [] int32: the first step for which that may be out of date
 
     @property
     def capacity(self) -> int:
@@ -48,8 +47,8 @@ def empty(
         lambda x: jnp.zeros((streams, capacity, *x.shape[2:]), x.dtype),
         (spec.zeros(1, 1), prepared),
     )
-    oldest, written, until = (jnp.array(start, jnp.int32) for _ in range(3))
-    return ReplayBuffer(_flat(steps), oldest, written, _flat_arrays(kept), until)
+    oldest, written = (jnp.array(start, jnp.int32) for _ in range(2))
+    return ReplayBuffer(_flat(steps), oldest, written, _flat_arrays(kept))
 
 
 def holding(steps: Transition) -> ReplayBuffer:
@@ -59,7 +58,7 @@ def holding(steps: Transition) -> ReplayBuffer:
 
 def layout(by_stream: Any, whole: Any) -> ReplayBuffer:
     """A buffer's shardings, from those of the steps and of the counters."""
-    return ReplayBuffer(by_stream, whole, whole, by_stream, whole)
+    return ReplayBuffer(by_stream, whole, whole, by_stream)
 
 
 def size_in_bytes(spec: EnvSpec, streams: int, capacity: int, prepared: Any = None) -> int:
@@ -83,31 +82,32 @@ def append(buffer: ReplayBuffer, steps: Transition, count: Array = None) -> Repl
     return buffer._replace(steps=stored, oldest=oldest, written=written)
 
 
+def stretch_length(buffer: ReplayBuffer) -> int:
+    """How many steps of each stream `with_prepared` takes at once."""
+    return min(math.ceil(_PREPARED_AT_ONCE / len(buffer.steps.reward)), buffer.capacity)
+
+
 @jax.named_scope("separate")
-def with_prepared(buffer: ReplayBuffer, prepare: Callable[..., Any], params: Any) -> ReplayBuffer:
-    """`buffer`, with `prepare(params, observation)` brought up to date for all of its steps.
+def with_prepared(
+    buffer: ReplayBuffer, prepare: Callable[..., Any], params: Any, stretch: Array
+) -> ReplayBuffer:
+    """`buffer`, with `prepare(params, observation)` kept for the steps of that stretch.
 
     A step is replayed about a hundred times, and so is prepared far less often than it is used.
     Its number decides its place among those prepared with it, so a resumed run rounds the same way.
     """
-    if not jax.tree.leaves(buffer.prepared):
-        return buffer
-    length = min(math.ceil(_PREPARED_AT_ONCE / len(buffer.steps.reward)), buffer.capacity)
-
-    def of_stretch(number: jax.Array, kept: Any) -> Any:
-        numbers = number * length + jnp.arange(length)
-        slots = numbers % buffer.capacity
-        seen = jax.tree.map(lambda x: x[:, slots].swapaxes(0, 1), buffer.steps.observation)
-        made = _flat_arrays(over_devices(prepare, params, _shaped_arrays(seen)))
-        slots = jnp.where(numbers < buffer.written, slots, buffer.capacity)
-        return jax.tree.map(
-            lambda old, new: old.at[:, slots].set(new.swapaxes(0, 1), mode="drop"), kept, made
-        )
-
-    first = jnp.maximum(buffer.prepared_until, buffer.oldest)
-    stop = jnp.where(first < buffer.written, (buffer.written - 1) // length + 1, 0)
-    prepared = jax.lax.fori_loop(first // length, stop, of_stretch, buffer.prepared)
-    return buffer._replace(prepared=prepared, prepared_until=buffer.written)
+    length = stretch_length(buffer)
+    numbers = stretch * length + jnp.arange(length)
+    slots = numbers % buffer.capacity
+    seen = jax.tree.map(lambda x: x[:, slots].swapaxes(0, 1), buffer.steps.observation)
+    made = _flat_arrays(over_devices(prepare, params, _shaped_arrays(seen)))
+    slots = jnp.where(numbers < buffer.written, slots, buffer.capacity)
+    prepared = jax.tree.map(
+        lambda old, new: old.at[:, slots].set(new.swapaxes(0, 1), mode="drop"),
+        buffer.prepared,
+        made,
+    )
+    return buffer._replace(prepared=prepared)
 
 
 def read(buffer: ReplayBuffer, start: int, count: int) -> Transition:

@@ -35,8 +35,7 @@ class Placement:
     scan_length: int
     overlap: bool
     replay_on_host: bool
-    fused: bool = False  # device environments step inside the scan of updates
-    turns: int = 1  # scans of updates in one call of the fused step
+    fused: bool = False  # device environments write straight into the replay
     evaluates_meanwhile: bool = False  # the learning does not wait for an evaluation
 
     @property
@@ -116,7 +115,7 @@ def place(
         )
     overlap = {"on": True, "off": False, "auto": not machine.on_cpu()}[config.train.overlap]
     earlier = (folder and folder.stored_choices(_describe(mesh))) or {}
-    length, turns = scans_of(config, machine.on_cpu(), on_host)
+    length = scan_length(config, machine.on_cpu(), on_host)
     fused = device_env and hosts.count() == 1 and not on_host
     return Placement(
         mesh,
@@ -125,13 +124,12 @@ def place(
         overlap=overlap and not fused,
         replay_on_host=on_host,
         fused=fused,
-        turns=turns,
         evaluates_meanwhile=overlap and hosts.count() == 1,  # hosts must keep in step
     )
 
 
-def scans_of(config: Config, on_cpu: bool, replay_on_host: bool = False) -> tuple[int, int]:
-    """The updates of a scan, and how many such scans fit in a compiled call of a few seconds.
+def scan_length(config: Config, on_cpu: bool, replay_on_host: bool = False) -> int:
+    """The updates of one compiled call, which takes a few seconds at most.
 
     The scan is the longest that divides a round, so that no result depends on it.
     """
@@ -139,8 +137,7 @@ def scans_of(config: Config, on_cpu: bool, replay_on_host: bool = False) -> tupl
     if replay_on_host:  # a round waits for the batches of its first scan
         usual = min(usual, 5)
     limit, updates = config.train.scan_length or usual, config.updates_per_round
-    length = max(n for n in range(1, min(limit, updates) + 1) if updates % n == 0)
-    return length, limit // length
+    return max(n for n in range(1, min(limit, updates) + 1) if updates % n == 0)
 
 
 def to_numpy(arrays: T) -> T:
@@ -164,6 +161,11 @@ def on_first_device(arrays: T) -> T:
 def copied(arrays: T) -> T:
     """Copies on the same device, which outlive a donation of the arrays."""
     return jax.tree.map(lambda x: jax.device_put(x, x.sharding, may_alias=False), arrays)
+
+
+def on_host(arrays: T) -> T:
+    """Copies on this host's CPU, which outlive a donation of the arrays."""
+    return jax.device_put(arrays, machine.host_device(), may_alias=False)
 
 
 def _describe(mesh: Mesh) -> str:

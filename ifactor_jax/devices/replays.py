@@ -1,6 +1,7 @@
 """A run's replay buffer, on the devices that learn or on the host. Both give the same batches."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,7 +46,13 @@ class Replay:
         self.buffer: ReplayBuffer = jax.jit(empty, out_shardings=layout)()
         self._append = jax.jit(replay_buffer.append, donate_argnums=0, out_shardings=layout)
         self._read = jax.jit(replay_buffer.read, static_argnums=2, out_shardings=self._split)
-        self._prepare = _preparing(agent, mesh) if agent and shapes else None
+        self._prepare = make_prepare(agent, mesh) if agent and shapes else None
+        self.prepared_until = 0  # the first step for which what it keeps may be out of date
+
+    @property
+    def held(self) -> range:
+        """The numbers of its steps."""
+        return range(*jax.device_get((self.buffer.oldest, self.buffer.written)))
 
     def append(self, steps: Transition) -> None:
         """Takes steps [S, n, ...], for any n."""
@@ -57,22 +64,31 @@ class Replay:
 
     def prepare(self, params: Params) -> None:
         """Brings what it keeps up to date, with the policy's `params`. Call it before `sources`."""
-        if self._prepare:
-            self.buffer = self._prepare(self.buffer, params)
+        if not self._prepare:
+            return
+        held, length = self.held, replay_buffer.stretch_length(self.buffer)
+        if (first := max(self.prepared_until, held.start)) < held.stop:
+            for stretch in range(first // length, math.ceil(held.stop / length)):
+                self.buffer = self._prepare(self.buffer, params, np.int32(stretch))
+        self.prepared_until = held.stop
 
     def outdate(self) -> None:
         """Says that a review has changed how steps are prepared."""
-        self.buffer = self.buffer._replace(prepared_until=0 * self.buffer.prepared_until)
+        self.prepared_until = 0
 
     def read(self, start: int, stop: int, *, keys: Sequence[str] = ()) -> Transition:
         """Steps `start` to `stop` - 1, as [S, n, ...], with the whole observation or its `keys`."""
+        return self.copy(start, stop, keys)()
+
+    def copy(self, start: int, stop: int, keys: Sequence[str] = ()) -> Callable[[], Transition]:
+        """`read` in two parts: it copies the steps where they are, and its result fetches them."""
         steps = self.buffer.steps
         buffer = self.buffer._replace(steps=steps.showing(keys or steps.observation))
         pieces = [
-            jax.tree.map(_own_streams, self._read(buffer, start + x.start, x.stop - x.start))
+            self._read(buffer, start + x.start, x.stop - x.start)
             for x in _powers_of_two(stop - start, self.buffer.capacity)
         ]
-        return joined(pieces, 1)
+        return lambda: joined(jax.tree.map(_own_streams, pieces), 1)
 
     def sources(self, updates: range) -> Iterator[Source]:
         """What the train step needs for each scan. `updates` lists the scans' first updates."""
@@ -130,10 +146,12 @@ def fetched_ahead(fetch: Callable[[int], Batch], firsts: Iterable[int]) -> Itera
 
 
 @functools.lru_cache(maxsize=8)  # so that seeds share it
-def _preparing(agent: Agent, mesh: Mesh) -> jax.stages.Wrapped:
-    def prepare(buffer: ReplayBuffer, params: Params) -> ReplayBuffer:
+def make_prepare(agent: Agent, mesh: Mesh) -> jax.stages.Wrapped:
+    """`with_prepared`, compiled. It consumes the buffer."""
+
+    def prepare(buffer: ReplayBuffer, params: Params, stretch: Array) -> ReplayBuffer:
         with across(mesh):
-            return replay_buffer.with_prepared(buffer, agent.prepare, params)
+            return replay_buffer.with_prepared(buffer, agent.prepare, params, stretch)
 
     split, whole = (NamedSharding(mesh, x) for x in (PartitionSpec(AXIS), PartitionSpec()))
     return jax.jit(prepare, donate_argnums=0, out_shardings=replay_buffer.layout(split, whole))

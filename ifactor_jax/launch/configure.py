@@ -8,6 +8,7 @@ A stored run's settings lie between the preset and what the user gave. A run len
 - those that decide what its weights mean, if it is the source of `--init-from`.
 """
 
+import importlib.util
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ FUNCTION = "python:"  # starts the task of a run whose environment was given as 
 
 # These choose the other settings' defaults, so a run with other ones lends nothing.
 _CHOOSING = ("preset", "agent", "model.factorization", "env.observation", "env.distractor")
+# Whoever gives one of these has chosen a recipe, or expects a simulator on the host.
+_NOT_AUTO = ("preset", "train.init_from", "train.recordings", "env.backend", "env.fast_render")
+_OF_WORKERS = ("env.workers", "env.timeout", "env.in_process", "env.render_gpu")
 
 
 def configure(given: Settings, suite: str, named: Sequence[RunFolder] = ()) -> Config:
@@ -32,13 +36,19 @@ def configure(given: Settings, suite: str, named: Sequence[RunFolder] = ()) -> C
         raise InputError(f"{named[0].path} belongs to experiments.{stored.suite}, not {suite}.")
     if stored and stored.task.startswith(FUNCTION):  # a label, which any named task stands for
         given = {**given, "task": stored.task}
-    return _merged(given, suite, values_of(stored) if stored else _of_warm_start(given))
+    if stored:
+        return _merged(given, suite, values_of(stored))
+    return _merged({**_auto_backend(given, suite), **given}, suite, _of_warm_start(given))
 
 
 def in_default_folders(
     given: Settings, suite: str, folders_of: Callable[[Config], list[RunFolder]]
 ) -> tuple[Config, list[RunFolder]]:
     """The config and the folders of a command that names none."""
+    if backend := _auto_backend(given, suite):  # a run that has begun on the host stays there
+        on_host = {**given, "env.backend": "dm_control"}
+        has_begun = any(x.has_checkpoint() for x in folders_of(configure(on_host, suite)))
+        given = on_host if has_begun else {**given, **backend}
     folders = folders_of(plain := configure(given, suite))
     begun = next((folder for folder in folders if folder.has_checkpoint()), None)
     if begun is None or (stored := begun.required_config()).preset != plain.preset:
@@ -95,8 +105,20 @@ def _merged(given: Settings, suite: str, lent: Settings) -> Config:
 
 def _auto(suite: str) -> str:
     """What `--preset=auto` means here. `medium` has been seen to learn the Control Suite alone."""
-    if suite != "dmc":
-        return "small"
+    return "medium" if suite == "dmc" and _has_accelerator() else "small"
+
+
+def _auto_backend(given: Settings, suite: str) -> dict[str, str]:
+    """With `--preset=auto`, an accelerator also simulates the tasks that MJX has."""
+    if suite != "dmc" or given.keys() & {*_NOT_AUTO, *_OF_WORKERS} or not _has_accelerator():
+        return {}
+    from ..envs.device.mjx.rewards import REWARDS
+
+    can = given.get("task") in REWARDS and importlib.util.find_spec("mujoco.mjx")
+    return {"env.backend": "mjx"} if can else {}
+
+
+def _has_accelerator() -> bool:
     from ..devices.machine import on_cpu  # JAX is slow to import, and --help has no need of it
 
-    return "small" if on_cpu() else "medium"
+    return not on_cpu()

@@ -17,7 +17,7 @@ from ..devices import hosts
 from ..devices.compilation_cache import enable_compilation_cache
 from ..devices.machine import GIB
 from ..devices.memory import check_sizes
-from ..devices.placement import Placement, place
+from ..devices.placement import place
 from ..devices.replays import open_replay
 from ..envs.device import users
 from ..envs.device.base import DeviceEnv
@@ -29,10 +29,9 @@ from ..storage import RunFolder, Writer
 from ..storage.checkpoints import Checkpoint
 from ..training.drivers.device_collector import DeviceCollector
 from ..training.drivers.fused import FusedDriver
-from ..training.drivers.fused_step import FusedStep
 from ..training.drivers.host import HostDriver
 from ..training.drivers.host_collector import HostCollector
-from ..training.drivers.online import Experience, OnlineDriver
+from ..training.drivers.online import Experience
 from ..training.evaluation import evaluation_envs
 from ..training.loop import Loop
 from ..training.schedule import replay_capacity
@@ -131,7 +130,8 @@ def prepared_loop(
             experience[seed] = Experience(collector, replay, eval_envs)
         if config.steps < config.train.prefill:
             say("", f"Nothing will be learned: train.prefill is {config.train.prefill:,} steps.")
-        driver = _driver(envs[seed], config, placement, experience)
+        kind = FusedDriver if placement.fused else HostDriver
+        driver = kind(experience, placement, placement.train_step(config, spec))
         with writer:
             yield Loop(runs, driver, writer, placement.evaluates_meanwhile)
 
@@ -203,15 +203,6 @@ def _collector(
     if not config.env.in_process:  # it may be a robot, which must not repeat old actions
         collector.replay_episodes()
     return collector
-
-
-def _driver(
-    envs: Any, config: Config, placement: Placement, experience: Mapping[int, Experience]
-) -> OnlineDriver:
-    if not placement.fused:
-        return HostDriver(experience, placement, placement.train_step(config, envs.spec))
-    agent = placement.agent(config, envs.spec)
-    return FusedDriver(experience, placement, FusedStep(agent, envs, config, placement))
 
 
 def _own_rows(arrays: Any, config: Config) -> Any:

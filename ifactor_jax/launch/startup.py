@@ -21,7 +21,7 @@ def introduce(
 ) -> None:
     """Logs the first lines of the summary."""
     how = "; collecting overlaps learning" if placement.overlap else ""
-    how = "; environments and updates in one scan" if placement.fused else how
+    how = "; the environments step there too" if placement.fused else how
     say("preset", f"{config.preset}: {config.method} on {subject}")
     say("device", placement.describe() + how)
     say("precision", placement.precision)

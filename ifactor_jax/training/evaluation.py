@@ -13,6 +13,7 @@ from ..common.seeds import Purpose, derive
 from ..common.trees import stacked
 from ..config import Config
 from ..envs.device.base import DeviceEnv
+from ..envs.device.vector import DeviceVectorEnv
 from ..envs.host import MAX_FAILURES, Outcome, Reset, ShouldStop, Split
 from ..envs.sources import Environment, Envs, open_envs
 from ..errors import EnvFailure
@@ -105,7 +106,11 @@ def _play(
     None if it was told to stop, or lost a worker.
     """
     act, seed, restarts = compiled_act(agent, explore=False), np.uint32(seeds[0]), envs.restarts
-    steps = rollout(agent, lambda carry, step, i: act(params, carry, step, seed, i), envs, seeds)
+    steps: Iterator[tuple[Transition, Sequence[Outcome | None]]]
+    if isinstance(envs, DeviceVectorEnv):
+        steps = envs.play(act, params, agent.init_carry(envs.count), seeds)
+    else:
+        steps = rollout(agent, lambda carry, x, i: act(params, carry, x, seed, i), envs, seeds)
     totals, recorded = [Outcome()] * len(seeds), []
     for index, (step, outcomes) in enumerate(steps):
         if envs.restarts > restarts or envs.should_stop():

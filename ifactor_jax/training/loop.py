@@ -2,8 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from jax.stages import Lowered
 from tqdm import tqdm
 
 from ..common.console import progress_bar
@@ -33,8 +35,9 @@ class Loop:
     def run(self) -> None:
         """Trains to the budget. After a signal or a failed environment, it saves, and raises."""
         # Now, a signal can still end the process at no cost.
-        if program := self.driver.compile(self.runs):
-            memory.check_program(program)
+        with ThreadPoolExecutor() as threads:  # one compiles while the next is traced
+            for program in threads.map(Lowered.compile, self.driver.programs(self.runs)):
+                memory.check_program(program)
         with self._signals, closing(self._evaluator), self._progress_bar() as bar:
             try:
                 while self._active:

@@ -22,7 +22,7 @@ from ..records import Array, Metrics, Params, Transition, tile_cameras
 from ..storage import Progress, RunFolder, Writer, checkpoints
 from ..storage.logs import Logs
 from .evaluation import Evaluation
-from .schedule import Schedule
+from .schedule import Schedule, rollout_length
 
 _LATEST_RETURNS = 10
 _MAX_DIVERGED_IN_A_ROW = 10
@@ -83,6 +83,16 @@ class Run:
     def at_budget(self) -> bool:
         """Whether it has all of its steps. Some updates may still be owed."""
         return self.now >= self.schedule.budget
+
+    @property
+    def acts_randomly(self) -> bool:
+        """True in the prefill, unless its weights come from another run."""
+        return self.progress.env_steps < self.config.train.prefill and not self.inherited
+
+    def rollout_length(self) -> int:
+        """How many vector steps it can take before anything may be due."""
+        until = self.schedule.next_stop(self.now)
+        return rollout_length(self.config, self.now, self.progress.ticks, until)
 
     def policy_params(self) -> Params:
         """The newest parameters for acting, on the device. The next train step consumes them."""

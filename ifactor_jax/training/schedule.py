@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple, Self
 
 from ..config import Config
-from ..records import Array
 
 _MAX_ROLLOUT = 512  # vector steps; it bounds the steps that wait in the host's memory
 _SHORT_EPISODE = 10  # agent steps; if episodes average fewer, the replay fills before the budget
@@ -50,8 +49,8 @@ class Schedule(NamedTuple):
         return every > 0 and (now >= self.budget or now // every > last // every)
 
 
-def updates_owed(config: Config, env_steps: Array, vector_steps: Array, updates: Array) -> Array:
-    """How many more updates the env steps have earned, in Python or inside a scan.
+def updates_owed(config: Config, env_steps: int, vector_steps: int, updates: int) -> int:
+    """How many more updates the env steps have earned.
 
     The prefill earns one round of updates, and so does each whole round of steps after it. None is
     made until the replay buffer holds one sequence.
@@ -60,11 +59,6 @@ def updates_owed(config: Config, env_steps: Array, vector_steps: Array, updates:
     rounds = 1 + (env_steps - train.prefill) // train.round_steps
     may_learn = (rounds > 0) & (vector_steps >= train.length)
     return may_learn * (rounds * train.round_updates - updates)
-
-
-def acts_randomly(config: Config, env_steps: Array, inherited: Array) -> Array:
-    """True in the prefill, unless the weights have `inherited` updates from another run."""
-    return (env_steps < config.train.prefill) & (inherited == 0)
 
 
 def rollout_length(config: Config, env_steps: int, vector_steps: int, until: int) -> int:

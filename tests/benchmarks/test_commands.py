@@ -68,7 +68,7 @@ def test_both_benchmarks_take_a_device_environment(counting_agent):
     work = random_play(env, config, None)
     assert [work.run(), work.run()] == [3 * 2 * 9, 3 * 2 * 10]  # the first step is a reset
     rows = end_to_end.measure(Doors(), tiny_config(agent="counting"), repeats=1)
-    assert rows[0]["fused"] and "collect" not in rows[0]["phase_seconds_per_step"]
+    assert rows[0]["fused"] and "store" not in rows[0]["phase_seconds_per_step"]
 
 
 def test_contenders_take_turns_and_the_first_run_is_not_timed(monkeypatch):

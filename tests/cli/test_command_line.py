@@ -42,6 +42,35 @@ def test_auto_follows_the_machine(on_cpu, name, tmp_path, monkeypatch):
     assert folder.path == tmp_path / "runs" / "a_b" / f"{name}-seed3"
 
 
+@pytest.mark.parametrize(
+    ("on_cpu", "flags", "expected"),
+    [
+        (False, [], ("mjx", 64)),
+        (False, ["--distractor=video", "--envs=256"], ("mjx", 256)),
+        (True, [], ("dm_control", 4)),
+        (False, ["--task=humanoid_walk"], ("dm_control", 8)),
+        (False, ["--preset=medium"], ("dm_control", 8)),
+        (False, ["--env.workers=2"], ("dm_control", 8)),
+        (False, ["--env.backend=dm_control"], ("dm_control", 8)),
+    ],
+)
+def test_an_accelerator_simulates_unless_it_cannot_or_is_told_otherwise(
+    on_cpu, flags, expected, monkeypatch
+):
+    monkeypatch.setattr(machine, "on_cpu", lambda: on_cpu)
+    for where in ([], ["--logdir=new"]):
+        config, _ = parse("--task=cheetah_run", *flags, *where)
+        assert (config.env.backend, config.envs) == expected
+
+
+@pytest.mark.parametrize("flags", [[], ["--env.backend=dm_control"]])
+def test_on_an_accelerator_the_plain_command_resumes_on_either_simulator(flags, monkeypatch):
+    monkeypatch.setattr(machine, "on_cpu", lambda: False)
+    config, folder = begin("--task=cheetah_run", *flags)
+    again, same = parse("--task=cheetah_run")
+    assert (again, same.path) == (config, folder.path)
+
+
 def test_other_suites_and_named_runs_stay_small_on_an_accelerator(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "on_cpu", lambda: False)
     flags = parse_training(Parser("test", ""), ["--task=CartPole-v1"], "gym")

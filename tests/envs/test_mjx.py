@@ -3,14 +3,17 @@
 import json
 import types
 
+import chex
 import jax
 import numpy as np
 import pytest
 
 from benchmarks import backends
 from experiments import dmc, evaluate
+from ifactor_jax.common.seeds import Purpose
 from ifactor_jax.config import EnvConfig, preset
 from ifactor_jax.envs.device.mjx import env as mjx_env
+from ifactor_jax.envs.device.mjx import starts
 from ifactor_jax.envs.device.mjx.distractors import Playing
 from ifactor_jax.envs.device.mjx.physics import Body
 from ifactor_jax.envs.device.mjx.rewards import REWARDS, Readings
@@ -24,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("no_workers", "counting_agent")
 
 @pytest.fixture(autouse=True)
 def few_starts(monkeypatch):
-    monkeypatch.setattr(mjx_env, "_STARTS", dict.fromkeys(mjx_env._STARTS, 8))
+    monkeypatch.setattr(starts, "COUNTS", dict.fromkeys(starts.COUNTS, 8))
 
 
 @pytest.mark.parametrize("task", REWARDS)
@@ -144,6 +147,27 @@ def test_camera_noise_has_its_std_and_changes_nothing_else():
     noise = noise[..., 1:].reshape(3, -1)
     assert (noise.mean(), noise.std()) == pytest.approx((0, 3), abs=0.1)
     assert np.abs(np.corrcoef(noise)[0, 1:]).max() < 0.05
+
+
+def test_kept_starts_are_those_that_were_drawn_and_a_damaged_file_is_replaced(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    host = FromStates("reacher_easy", EnvConfig())._env
+    drawn, others = (starts.starts("reacher_easy", host, x) for x in starts.COUNTS)
+    assert len(np.unique([drawn[0].qpos, others[0].qpos])) == 2 * 8 * 2
+    chex.assert_trees_all_equal(starts.starts("reacher_easy", None, Purpose.EPISODE), drawn)
+    for file in tmp_path.rglob("*.npz"):
+        file.write_bytes(file.read_bytes()[:-40])
+    chex.assert_trees_all_equal(starts.starts("reacher_easy", host, Purpose.EPISODE), drawn)
+
+
+def test_no_loop_of_a_step_has_a_length_that_the_data_decide():
+    env = mjx_env.FromStates("reacher_easy", EnvConfig())
+    keys = jax.random.split(jax.random.key(0), 2)
+    step = jax.jit(env.step).lower(jax.eval_shape(env.reset, keys), np.zeros((2, 2), "f4"), keys)
+    loops = [x for x in step.compile().as_text().splitlines() if " while(" in x]
+    assert loops and all("known_trip_count" in x for x in loops)
 
 
 def test_a_task_that_it_lacks_is_refused_with_those_that_it_has():

@@ -1,8 +1,11 @@
 """Training on a device environment with discrete actions and episodes that terminate."""
 
 import json
+import types
 
 import chex
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from doors import Doors
@@ -11,8 +14,10 @@ from toys import tiny_config
 
 from ifactor_jax.agents import make_agent
 from ifactor_jax.data.loading import load_episodes
+from ifactor_jax.envs.device import vector
 from ifactor_jax.launch.online import train, train_seeds
 from ifactor_jax.storage import RunFolder, checkpoints
+from ifactor_jax.training.evaluation import rollout
 
 
 def configured(**settings):
@@ -40,7 +45,7 @@ def unbroken(tmp_path_factory, counting_agent):
     return run(tmp_path_factory.mktemp("unbroken"))
 
 
-def test_the_fused_scan_takes_the_steps_and_updates_of_the_host_driver(unbroken, tmp_path):
+def test_the_fused_driver_takes_the_steps_and_updates_of_the_host_driver(unbroken, tmp_path):
     result, state, steps = run(tmp_path, **{"train.replay": "host"})
     assert json.loads((tmp_path / "config.json").read_text())["resolved"]["replay"] == "host"
     assert unbroken[0]["updates"] == result["updates"] == 110
@@ -75,6 +80,25 @@ def test_a_resumed_run_equals_an_unbroken_one(unbroken, tmp_path):
     _, state, steps = run(tmp_path)
     chex.assert_trees_all_equal(state, unbroken[1])
     assert steps.action.sum(-1).tolist() == (~steps.is_first).tolist()
+
+
+def test_an_evaluation_in_scans_plays_the_episodes_that_single_steps_do(monkeypatch):
+    monkeypatch.setattr(vector, "_SCANNED", 3)
+    seeds, envs = [5, 1, 8, 2], vector.DeviceVectorEnv(Doors(), 5)
+
+    def act(params, count, step, seed, index):
+        """The safe door but for a turn that depends on the carry, the index and the seed."""
+        errs = count + index + seed == np.array([9, 5, 21, 13, 0])
+        seen = step.observation["image"][:, 0, 0] / 255
+        return count + 1, jnp.where(errs[:, None], jnp.roll(seen, 1, -1), seen)
+
+    agent = types.SimpleNamespace(init_carry=lambda count: np.zeros(count, np.uint32))
+    single = rollout(agent, lambda *x: act(None, *x[:2], seeds[0], x[2]), envs, seeds)
+    expected = [(jax.tree.map(lambda x: x[:1], step), outcomes) for step, outcomes in single]
+    found = list(envs.play(act, None, agent.init_carry(5), seeds))
+    assert [sum(x[i] is not None for _, x in found) for i in range(5)] == [4, 2, 10, 6, 0]
+    assert [x for _, x in found] == [x for _, x in expected]
+    chex.assert_trees_all_equal([x for x, _ in found], [x for x, _ in expected])
 
 
 @pytest.mark.long

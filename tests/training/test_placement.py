@@ -8,7 +8,7 @@ from ifactor_jax.errors import InputError
 
 @pytest.mark.parametrize(("most", "expected"), [(1, 1), (30, 25), (100, 100), (500, 100)])
 def test_the_scan_divides_a_round(most, expected):
-    assert placement.scans_of(preset("paper", {"train.scan_length": most}), True)[0] == expected
+    assert placement.scan_length(preset("paper", {"train.scan_length": most}), True) == expected
 
 
 def test_a_resumed_runs_scans_also_divide_the_updates_it_has_made():

@@ -2,14 +2,23 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from ...records import Array
+from ...records import Array, Params, Transition
 from ..host import Command, Outcome, Reset
 from .base import AgentStep, DeviceEnv, advance, blank_states, where
+
+# (params, carry, step, seed, index) -> (carry, actions), in JAX
+Act = Callable[[Params, Any, Transition, Array, Array], tuple[Any, jax.Array]]
+
+_SCANNED = 32  # steps of `play` between two reads by the host
 
 
 class DeviceVectorEnv(contextlib.nullcontext):
@@ -41,9 +50,26 @@ class DeviceVectorEnv(contextlib.nullcontext):
         )
         step, env_steps, diverged = jax.device_get(results)
         self.latest = step
-        columns = (step.reward, env_steps, step.is_last, step.is_terminal, diverged)
-        outcomes = map(Outcome, *(column.tolist() for column in columns))
-        return [x if stepped else None for x, stepped in zip(outcomes, active, strict=True)]
+        return _outcomes(active, step.reward, env_steps, step.is_last, step.is_terminal, diverged)
+
+    def play(
+        self, act: Act, params: Params, carry: Any, seeds: Sequence[int]
+    ) -> Iterator[tuple[Transition, list[Outcome | None]]]:
+        """The episodes of `seeds` that `advance` would give, in scans on the device.
+
+        Yields each vector step's outcomes, and the step [1, ...] of the first environment alone.
+        """
+        playing = np.arange(self.count) < len(seeds)
+        all_seeds = np.resize(np.array(seeds, np.uint32), self.count)
+        now = (carry, self._states, self.spec.finished(self.count), playing)
+        for first in itertools.count(0, _SCANNED):
+            now, results = _play(self._env, act, params, now, all_seeds, np.uint32(first))
+            results = jax.device_get(results)
+            for index in range(_SCANNED):
+                step, active, *columns = jax.tree.map(operator.itemgetter(index), results)
+                if not active.any():
+                    return
+                yield step, _outcomes(active, *columns)
 
 
 class AsHostEnv:
@@ -70,3 +96,23 @@ def _advance(
     after = advance(env, before[0], actions, ages == 0, keys)
     state, step = where(active, after[:2], before)
     return after._replace(state=state, step=step)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _play(env: DeviceEnv, act: Act, params: Params, start: Any, seeds: Array, first: Array) -> Any:
+    def turn(before: Any, age: jax.Array) -> tuple[Any, Any]:
+        carry, states, latest, playing = before
+        acted, actions = act(params, carry, latest, seeds[0], age - 1)
+        carry = jax.tree.map(functools.partial(jnp.where, age == 0), carry, acted)
+        ages = jnp.full_like(seeds, age)
+        states, step, taken, cut = _advance(env, (states, latest), actions, playing, seeds, ages)
+        shown = jax.tree.map(lambda x: x[:1], step)
+        results = (shown, playing, step.reward, taken, step.is_last, step.is_terminal, cut)
+        return (carry, states, step, playing & ~step.is_last), results
+
+    return jax.lax.scan(turn, start, first + jnp.arange(_SCANNED, dtype=jnp.uint32))
+
+
+def _outcomes(active: np.ndarray, *columns: np.ndarray) -> list[Outcome | None]:
+    outcomes = map(Outcome, *(column.tolist() for column in columns))
+    return [x if stepped else None for x, stepped in zip(outcomes, active, strict=True)]

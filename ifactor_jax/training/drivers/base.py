@@ -30,8 +30,8 @@ class Driver(Protocol):
 
     timer: Timer
 
-    def compile(self, runs: Sequence[Run]) -> jax.stages.Compiled | None:
-        """Compiles ahead whatever `advance` would take long to."""
+    def programs(self, runs: Sequence[Run]) -> Iterator[jax.stages.Lowered]:
+        """Lowers whatever `advance` would take long to compile."""
 
     def advance(self, runs: Sequence[Run], should_stop: ShouldStop) -> None:
         """Collects or learns some more, but takes no run past its schedule's `next_stop`."""

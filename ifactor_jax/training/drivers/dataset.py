@@ -29,8 +29,8 @@ class DatasetDriver(Driver):
         self._sources, self._next = sources, next(sources)
         self._train_step, self.timer = train_step, Timer()
 
-    def compile(self, runs: Sequence[Run]) -> jax.stages.Compiled | None:
-        return self._train_step.lower([runs[0].state], [self._next]).compile()
+    def programs(self, runs: Sequence[Run]) -> Iterator[jax.stages.Lowered]:
+        yield self._train_step.lower([runs[0].state], [self._next])
 
     def advance(self, runs: Sequence[Run], should_stop: ShouldStop) -> None:
         (run,) = runs

@@ -1,6 +1,7 @@
 """The driver of runs whose environments, replay buffers and learner all live on the devices."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -8,38 +9,49 @@ import numpy as np
 
 from ...envs.host import ShouldStop
 from ..run import Run, StepStats
-from .fused_step import Collection, compiled
+from .fused_step import Collection, Plan, layout, make_fused_step
 from .online import OnlineDriver
 
 
 class FusedDriver(OnlineDriver):
-    """Its train step is a `FusedStep`, so the host only logs, evaluates and saves."""
+    """It queues a round's vector steps, reads what they counted, and queues the updates owed.
 
-    def compile(self, runs: Sequence[Run]) -> jax.stages.Compiled | None:
-        return compiled(self.train_step, len(runs)).lower(*self._inputs(runs)).compile()
+    No program decides anything, since a GPU would send each such flag to the host and wait.
+    """
+
+    def programs(self, runs: Sequence[Run]) -> Iterator[jax.stages.Lowered]:
+        yield from super().programs(runs)
+        yield self._step(runs).lower(*self._inputs(runs, [0] * len(runs)))
 
     def is_behind(self, run: Run) -> bool:
-        return self.updates_owed(run) > 0
+        return self.scans_owed(run) > 0
 
     def advance(self, runs: Sequence[Run], should_stop: ShouldStop) -> None:
-        with self.timer("learn"):
-            states, collections, learned = compiled(self.train_step, len(runs))(*self._inputs(runs))
-            made_updates, metrics = jax.device_get(learned)
-        for run, state, after, own in zip(runs, states, collections, metrics, strict=True):
+        if scans := min(map(self.scans_owed, runs)):
+            self.learn(runs, scans, should_stop)
+            return
+        lengths = [0 if self.is_behind(run) else run.rollout_length() for run in runs]
+        with self.timer("collect"):
+            step, (plans, collections) = self._step(runs), self._inputs(runs, lengths)
+            for _ in itertools.takewhile(lambda _: not should_stop(), range(max(lengths))):
+                collections = step(plans, collections)
+            counted = jax.device_get([x.stats for x in collections])
+        for run, after, stats in zip(runs, collections, counted, strict=True):
             collector: Any = self.of(run).collector
             collector.carry, collector.env_state = after.carry, after.env_state
             self.of(run).replay.buffer = after.buffer
-            run.record_updates(state, {name: x[made_updates].ravel() for name, x in own.items()})
-            run.record_steps(StepStats(*(x.item() for x in jax.device_get(after.stats))))
+            run.record_steps(StepStats(*(x.item() for x in stats)))
 
-    def _inputs(self, runs: Sequence[Run]) -> tuple[Any, ...]:
-        # Updates that are still owed come first, since a periodic task may be waiting for them.
-        until = [x.now if self.is_behind(x) else x.schedule.next_stop(x.now) for x in runs]
-        collections = list(map(self._collection, runs))
-        return [run.state for run in runs], collections, np.array(until, np.int32)
+    def _step(self, runs: Sequence[Run]) -> jax.stages.Wrapped:
+        collector: Any = self.of(runs[0]).collector
+        return make_fused_step(collector.agent, collector.env, self.placement.mesh, len(runs))
 
-    def _collection(self, run: Run) -> Collection:
-        collector: Any = self.of(run).collector
-        buffer = self.of(run).replay.buffer
-        now = Collection.of(buffer, collector.carry, collector.env_state, run.now)
-        return jax.device_put(now, self.train_step.layout())
+    def _inputs(self, runs: Sequence[Run], lengths: Sequence[int]) -> tuple[Any, Any]:
+        plans, collections, places = [], [], layout(self.placement.mesh)
+        for run, length in zip(runs, lengths, strict=True):
+            collector: Any = self.of(run).collector
+            now = Collection.of(self.of(run).replay.buffer, collector.carry, collector.env_state)
+            collections.append(jax.device_put(now, places))
+            how = jax.device_put((np.bool_(run.acts_randomly), np.int32(length)), places.stats)
+            plans.append(Plan(run.agent.policy_params(run.state.agent), run.state.seed, *how))
+        return plans, collections

@@ -1,12 +1,15 @@
-"""What the two drivers with environments share: evaluating, and saving the experience."""
+"""What the two drivers with environments share: learning, evaluating and saving."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import jax
 
 from ...agents import Carry
 from ...devices import hosts
-from ...devices.placement import Placement, to_numpy
+from ...devices.placement import Placement, copied, on_host, to_numpy
 from ...devices.replays import Replay
 from ...envs.host import ShouldStop
 from ...envs.sources import Envs
@@ -31,7 +34,11 @@ class Experience(NamedTuple):
 
 @dataclasses.dataclass
 class OnlineDriver(Driver):
-    """The base of `HostDriver` and `FusedDriver`, which add how they collect and learn."""
+    """The base of `HostDriver` and `FusedDriver`, which add how they collect.
+
+    A scan runs once every run owes one, and a run that owes one waits for it. So a run takes the
+    same steps, in the same order, with or without the other seeds.
+    """
 
     experience: Mapping[int, Experience]  # by seed
     placement: Placement
@@ -42,21 +49,62 @@ class OnlineDriver(Driver):
         """That run's environments and replay buffer."""
         return self.experience[run.config.seed]
 
-    def updates_owed(self, run: Run) -> int:
-        """How many more updates the run's env steps have earned."""
+    def programs(self, runs: Sequence[Run]) -> Iterator[jax.stages.Lowered]:
+        if runs[0].config.steps < runs[0].config.train.prefill:
+            return
+        first = range(0, self.placement.scan_length, self.placement.scan_length)
+        sources = tuple(next(self.of(run).replay.sources(first)) for run in runs)
+        yield self.train_step.lower([run.state for run in runs], sources)
+
+    def scans_owed(self, run: Run) -> int:
+        """How many more scans of updates the run's env steps have earned."""
         progress = run.progress
-        return schedule.updates_owed(run.config, progress.env_steps, progress.ticks, run.updates)
+        owed = schedule.updates_owed(run.config, progress.env_steps, progress.ticks, run.updates)
+        return owed // self.placement.scan_length
+
+    def learn(self, runs: Sequence[Run], scans: int, should_stop: ShouldStop) -> None:
+        """Makes that many scans of updates, for all runs at once."""
+        if not scans:
+            return
+        length = self.placement.scan_length
+        with self.timer("learn"):
+            for run in runs:
+                self.of(run).replay.prepare(run.agent.policy_params(run.state.agent))
+        feeds = [
+            self.of(run).replay.sources(range(run.updates, run.updates + scans * length, length))
+            for run in runs
+        ]
+        with self.timer("learn"):
+            for sources in zip(*feeds, strict=True):
+                results = self.train_step([run.state for run in runs], sources)
+                for run, (state, metrics) in zip(runs, results, strict=True):
+                    run.record_updates(state, metrics)
+                if should_stop():
+                    break
+
+    def for_acting(self, run: Run, params: Params) -> Params:
+        """Where the policy acts while the device learns, it needs parameters of its own.
+
+        For a host's environments those are on the host, so that an action does not queue behind a
+        scan of updates.
+        """
+        if not self.placement.overlap:
+            return params
+        is_here = isinstance(self.of(run).collector, HostCollector)
+        return on_host(params) if is_here else copied(params)
 
     def evaluate(self, run: Run, params: Params, should_stop: ShouldStop) -> Evaluation | None:
         if (envs := self.of(run).eval_envs) is None:
             return hosts.gather(None)[0]  # the leader's
-        evaluation = evaluate(run.agent, params, envs, run.config, should_stop)
+        evaluation = evaluate(
+            run.agent, self.for_acting(run, params), envs, run.config, should_stop
+        )
         hosts.gather(evaluation and evaluation._replace(first_episode=None))
         return evaluation
 
     def overview(self, run: Run) -> Transition | None:
         replay = self.of(run).replay
-        if not (held := range(int(replay.buffer.oldest), int(replay.buffer.written))):
+        if not (held := replay.held):
             return None
         replay.outdate()
 
@@ -67,14 +115,20 @@ class OnlineDriver(Driver):
 
     def snapshot(self, run: Run) -> tuple[Carry, Any]:
         (collector, replay, _), progress = self.of(run), run.progress
-        held = (int(replay.buffer.oldest), int(replay.buffer.written))
+        held = replay.held
         progress.chunks, unsaved = replay_files.plan_chunks(
-            *held, replay.slot_bytes, progress.chunks
+            held.start, held.stop, replay.slot_bytes, progress.chunks
         )
         for chunk in unsaved:
-            steps = hosts.gather_rows(replay.read(*chunk))
+            fetch = replay.copy(*chunk)
+            if hosts.count() > 1:  # they must all exchange their streams at the same point
+                fetch = functools.partial(lambda x: x, hosts.gather_rows(fetch()))
             if hosts.is_leader():
-                run.writer.submit(replay_files.write_chunk, run.folder.replay, chunk, steps)
+                run.writer.submit(_write_chunk, run, chunk, fetch)
         episodes, env_state = collector.snapshot()
         progress.episodes = [one for host in hosts.gather(episodes) for one in host]
         return hosts.gather_rows(to_numpy((collector.carry, env_state)))
+
+
+def _write_chunk(run: Run, chunk: Any, fetch: Callable[[], Transition]) -> None:
+    replay_files.write_chunk(run.folder.replay, chunk, fetch())

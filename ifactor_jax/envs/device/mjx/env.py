@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ....common.action_units import ActionUnits
-from ....common.seeds import Purpose, derive
-from ....common.trees import stacked
+from ....common.seeds import Purpose
 from ....config import Config, EnvConfig
 from ....errors import InputError
 from ....records import Array, ArraySpec, EnvSpec, image_spec
@@ -30,10 +29,7 @@ from .ray_caster import RayCaster
 from .rewards import REWARDS, Readings
 from .scene import Stage
 from .sensors import vector
-
-# A reset takes hundreds of physics steps in some tasks, and a scan would pay for one at every
-# step. So dm_control draws this many starts once, and evaluation has others than training.
-_STARTS = {Purpose.EPISODE: 2048, Purpose.EVAL_EPISODE: 256}
+from .starts import starts
 
 
 class State(NamedTuple):
@@ -55,7 +51,9 @@ class _Task(DeviceEnv):
             raise InputError(f"env.backend=mjx lacks {task}, which dm_control has.\n{listing}")
         self._task, self._config, self.repeat = task, config, config.repeat
         self._host = host = suite.load(self._domain, name)
-        self._starts = _draw_starts(host, purpose)  # a task also sizes its target in a reset
+        self._starts = starts(task, host, purpose)
+        host.task.random.seed(0)
+        host.reset()  # in which a task also sizes its target
         host.physics.reset()
         low, high = dmc.control_limits(host)
         self.spec = EnvSpec({}, len(low), action_low=low, action_high=high)  # until it observes
@@ -166,13 +164,3 @@ def make(config: Config) -> DeviceEnv:
 @functools.cache  # so that equal environments share compiled programs
 def _shared(kind: type, *arguments: Any) -> DeviceEnv:
     return kind(*arguments)
-
-
-def _draw_starts(host: Any, purpose: Purpose) -> tuple[Body, Array]:
-    """Bodies and their `sensordata`, [starts, ...], the same for every run."""
-    host.task.random.seed(derive(0, purpose, 0))
-    starts = []
-    for _ in range(_STARTS[purpose]):
-        host.reset()
-        starts.append((Body.of(host.physics), np.float32(host.physics.data.sensordata)))
-    return stacked(starts)

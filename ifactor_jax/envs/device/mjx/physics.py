@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import io
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ _DIVERGED = 1e10  # MuJoCo's own limit on a position or a speed
 # MJX takes every turn of its line search, needed or not. With the models' own 50, it agrees with
 # MuJoCo no better.
 _LINE_SEARCH_TURNS = 4
+# In a batch of 64, the slowest of the Control Suite's steps converges in 2 to 6 turns.
+_SOLVER_TURNS = 6
 _MOVING = ("qpos", "qvel", "act", "qacc_warmstart")  # the fields of `Body` that a step changes
 
 
@@ -44,6 +47,27 @@ class Body(NamedTuple):
         return ~jnp.all(jnp.abs(jnp.concatenate([self.qpos, self.qvel])) < _DIVERGED)
 
 
+@dataclasses.dataclass(frozen=True)
+class _FixedTurns:
+    """Stands for `opt.iterations`, so that the solver's loop has a length that XLA knows.
+
+    MJX has no option for that, and goes on while `~((taken >= iterations) | converged)`. A GPU
+    would wait at every turn for the host to read that flag. With this it is `taken < turns`.
+    """
+
+    turns: int
+    taken: Array = 0
+
+    def __le__(self, taken: jax.Array) -> "_FixedTurns":
+        return _FixedTurns(self.turns, taken)
+
+    def __or__(self, converged: jax.Array) -> "_FixedTurns":
+        return self
+
+    def __invert__(self) -> jax.Array:
+        return self.taken < self.turns
+
+
 class Physics:
     """Pure functions of one environment's `Body`, with the model's own solver and time step."""
 
@@ -51,7 +75,8 @@ class Physics:
         model = copy.copy(model)
         model.opt.enableflags = 0  # some models ask for their energy, which MJX refuses
         model.opt.ls_iterations = _LINE_SEARCH_TURNS
-        self._model, self._blank = mjx.put_model(model), mjx.make_data(model)
+        fixed = {"opt.iterations": _FixedTurns(_SOLVER_TURNS)}
+        self._model, self._blank = mjx.put_model(model).tree_replace(fixed), mjx.make_data(model)
         self._substeps = substeps
 
     def step(self, body: Body, control: jax.Array) -> tuple[Body, jax.Array]:
