@@ -1,9 +1,14 @@
 """The random data that every contender gets."""
 
+from typing import Any
+
 import numpy as np
 
 from ifactor_jax.config import Config
 from ifactor_jax.records import Batch, EnvSpec, Transition, image_spec
+
+OBJECTS = 2  # as many as the gate finds in most tasks: a body, and its floor or its target
+_SLOTS, _READINGS = 6, 32  # the gate's, whose module imports JAX
 
 
 def cheetah_spec(config: Config) -> EnvSpec:
@@ -22,3 +27,12 @@ def random_steps(spec: EnvSpec, *leading: int) -> Transition:
 def random_batch(config: Config, spec: EnvSpec) -> Batch:
     steps = random_steps(spec, config.train.length, config.train.batch)
     return Batch(steps, steps.reward.copy(), np.ones(steps.reward.shape, bool))
+
+
+def random_split(config: Config) -> dict[str, Any]:
+    """What the object gate prepares of such a batch: readings, and blurred scenes."""
+    generator, leading = np.random.default_rng(0), (config.train.length, config.train.batch)
+    readings = generator.standard_normal((*leading, _SLOTS, _READINGS), np.float32)
+    readings[:, :, OBJECTS:] = 0
+    side = config.env.image_size // 2
+    return {"image": (readings, (generator.integers(0, 2**16, (*leading, side, side, 3), "u2"),))}

@@ -21,22 +21,14 @@ from .timing import Apart, Contender, Row, Work, alternate
 
 _REPLAY_SLOTS = 2048  # 100 MB at 64 px, which is more than a cache holds
 _PRECISIONS = ("float32", "bfloat16")
-_IN_PYTORCH = {
-    "model.separator": (),
-    "model.graph": "paper",
-    "mi.estimator": "joint",
-    "model.blur": 0.0,
-    "model.image_nats": 0.0,
-    "policy.burn_in": 0,
-    "policy.novelty": 0,
-    "train.average": 0,
-}
+_FADED = {"policy.novelty": 0}  # as it is for most of a run. The baselines have no bonus.
+_UNGATED = {"model.separator": (), "model.blur": 0.0, "model.image_nats": 0.0}
 
 
 def main(argv: Argv = None) -> None:
     parser = Parser("train_step", __doc__)
     for flag, adds in (
-        ("--baselines", "PyTorch, eager and tuned, and SheepRL's DreamerV1; all without gates"),
+        ("--baselines", "PyTorch, eager and tuned, and SheepRL's DreamerV1"),
         ("--precisions", "the other precision"),
         ("--scaling", "ten times the replay, twice the batch, and twice the length"),
     ):
@@ -51,9 +43,7 @@ def main(argv: Argv = None) -> None:
         report.require("--baselines", "baselines", "torch")
     share_the_gpu()  # each contender has a process
     keep_freed_memory()
-    config = report.chosen_config(flags, **(_IN_PYTORCH if flags.baselines else {}))
-    if flags.baselines:
-        _check_pytorch_has(config)
+    config = _in_pytorch(flags) if flags.baselines else report.chosen_config(flags)
     with contextlib.ExitStack() as stack:
         contenders = _warmed_up(config, flags, stack)
         alternate(contenders, flags.repeats)
@@ -73,15 +63,18 @@ def main(argv: Argv = None) -> None:
                 write_json(flags.json, rows)
 
 
-def _check_pytorch_has(config: Config) -> None:
+def _in_pytorch(flags: argparse.Namespace) -> Config:
+    """The baselines have the object gate on blurred frames, as `small` does, or else no gate."""
+    config = report.chosen_config(flags)
     if config.agent != "ifactor":
         raise InputError(f"--baselines times IFactor, not {config.agent}.")
-    for item in walk(config):
-        needed = _IN_PYTORCH.get(item.name, item.value)
-        if needed != item.value:
-            raise InputError(
-                f"--baselines times the paper's model, so {item.name} must be {show(needed)}."
-            )
+    model = config.model
+    is_gated = "object_gate" in model.separator and model.blur and model.image_nats
+    needed = _FADED | ({} if is_gated else _UNGATED)
+    for item in walk(config := report.chosen_config(flags, **needed)):
+        if needed.get(item.name, item.value) != item.value:
+            raise InputError(f"With --baselines, {item.name} must be {show(needed[item.name])}.")
+    return config
 
 
 def _warmed_up(

@@ -21,12 +21,11 @@ from ifactor_jax.records import EnvSpec
 from ifactor_jax.separators.objects.glimpses import Objects
 
 from . import scopes
-from .data import random_batch, random_steps
+from .data import OBJECTS, random_batch, random_steps
 from .flops import count_flops
 from .timing import Row, Work, peak_resident_bytes
 
 _BLOCK = 128  # vector steps of random steps, which repeat to fill a replay
-_OBJECTS = 2  # as many as the gate finds in most tasks: a body, and its floor or its target
 
 
 def our_updates(config: Config, spec: EnvSpec, capacity: int, seeds: int = 1) -> Work:
@@ -84,7 +83,7 @@ def with_objects(state: Any) -> Any:
 
     def filled(x: Any) -> Any:
         is_gate = isinstance(x, Objects)
-        return x._replace(blocks=jnp.asarray(x.blocks).at[:_OBJECTS].set(0)) if is_gate else x
+        return x._replace(blocks=jnp.asarray(x.blocks).at[:OBJECTS].set(0)) if is_gate else x
 
     return jax.tree.map(filled, state, is_leaf=lambda x: isinstance(x, Objects))
 

@@ -24,6 +24,7 @@ _COMMANDS = {
     "train_step": ("benchmarks", "measure updates per second"),
     "env_steps": ("benchmarks", "measure env steps per second"),
     "end_to_end": ("benchmarks", "measure real training, by phase"),
+    "wait": ("benchmarks", "time a run's first updates, and its first good returns"),
     "interfaces": ("benchmarks", "time each call, dataset format and command"),
     "long_run": ("benchmarks", "measure memory and saving over a long run"),
     "soak": ("benchmarks", "kill and resume a run many times, and compare its weights"),

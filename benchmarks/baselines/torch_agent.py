@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,10 +14,9 @@ from ifactor_jax.config import Config
 from ifactor_jax.records import Batch
 
 from . import torch_nets as nets
-from .torch_nets import features, moments
-
-Blocks = Sequence[Tensor]
-Pairs = tuple[Tensor, Tensor, Tensor, Tensor]  # x, its shuffled copy, y, and which rows count
+from .torch_information import ESTIMATORS, questions
+from .torch_nets import Blocks, features, moments
+from .torch_views import WholeImage
 
 
 class Noise(NamedTuple):
@@ -25,60 +24,54 @@ class Noise(NamedTuple):
 
     posterior: Blocks  # [T, B, z] each
     order: Tensor  # a permutation of the (T - 1) B rows of the MI terms
-    starts: Tensor  # [N] indices into the T B states
+    starts: Tensor  # [N] indices into the states after the burn-in
     action: Tensor  # [H, N, A]
     prior: Blocks  # [H, N, z] each
 
 
 class TorchAgent(nn.Module):
-    mean_image: Tensor
     return_spread: Tensor
     percentiles: Tensor
 
-    def __init__(self, config: Config, actions: int) -> None:
+    def __init__(self, config: Config, actions: int, view: WholeImage) -> None:
         super().__init__()
         model, policy, net = config.model, config.policy, config.net
-        self.config, self.actions, z = config, actions, model.z_sizes
-        whole, seen = sum(model.h_sizes + z), sum(model.h_sizes[:2] + z[:2])
-        self.encoder = nets.encoder(config)
-        decoder = nets.conv_decoder if model.images == "conv" else nets.patch_decoder
-        self.decoder = decoder(whole, config)
+        self.config, self.actions, self.view = config, actions, view
+        seen = sum(model.h_sizes[:2] + model.z_sizes[:2])
         self.blocks = [nets.Block(index, actions, config) for index in range(4)]
         self.reward = nets.mlp(seen, model.head, 1, net)
-        self.world = nn.ModuleList([self.encoder, *self.blocks, self.decoder, self.reward])
-        widths = [1 + z[i] + z[j] + 2 * actions + seen for i, j in ((0, 1), (2, 3))]
-        widths += [actions + z[i] + z[j] + whole for i, j in ((0, 2), (1, 3))]
-        self.critics = nn.ModuleList([nets.Critic(width, config.mi.hidden) for width in widths])
+        self.world = nn.ModuleList([view.encoder, *self.blocks, view, self.reward])
+        width = len(view.of_controllable(torch.zeros(4, model.embedding).unbind()))
+        self.critics = ESTIMATORS[config.mi.estimator](config, actions, width)
         self.actor = nets.mlp(seen, policy.actor, 2 * actions, net)
         self.value = nets.mlp(seen, policy.value, 1, net)
         self.slow_value = copy.deepcopy(self.value) if policy.slow_value else None
-        side = config.env.image_size
-        self.register_buffer("mean_image", torch.zeros(side, side, 3))
         self.register_buffer("return_spread", torch.zeros(()))
         self.register_buffer("percentiles", torch.tensor([0.05, 0.95]), persistent=False)
 
     def draw_noise(self) -> Noise:
         train, policy, z = self.config.train, self.config.policy, self.config.model.z_sizes
         states = train.length * train.batch
-        imagined = (policy.horizon, policy.starts or states)
-        with self.mean_image.device:
+        usable = states - policy.burn_in * train.batch
+        imagined = (policy.horizon, policy.starts or usable)
+        with self.return_spread.device:
             return Noise(
                 [torch.randn(train.length, train.batch, size) for size in z],
                 torch.randperm(states - train.batch),
-                torch.randperm(states)[: imagined[1]],
+                torch.randperm(usable)[: imagined[1]],
                 torch.randn(*imagined, self.actions),
                 [torch.randn(*imagined, size) for size in z[:2]],
             )
 
     def observe_step(
-        self, h: Blocks, z: Blocks, embedding: Tensor, action: Tensor, first: Tensor, noise: Blocks
+        self, h: Blocks, z: Blocks, seen: Blocks, action: Tensor, first: Tensor, noise: Blocks
     ) -> tuple[Blocks, Blocks, Blocks]:
         keep = ~first[:, None]
         h, z = [part * keep for part in h], [part * keep for part in z]
         h = [block(h, z, action * keep) for block in self.blocks]
         outputs = [
             block.posterior(torch.cat([part, embedding], -1))
-            for block, part in zip(self.blocks, h, strict=True)
+            for block, part, embedding in zip(self.blocks, h, seen, strict=True)
         ]
         return h, _sample(outputs, noise), outputs
 
@@ -107,20 +100,21 @@ class TorchAgent(nn.Module):
             moved = normal.mean + normal.stddev * noise * (u.abs() < 1)
         return moved + (u.clamp(-1, 1) - moved).detach(), normal.entropy().sum(-1)
 
-    def image_loss(self, state: Tensor, images: Tensor) -> Tensor:
-        return (self.decoder(state).float() - images).square().sum() / (2 * len(images))
+    def embed(self, batch: Batch) -> tuple[Any, Blocks]:
+        """What the view rebuilds, and each block's embeddings [T, B, E]."""
+        seen = self.view.seen(batch)
+        return seen, [x.unflatten(0, batch.returns.shape) for x in self.view.embed(seen)]
 
     def world_loss(
-        self, batch: Batch, images: Tensor, noise: Noise, updates: int
-    ) -> tuple[Tensor, Blocks, Blocks, list[Pairs]]:
-        """`images` are [T B, C, H, W] floats. Also returns h and z [T, B, ...], and the MI rows."""
+        self, batch: Batch, noise: Noise, updates: int
+    ) -> tuple[Tensor, Blocks, Blocks, Any]:
+        """Also returns h and z [T, B, ...], and the inputs of the MI critics."""
         model, mi, steps = self.config.model, self.config.mi, batch.steps
-        length, size = steps.reward.shape
-        embeddings = self.encoder(images).unflatten(0, (length, size))
+        size, (seen, embeddings) = steps.reward.shape[1], self.embed(batch)
         h: Blocks = [steps.reward.new_zeros(size, width) for width in model.h_sizes]
         z: Blocks = [steps.reward.new_zeros(size, width) for width in model.z_sizes]
         history = []
-        for t, embedding in enumerate(embeddings.unbind()):
+        for t, embedding in enumerate(zip(*(x.unbind() for x in embeddings), strict=True)):
             inputs = (
                 embedding,
                 steps.action[t],
@@ -130,8 +124,21 @@ class TorchAgent(nn.Module):
             h, z, outputs = self.observe_step(h, z, *inputs)
             history.append((h, z, outputs))
         h, z, outputs = (_stack(series) for series in zip(*history, strict=True))
+        loss = self.model_terms(h, z, outputs, seen, steps.reward)
+        controllable = self.view.of_controllable(embeddings)[1:].flatten(0, 1)
+        rows = (self.questions(h, z, batch), controllable, noise.order)
+        if any(mi.lambdas):
+            i1, i2, i3, i4 = self.critics(*rows)[0].relu()
+            ramp = min(updates / mi.ramp, 1.0) if mi.ramp else 1.0
+            loss = loss - ramp * (mi.lambdas[0] * (i1 - i2) + mi.lambdas[1] * (i3 - i4))
+        return loss, h, z, rows
 
-        kls = []
+    questions = staticmethod(questions)
+
+    def model_terms(
+        self, h: Blocks, z: Blocks, outputs: Blocks, seen: Any, reward: Tensor
+    ) -> Tensor:
+        model, kls = self.config.model, []
         for block, part, output in zip(self.blocks, h, outputs, strict=True):
             mean, std = (x.detach().lerp(x, model.posterior_weight) for x in moments(output))
             prior = Normal(*moments(block.prior(part)))
@@ -140,33 +147,26 @@ class TorchAgent(nn.Module):
         floor = model.free_nats * sum(model.betas[:2]) / 2
         signal = torch.where(kls[0] + kls[1] < model.free_nats, floor, weighted[0] + weighted[1])
         loss = (signal + weighted[2] + weighted[3]).mean()
-        loss = loss + self.image_loss(features(h, z).flatten(0, 1), images)
-        reward = self.reward(features(h[:2], z[:2]))[..., 0].float()
-        loss = loss + model.reward_weight * functional.mse_loss(reward, steps.reward) / 2
-        pairs = _mi_pairs(h, z, batch, noise.order)
-        if any(mi.lambdas):
-            i1, i2, i3, i4 = self.bounds(pairs).relu()
-            ramp = min(updates / mi.ramp, 1.0) if mi.ramp else 1.0
-            loss = loss - ramp * (mi.lambdas[0] * (i1 - i2) + mi.lambdas[1] * (i3 - i4))
-        return loss, h, z, pairs
-
-    def bounds(self, all_pairs: Sequence[Pairs]) -> Tensor:
-        bounds = []
-        for critic, (x, shuffled, y, valid) in zip(self.critics, all_pairs, strict=True):
-            marginal = critic(shuffled, y).masked_fill(~valid, -math.inf).logsumexp(0)
-            bounds.append((critic(x, y) * valid).sum() / valid.sum() - marginal + valid.sum().log())
-        return torch.stack(bounds)
+        loss = loss + self.view.loss(features(h, z).flatten(0, 1), seen)
+        expected = self.reward(features(h[:2], z[:2]))[..., 0].float()
+        return loss + model.reward_weight * functional.mse_loss(expected, reward) / 2
 
     def actor_loss(self, h: Blocks, z: Blocks, noise: Noise) -> tuple[Tensor, Tensor, Tensor]:
         """From the batch's states. Also returns the imagined features and their returns."""
         policy = self.config.policy
-        h, z = ([x.detach().flatten(0, 1)[noise.starts] for x in part[:2]] for part in (h, z))
+        h, z = (
+            [x[policy.burn_in :].detach().flatten(0, 1)[noise.starts] for x in part[:2]]
+            for part in (h, z)
+        )
         states, entropies = [], []
         for t in range(policy.horizon):
             h, z, entropy = self.imagine_step(h, z, noise.action[t], [x[t] for x in noise.prior])
             states.append(features(h, z))
             entropies.append(entropy)
-        imagined = torch.stack(states)
+        return self.policy_terms(torch.stack(states), torch.stack(entropies))
+
+    def policy_terms(self, imagined: Tensor, entropies: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        policy = self.config.policy
         rewards = self.reward(imagined)[..., 0].float().unbind()
         values = self.values(self.value, imagined).unbind()
         later = [values[-1]]
@@ -180,7 +180,7 @@ class TorchAgent(nn.Module):
             self.return_spread.lerp_(high - low, 0.01)
             gain = returns / self.return_spread.clamp(min=1)
         if policy.entropy:
-            gain = gain + policy.entropy * torch.stack(entropies[:-1])
+            gain = gain + policy.entropy * entropies[:-1]
         return -self._discounted_mean(gain), imagined[:-1].detach(), returns.detach()
 
     def value_loss(self, states: Tensor, returns: Tensor) -> Tensor:
@@ -206,31 +206,3 @@ def _sample(outputs: Blocks, noise: Blocks) -> Blocks:
 
 def _stack(series: Sequence[Blocks]) -> Blocks:
     return [torch.stack(block) for block in zip(*series, strict=True)]
-
-
-def _mi_pairs(h: Blocks, z: Blocks, batch: Batch, order: Tensor) -> list[Pairs]:
-    steps = batch.steps
-    now = [part[1:].flatten(0, 1) for part in z]
-    before = features(h, z)[:-1].flatten(0, 1).detach()
-    seen_before = features(h[:2], z[:2])[:-1].flatten(0, 1).detach()
-    action = steps.action[1:].flatten(0, 1)
-    following = functional.pad(steps.action[2:], (0, 0, 0, 0, 0, 1)) * ~steps.is_last[1:, :, None]
-    connected = ~steps.is_first[1:].flatten()
-    known = connected & batch.returns_known[1:].flatten()
-    returns = batch.returns[1:].flatten()
-    returns = (returns - (returns * known).sum() / known.sum()) * known
-    returns = (returns / (returns.square().sum() / known.sum() + 1e-8).sqrt())[:, None]
-
-    def pairs(x: Tensor, y: Sequence[Tensor], valid: Tensor) -> Pairs:
-        """Each valid row is shuffled with the next valid one in `order`."""
-        ranked = order[(~valid[order]).int().argsort(stable=True)]
-        partners = ranked[(ranked.argsort() + 1) % valid.sum()]
-        return x, x[partners], torch.cat(list(y), -1), valid
-
-    context = [action, following.flatten(0, 1), seen_before]
-    return [
-        pairs(returns, [now[0], now[1], *context], known),
-        pairs(returns, [now[2], now[3], *context], known),
-        pairs(action, [now[0], now[2], before], connected),
-        pairs(action, [now[1], now[3], before], connected),
-    ]

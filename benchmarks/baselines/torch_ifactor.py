@@ -2,30 +2,33 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from ifactor_jax.cli import keep_freed_memory
 from ifactor_jax.config import Config
-from ifactor_jax.records import Batch, Transition
+from ifactor_jax.records import Batch
 
-from ..data import cheetah_spec, random_batch
+from ..data import OBJECTS, cheetah_spec, random_batch, random_split
 from ..timing import Work
 from . import torch_device
 from .torch_agent import Noise, TorchAgent
+from .torch_views import ObjectGate, WholeImage
 
-_COMPILED = ("observe_step", "imagine_step", "image_loss", "bounds", "value_loss")
+# The two loops compile one step each: unrolled, they would take many minutes to compile.
+_COMPILED = ("embed", "observe_step", "model_terms", "questions")
+_COMPILED_OF_POLICY = ("imagine_step", "policy_terms", "value_loss")
 
 
 class TorchLearner:
     def __init__(self, agent: TorchAgent, tuned: bool = False, bfloat16: bool = False) -> None:
         config = agent.config
-        self.agent, self.tuned, self.updates = agent, tuned, 0
-        device = agent.mean_image.device.type
+        self.agent, self.updates = agent, 0
+        device = agent.return_spread.device.type
         self.graphed = graphed = tuned and device == "cuda"
         self.autocast = torch.autocast(device, torch.bfloat16, bfloat16, cache_enabled=not graphed)
         self.networks: dict[str, nn.Module] = {
@@ -42,34 +45,27 @@ class TorchLearner:
             )
             for (name, network), rate in zip(self.networks.items(), rates, strict=True)
         }
+        self.in_use = [*agent.world.parameters(), *agent.actor.parameters()]
+        self.average = [x.detach().clone() for x in self.in_use if config.train.average]
 
     def update(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
         """Returns each learner's loss, and leaves its clipped gradients in its parameters."""
         agent, losses = self.agent, dict[str, Tensor]()
-        images = self._images(batch.steps.observation["image"])
+        agent.view.update_mean(batch.steps.observation["image"], self.updates)
         with self._fitting("world", losses):
-            losses["world"], h, z, pairs = agent.world_loss(batch, images, noise, self.updates)
+            losses["world"], h, z, rows = agent.world_loss(batch, noise, self.updates)
         with self._fitting("side", losses):
-            losses["side"] = -agent.bounds([(x, s, y.detach(), v) for x, s, y, v in pairs]).sum()
+            losses["side"] = agent.critics(*tree_map(Tensor.detach, rows))[1]
         with self._fitting("actor", losses):
             losses["actor"], states, returns = agent.actor_loss(h, z, noise)
         with self._fitting("value", losses):
             losses["value"] = agent.value_loss(states, returns)
-        if agent.slow_value is not None:
-            with torch.no_grad():
-                for slow, x in zip(
-                    agent.slow_value.parameters(), agent.value.parameters(), strict=True
-                ):
-                    slow.lerp_(x, agent.config.policy.slow_value)
+        if (slow := agent.slow_value) is not None:
+            _follow(slow.parameters(), agent.value.parameters(), agent.config.policy.slow_value)
+        if span := agent.config.train.average:
+            _follow(self.average, self.in_use, 1 / min(max(0.05 * self.updates, 1), span))
         self.updates += 1
         return losses
-
-    def _images(self, pixels: Tensor) -> Tensor:
-        images = pixels / 255 - 0.5
-        if self.agent.config.model.centre_images:
-            images -= self.agent.mean_image.lerp_(images[0].mean(0), 1 / (self.updates + 1))
-        images = images.flatten(0, 1).permute(0, 3, 1, 2)  # this is channels-last already
-        return images if self.tuned else images.contiguous()
 
     @contextlib.contextmanager
     def _fitting(self, name: str, losses: dict[str, Tensor]) -> Iterator[None]:
@@ -91,11 +87,14 @@ def updates(
     spec = cheetah_spec(config)
     torch.manual_seed(0)
     torch.distributions.Distribution.set_default_validate_args(False)
-    agent = TorchAgent(config, spec.action_size).to(device)
+    batch = random_batch(config, spec)
+    if "object_gate" in config.model.separator:
+        batch = batch._replace(prepared=random_split(config))
+    agent = agent_for(config, batch).to(device)
     if tuned:
         _tune(agent)
     learner = TorchLearner(agent, tuned, bfloat16)
-    batch = to_tensors(random_batch(config, spec), device)
+    batch = to_tensors(batch, device)
 
     update: Callable[[Noise], object] = functools.partial(learner.update, batch)
     if learner.graphed:
@@ -108,22 +107,32 @@ def updates(
     return Work(run, lambda: torch_device.describe(device, precision, *learner.networks.values()))
 
 
-def to_tensors(batch: Batch, device: torch.device) -> Batch:
-    def move(x: np.ndarray) -> Any:
-        return torch.as_tensor(x, device=device)
+def agent_for(config: Config, batch: Batch) -> TorchAgent:
+    """It has the object gate if the batch has what that prepares."""
+    view = WholeImage(config)
+    if batch.prepared:
+        view = ObjectGate(config, *batch.prepared["image"][0].shape[2:], OBJECTS)
+    return TorchAgent(config, batch.steps.action.shape[-1], view)
 
-    observation = {key: move(x) for key, x in batch.steps.observation.items()}
-    steps = Transition(observation, *map(move, batch.steps[1:]))
-    return Batch(steps, move(batch.returns), move(batch.returns_known))
+
+def to_tensors(batch: Batch, device: torch.device) -> Batch:
+    def moved(x: np.ndarray | None) -> Tensor | None:
+        # PyTorch hardly computes with uint16.
+        return x if x is None else torch.tensor(x.astype("f4") if x.dtype == "u2" else x).to(device)
+
+    return tree_map(moved, batch)
+
+
+@torch.no_grad()
+def _follow(slow: Iterable[Tensor], fast: Iterable[Tensor], rate: float) -> None:
+    torch._foreach_lerp_(list(slow), list(fast), rate)
 
 
 def _tune(agent: TorchAgent) -> None:
-    """The two loops compile one step each: unrolled, they would take many minutes to compile."""
     keep_freed_memory()
     torch.set_float32_matmul_precision("high")
     torch.backends.cudnn.benchmark = True
     agent.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for network in (agent.encoder, agent.reward, agent.value):
-        network.compile(dynamic=False)
-    for name in _COMPILED:
+    agent.critics.compile(dynamic=False)
+    for name in _COMPILED + _COMPILED_OF_POLICY:
         setattr(agent, name, torch.compile(getattr(agent, name), dynamic=False))

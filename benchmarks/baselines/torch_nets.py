@@ -10,13 +10,22 @@ from torch.nn import functional
 
 from ifactor_jax.config import Config, NetConfig
 
-PARENTS = ((0, 1), (0, 1), (0, 1, 2, 3), (0, 1, 2, 3))
+Blocks = Sequence[Tensor]
+
+PARENTS = {
+    "paper": ((0, 1), (0, 1), (0, 1, 2, 3), (0, 1, 2, 3)),
+    "separate": ((0, 1), (0, 1), (2,), (3,)),
+}
 CONTROLLABLE = (True, False, True, False)
 _ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU}
 
 
+def activation(net: NetConfig) -> nn.Module:
+    return _ACTIVATIONS[net.activation]()
+
+
 def hidden_layer(inputs: int, width: int, net: NetConfig) -> list[nn.Module]:
-    return [*normalised_layer(inputs, width, net), _ACTIVATIONS[net.activation]()]
+    return [*normalised_layer(inputs, width, net), activation(net)]
 
 
 def normalised_layer(inputs: int, width: int, net: NetConfig) -> list[nn.Module]:
@@ -38,11 +47,8 @@ def encoder(config: Config) -> nn.Sequential:
             layers += [nn.Conv2d(inputs, outputs, 4, 2), nn.ReLU()]
         head = normalised_layer(4 * model.channels[-1], model.embedding, config.net)
     else:
-        for (inputs, outputs), side in zip(depths, model.patches, strict=True):
-            layers += [
-                nn.Conv2d(inputs, outputs, side, side),
-                _ACTIVATIONS[config.net.activation](),
-            ]
+        for (inputs, outputs), side in zip(depths, _patches(config), strict=True):
+            layers += [nn.Conv2d(inputs, outputs, side, side), activation(config.net)]
         head = hidden_layer(_cells(config) ** 2 * model.channels[-1], model.embedding, config.net)
     return nn.Sequential(*layers, nn.Flatten(), *head)
 
@@ -71,8 +77,8 @@ def patch_decoder(features: int, config: Config) -> nn.Sequential:
     layers += [nn.Linear(model.embedding, cells**2 * model.channels[-1])]
     layers += [nn.Unflatten(1, (-1, cells, cells))]
     depths = itertools.pairwise((*reversed(model.channels), 3))
-    for (inputs, outputs), side in zip(depths, reversed(model.patches), strict=True):
-        layers += [_ACTIVATIONS[config.net.activation]()]
+    for (inputs, outputs), side in zip(depths, reversed(_patches(config)), strict=True):
+        layers += [activation(config.net)]
         layers += [nn.Conv2d(inputs, outputs * side**2, 1), nn.PixelShuffle(side)]
     return nn.Sequential(*layers, Scale(0.25))
 
@@ -82,27 +88,17 @@ class Block(nn.Module):
         super().__init__()
         model, net = config.model, config.net
         h, z = model.h_sizes[index], model.z_sizes[index]
-        inputs = sum(model.h_sizes[p] + model.z_sizes[p] for p in PARENTS[index]) - h
-        self.index = index
+        self.index, self.parents = index, PARENTS[model.graph][index]
+        inputs = sum(model.h_sizes[p] + model.z_sizes[p] for p in self.parents) - h
         self.input = nn.Sequential(*hidden_layer(inputs + CONTROLLABLE[index] * actions, h, net))
         self.gru = nn.GRUCell(h, h)
         self.prior = mlp(h, [h], 2 * z, net)
         self.posterior = mlp(h + model.embedding, [h], 2 * z, net)
 
     def forward(self, h: Sequence[Tensor], z: Sequence[Tensor], action: Tensor) -> Tensor:
-        parents = PARENTS[self.index]
-        inputs = [z[p] for p in parents] + [h[p] for p in parents if p != self.index]
+        inputs = [z[p] for p in self.parents] + [h[p] for p in self.parents if p != self.index]
         inputs += [action] if CONTROLLABLE[self.index] else []
         return self.gru(self.input(torch.cat(inputs, -1)), h[self.index]).float()
-
-
-class Critic(nn.Module):
-    def __init__(self, inputs: int, hidden: Sequence[int]) -> None:
-        super().__init__()
-        self.net = mlp(inputs, hidden, 1, NetConfig(activation="relu", norm=False))
-
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        return 10 * torch.tanh(self.net(torch.cat([x, y], -1))[..., 0].float() / 10)
 
 
 def moments(output: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,6 +108,12 @@ def moments(output: Tensor) -> tuple[Tensor, Tensor]:
 
 def features(h: Sequence[Tensor], z: Sequence[Tensor]) -> Tensor:
     return torch.cat([part for pair in zip(h, z, strict=True) for part in pair], -1)
+
+
+def _patches(config: Config) -> Sequence[int]:
+    """Blurred frames have half the resolution."""
+    first, *others = config.model.patches
+    return (first // 2 if config.model.blur else first, *others)
 
 
 def _cells(config: Config) -> int:

@@ -20,6 +20,8 @@ def enable_compilation_cache() -> None:
         with contextlib.suppress(InputError):
             remove_broken_entries(cache_folder())
             jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
+            # A start has dozens of small programs, which JAX would not think worth keeping.
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
 
 
 def remove_broken_entries(folder: Path) -> None:

@@ -2,10 +2,11 @@ import json
 import math
 import subprocess
 import sys
+import types
 
 import pytest
 from doors import Doors
-from ifactor_jax.benchmarks import end_to_end, env_steps, report, timing, train_step
+from ifactor_jax.benchmarks import end_to_end, env_steps, report, timing, train_step, wait
 from ifactor_jax.benchmarks.agreement import disagreements
 from ifactor_jax.benchmarks.random_play import random_play
 from PIL import Image
@@ -15,6 +16,7 @@ from examples.jax_env import Drift
 from ifactor_jax.config import EnvConfig
 from ifactor_jax.envs.device.users import UsersEnv
 from ifactor_jax.errors import InputError
+from ifactor_jax.storage import RunFolder
 
 WITHOUT_SIMULATOR = """
 import sys
@@ -114,17 +116,37 @@ def test_bad_flags_are_named_at_once(flag, message, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "on", "off"),
+    ("flags", "needed"),
     [
-        ("model.separator", "object_gate", "none"),
-        ("model.graph", "separate", "paper"),
-        ("model.blur", 2, 0),
-        ("model.image_nats", 2, 0),
-        ("policy.burn_in", 2, 0),
-        ("policy.novelty", 0.5, 0),
+        (["--policy.novelty=0.5"], "policy.novelty must be 0"),
+        (["--preset=large", "--model.separator=object_gate"], "model.separator must be none"),
+        (["--model.separator=none", "--model.blur=2"], "model.blur must be 0"),
+        (["--model.blur=0", "--model.image_nats=2"], "image_nats must be 0"),
     ],
 )
-def test_the_baselines_are_not_timed_beside_a_model_that_they_lack(monkeypatch, name, on, off):
+def test_the_baselines_are_not_timed_beside_a_model_that_they_lack(monkeypatch, flags, needed):
     monkeypatch.setattr(report, "installed", lambda name: True)
-    with pytest.raises(InputError, match=f"{name} must be {off}"):
-        train_step.main(["--baselines", f"--{name}={on}"])
+    with pytest.raises(InputError, match=needed):
+        train_step.main(["--baselines", *flags])
+
+
+def test_a_wait_ends_at_the_first_line_that_shows_its_goal(tmp_path, monkeypatch):
+    lines = iter([{"updates": 0}, {"updates": 20}, {"train/return": 150}, {"train/return": 250}])
+    folder, now = RunFolder(tmp_path), [0]
+
+    def poll():
+        now[0] += 3
+        if line := next(lines, None):
+            with folder.metrics.open("a") as file:
+                print(json.dumps({"env_steps": 10 * now[0], "updates": 40} | line), file=file)
+        return None if line else 0
+
+    monkeypatch.setattr(wait, "time", types.SimpleNamespace(monotonic=lambda: now[0], sleep=id))
+    goals = {"updates": lambda line: line["updates"] > 0}
+    goals |= wait._returns(types.SimpleNamespace(returns="200,400"))
+    rows = wait.watch(types.SimpleNamespace(poll=poll), folder, goals)
+    assert [tuple(row.values()) for row in rows] == [
+        ("updates", 6, 60),
+        ("a return of 200", 12, 120),
+        ("a return of 400", None, None),
+    ]

@@ -120,6 +120,7 @@ def glimpses(objects: Objects, frames: jax.Array, mixes: Any) -> tuple[jax.Array
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), each(of_chunk, chunks))
 
 
+@jax.jit  # so that it is traced once
 def _glimpse(
     pixels: Pixels, polynomial: jax.Array, zone: jax.Array, spans: jax.Array, mean: jax.Array
 ) -> tuple[jax.Array, jax.Array]:

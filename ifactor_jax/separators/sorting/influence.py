@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg, special
 
 from .histories import mean_square, sizes, standard
 
@@ -92,7 +92,7 @@ def influence(known: Known, targets: np.ndarray, candidates: np.ndarray, of: int
     effect = np.abs(total) / rows
     error = np.sqrt(np.maximum(squares - total * total / STRETCHES, 0) / (rows * known.freedom))
 
-    sure = stats.t.isf(_FALSE_ALARM / (2 * of * max(effect.size, 1)), STRETCHES - 1)
+    sure = -special.stdtrit(STRETCHES - 1, _FALSE_ALARM / (2 * of * max(effect.size, 1)))
     left = np.maximum(mean_square(flat), 1e-12)
     # A candidate that is all but known may matter unseen, and what is left of it is mostly misfit.
     gain = effect / np.sqrt(np.maximum(left, _DERIVED))
