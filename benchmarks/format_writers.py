@@ -114,7 +114,8 @@ def dreamer_v3(path: Path, played: Episodes = SHORT) -> Path:
     edges = (0, 5, *range(23, count, 1024), count)
     for start, stop in itertools.pairwise(edges):
         name = f"20260101T000000F0-{count - start}-{count - stop}-{stop - start}.npz"
-        np.savez(path / name, **{key: x[start:stop] for key, x in stream.items()})
+        chunk: dict[str, Any] = {key: x[start:stop] for key, x in stream.items()}
+        np.savez(path / name, **chunk)
     return path
 
 
@@ -146,7 +147,7 @@ def drq_v2(path: Path, played: Episodes = SHORT) -> Path:
             observation=np.concatenate(stack, 1),
             action=later(x.taken),
             reward=later(x.rewards)[:, None],
-            discount=1 - np.float32(_ours(x)["is_terminal"])[:, None],
+            discount=1 - np.array(_ours(x)["is_terminal"], np.float32)[:, None],
         )
     return path
 

@@ -1,4 +1,4 @@
-"""Two environments in JAX, which step inside the compiled scan of updates.
+"""Two environments in JAX, which step on the device that learns.
 
 python examples/jax_env.py
 ifactor gym --task=examples.jax_env:Drift --on_device --seeds=0,1,2

@@ -79,8 +79,8 @@ class WorldModel(flax.struct.PyTreeNode):
                 f"observe needs an action for each of one or more observations: the one that led "
                 f"there. It has {len(action)} for {count}."
             )
-        is_bare = not hasattr(observations, "keys")
-        return ModelState(*self._observe(state, seen, action, key), is_bare)
+        latent, memory, vector = self._observe(state, seen, action, key)
+        return ModelState(latent, memory, vector, not hasattr(observations, "keys"))
 
     def imagine(self, state: ModelState, actions: Array, key: jax.Array | None = None) -> Future:
         """What follows `state` under actions [H, A].

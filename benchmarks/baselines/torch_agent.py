@@ -42,7 +42,7 @@ class TorchAgent(nn.Module):
         self.reward = nets.mlp(seen, model.head, 1, net)
         self.world = nn.ModuleList([view.encoder, *self.blocks, view, self.reward])
         width = len(view.of_controllable(torch.zeros(4, model.embedding).unbind()))
-        self.critics = ESTIMATORS[config.mi.estimator](config, actions, width)
+        self.critics: nn.Module = ESTIMATORS[config.mi.estimator](config, actions, width)
         self.actor = nets.mlp(seen, policy.actor, 2 * actions, net)
         self.value = nets.mlp(seen, policy.value, 1, net)
         self.slow_value = copy.deepcopy(self.value) if policy.slow_value else None

@@ -111,7 +111,8 @@ def agent_for(config: Config, batch: Batch) -> TorchAgent:
     """It has the object gate if the batch has what that prepares."""
     view = WholeImage(config)
     if batch.prepared:
-        view = ObjectGate(config, *batch.prepared["image"][0].shape[2:], OBJECTS)
+        slots, readings = batch.prepared["image"][0].shape[2:]
+        view = ObjectGate(config, slots, readings, OBJECTS)
     return TorchAgent(config, batch.steps.action.shape[-1], view)
 
 

@@ -69,7 +69,7 @@ class Parser(argparse.ArgumentParser):
             "--preset",
             choices=("auto", *PRESET_NAMES),
             default="auto",
-            help="auto is a stored run's own, or small, or for dmc on an accelerator medium",
+            help="auto is a stored run's own, or small, or for dmc on an accelerator medium on MJX",
         )
         self.add_argument(
             "--config", type=Path, metavar="FILE", help="settings from TOML, or a run's config.json"

@@ -24,7 +24,7 @@ class EnvConfig:
     image_size: int = setting(64, "side of the image in pixels", ge=4, le=480, unless="sac")
     backend: str = setting(
         "dm_control",
-        "simulate in host workers, or with MJX on the device, inside the scan of updates",
+        "simulate in host workers, or with MJX on the device",
         choices=("dm_control", "mjx"),
         only="dmc",
     )
@@ -121,7 +121,7 @@ class GymConfig:
         "", "the entries of a Dict to observe, as a,b; by default all", short=True
     )
     on_device: bool = setting(
-        False, "the task names a DeviceEnv, which steps inside the scan of updates", short=True
+        False, "the task names a DeviceEnv, which steps on the device", short=True
     )
 
 

@@ -253,7 +253,7 @@ class Config:
 
     @property
     def on_device(self) -> bool:
-        """Whether the environments step inside the scan of updates."""
+        """Whether the environments are written in JAX, and step where the updates are made."""
         return self.gym.on_device or self.env.backend == "mjx" or self.suite == "cartpole"
 
     @property

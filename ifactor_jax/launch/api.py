@@ -31,7 +31,7 @@ def train(
     Args:
         make_env: gives a new `gymnasium.Env`. Worker processes call it, so a script must train
             under `if __name__ == "__main__":`, unless `env.in_process` is set. Or it is a
-            `DeviceEnv` itself, which steps inside the scan of updates.
+            `DeviceEnv` itself, which steps on the device.
         config: settings by dotted name or in nested mappings, or the path of a config file.
         logdir: the run folder, which is resumed if it holds a run. By default it is a new one.
         callbacks: each is called with every row of metrics.jsonl, as a dict. If one raises, the

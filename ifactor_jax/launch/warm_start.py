@@ -1,6 +1,7 @@
 """The weights that `--init-from` takes from another run, online or offline."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from ..data.reader import stored_episodes
 from ..data.units import Units
 from ..envs.host.spaces import Packing
 from ..errors import InputError
-from ..method.actor_critic import ActorCriticState
 from ..records import EnvSpec
 from ..storage import RunFolder, checkpoints
 from ..storage.orbax_items import by_path
@@ -91,9 +91,10 @@ def _from_offline(folder: RunFolder, theirs: Config, config: Config, spec: EnvSp
     }
     if not theirs.offline.learn_policy:  # with discrete actions its actor has another shape
         taken = {name: x for name, x in taken.items() if not name.startswith("agent/actor/")}
-    if isinstance(fresh.agent, ActorCriticState):
-        fresh = fresh.replace(agent=fresh.agent.replace(average=None))
-    leaves = [np.asarray(taken.get(name, x), x.dtype) for name, x in by_path(fresh).items()]
+    leaves = [  # an average of weights starts at those weights
+        np.asarray(taken.get(re.sub("average/(world|actor)/", r"\1/params/", name), x), x.dtype)
+        for name, x in by_path(fresh).items()
+    ]
     return jax.tree.unflatten(jax.tree.structure(fresh), leaves)
 
 

@@ -47,6 +47,8 @@ def _forward(ops: Ops, step: Step, weights: Weights, carry: Any, xs: Any) -> tup
 def _backward(ops: Ops, step: Step, saved: Any, d_ys: Any) -> tuple[Any, ...]:
     pull_back, inputs = saved
     d_carry, (d_outputs, d_xs) = pull_back(d_ys)
+    # XLA would sum the steps of an unrolled scan apart, in a kernel each.
+    d_outputs = jax.lax.optimization_barrier(d_outputs)
     kernels: dict[str, Any] = dict.fromkeys(d_outputs)  # an unused layer keeps its None
     biases = dict(kernels)
     for name, v in inputs.items():

@@ -120,7 +120,7 @@ class OnlineDriver(Driver):
             held.start, held.stop, replay.slot_bytes, progress.chunks
         )
         for chunk in unsaved:
-            fetch = replay.copy(*chunk)
+            fetch = replay.copy(chunk[0], chunk[1])
             if hosts.count() > 1:  # they must all exchange their streams at the same point
                 fetch = functools.partial(lambda x: x, hosts.gather_rows(fetch()))
             if hosts.is_leader():

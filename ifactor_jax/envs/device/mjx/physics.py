@@ -69,7 +69,7 @@ class _FixedTurns:
 
 
 class Physics:
-    """Pure functions of one environment's `Body`, with the model's own solver and time step."""
+    """Pure functions of one environment's `Body`, with the model's kind of solver and time step."""
 
     def __init__(self, model: Any, substeps: int) -> None:
         model = copy.copy(model)
