@@ -87,7 +87,8 @@ def measure(source: "Environment", config: Config, repeats: int) -> list[Row]:
     ]
     whole, *alone = (1 / row["env_steps_per_second"] for row in rows)
     learning, evaluating = whole + phases["save"], phases["evaluate"]
-    per_step = max(learning, evaluating) if driver.placement.overlap else learning + evaluating
+    at_once = driver.placement.evaluates_meanwhile
+    per_step = max(learning, evaluating) if at_once else learning + evaluating
     rows[0] |= memory | {
         "phase_seconds_per_step": phases,
         "time_over_sum": whole / sum(alone),

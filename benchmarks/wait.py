@@ -1,7 +1,8 @@
-"""Seconds from the README's command to its first updates, cold and warm, and to good returns.
+"""Seconds from `experiments.dmc` to its first updates, cold and warm, and to good returns.
 
 The first run has an empty cache, and goes on until its training episodes reach the last of
---returns. The second has that cache, and ends after its first round of updates.
+--returns. The second has that cache, and ends after its first round of updates. Both are read
+from the log, so a return counts only once the episodes of all environments have ended.
 """
 
 import argparse
@@ -33,7 +34,7 @@ def main(argv: Argv = None) -> None:
     parser = Parser("wait", __doc__)
     parser.add_argument("--returns", default="200,400", metavar="R,...", help="[%(default)s]")
     flags = report.parse(parser, argv, timed=False)
-    config = report.chosen_config(flags, task="cheetah_run")
+    config = report.chosen_config(flags, task="cheetah_run", **{"output.log_every": 1000})
     first: Goals = {"first updates": lambda line: line["updates"] > 0}
     rows: list[Row] = []
     with tempfile.TemporaryDirectory() as scratch:

@@ -64,7 +64,7 @@ def aggregate(groups: Sequence[Group], published: Published) -> list[Aggregate]:
         if len(returns) < 2:
             continue
         own = [Aggregate(f"{label} ({variant})" if variant else label, steps, returns)]
-        own += [] if variant else _published(published, list(returns), steps)
+        own += _published(published, list(returns), steps) if variant in ("", "mjx") else []
         aggregates += [one for one in own if one not in aggregates]
     return aggregates
 

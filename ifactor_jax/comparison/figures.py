@@ -13,7 +13,7 @@ from ..common.figures import MI_LABELS, panels
 from ..objectives.mi_terms import MI_NAMES
 from .aggregates import Aggregate
 from .groups import Group
-from .published import Published
+from .published import Published, scores_of
 
 _PANEL = (4.2, 3.2, 4)  # its width and height in inches, and the most in a row
 _MARKERS = "sD^vP"  # of published agents
@@ -31,7 +31,7 @@ def returns(groups: Sequence[Group], published: Published) -> Figure | None:
     markers = _markers(published)
     for scene, axis in zip(scenes, axes, strict=True):
         reached = max(x.curves("eval/return")[0][-1] for x in groups if x.scene == scene)
-        for agent, points in published.get(scene, {}).items():
+        for agent, points in scores_of(published, scene).items():
             if shown := sorted(x for x in points.items() if x[0] <= 1.01 * reached):
                 style = markers[agent] + ":"
                 axis.plot(*zip(*shown, strict=True), style, c="grey", label=_plain(agent))

@@ -24,6 +24,11 @@ def source_of(agent: str, path: Path) -> str:
     return SOURCES[agent] if path == SHIPPED else path.name
 
 
+def scores_of(published: Published, scene: str) -> dict[str, dict[int, float]]:
+    """Each agent's on that scene. A task on MJX has those of the same task in dm_control."""
+    return published.get(scene) or published.get(scene.removesuffix("-mjx"), {})
+
+
 def read_published(path: Path) -> Published:
     """From a CSV file with the columns task, agent, env_steps and mean_return."""
     columns = {"_".join(name.lower().split()): x for name, x in read_columns(path)[0].items()}

@@ -11,7 +11,7 @@ from ..common.files import check_writable
 from . import figures, text
 from .aggregates import Aggregate, aggregate
 from .groups import Group, LoggedRun
-from .published import Published, read_published, source_of
+from .published import Published, read_published, scores_of, source_of
 
 _KEY = ("task", "agent", "seed")
 
@@ -76,7 +76,7 @@ def _published_rows(
     """Each agent's return at our budget. Failing that, at its next larger one, or its largest."""
     rows = []
     for scene, ours in sorted({(x.scene, x.config.steps) for x in groups}):
-        for agent, points in published.get(scene, {}).items():
+        for agent, points in scores_of(published, scene).items():
             steps = min((x for x in points if x >= ours), default=max(points))
             row = {"Task": scene, "Published": agent, "Env steps": f"{steps:,}"}
             row |= {"Mean return": f"{points[steps]:g}", "Source": source_of(agent, scores)}

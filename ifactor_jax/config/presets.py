@@ -69,6 +69,7 @@ def departures(config: Config) -> list[Setting]:
         "model.factorization",
         "env.observation",
         "env.distractor",
+        "env.backend",
     )
     usual = preset(config.preset, {name: values[name] for name in choosing})
     return [own for _, own in differences(usual, config)]

@@ -206,7 +206,8 @@ class Config:
             if steps < needed:
                 raise InputError(
                     f"{name} is {steps}, too few for one training sequence in each environment: "
-                    f"envs x env.repeat x train.length is {needed} env steps."
+                    f"envs x env.repeat x train.length is {needed} env steps. Lower --envs, or "
+                    f"raise --{name}."
                 )
 
     @property

@@ -28,9 +28,9 @@ def check_sizes(config: Config, agent: Agent, spec: EnvSpec, seeds: int = 1) -> 
 
 
 def check_program(program: jax.stages.Compiled) -> None:
-    """Compares what a compiled train step needs besides its inputs."""
+    """Compares what a compiled step needs besides its inputs."""
     if sizes := program.memory_analysis():
-        advice = "Lower --train.batch or --train.length, or make the networks narrower."
+        advice = "Lower --train.batch, --train.length or --envs, or make the networks narrower."
         require_room(sizes.temp_size_in_bytes, "The train step", advice)
 
 

@@ -163,7 +163,7 @@ def copied(arrays: T) -> T:
     return jax.tree.map(lambda x: jax.device_put(x, x.sharding, may_alias=False), arrays)
 
 
-def on_host(arrays: T) -> T:
+def copied_to_host(arrays: T) -> T:
     """Copies on this host's CPU, which outlive a donation of the arrays."""
     return jax.device_put(arrays, machine.host_device(), may_alias=False)
 

@@ -23,10 +23,17 @@ from ..storage import RunFolder, is_toml, read_settings
 FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
 
 # These choose the other settings' defaults, so a run with other ones lends nothing.
-_CHOOSING = ("preset", "agent", "model.factorization", "env.observation", "env.distractor")
-# Whoever gives one of these has chosen a recipe, or expects a simulator on the host.
-_NOT_AUTO = ("preset", "train.init_from", "train.recordings", "env.backend", "env.fast_render")
-_OF_WORKERS = ("env.workers", "env.timeout", "env.in_process", "env.render_gpu")
+_CHOOSING = (
+    "preset",
+    "agent",
+    "model.factorization",
+    "env.observation",
+    "env.distractor",
+    "env.backend",
+)
+# Whoever gives one of these has chosen a recipe, or needs the simulator on the host.
+_NOT_AUTO = ("preset", "env.backend", "env.fast_render", "env.in_process")
+_OF_A_START = ("train.init_from", "train.recordings")
 
 
 def configure(given: Settings, suite: str, named: Sequence[RunFolder] = ()) -> Config:
@@ -45,10 +52,11 @@ def in_default_folders(
     given: Settings, suite: str, folders_of: Callable[[Config], list[RunFolder]]
 ) -> tuple[Config, list[RunFolder]]:
     """The config and the folders of a command that names none."""
-    if backend := _auto_backend(given, suite):  # a run that has begun on the host stays there
-        on_host = {**given, "env.backend": "dm_control"}
-        has_begun = any(x.has_checkpoint() for x in folders_of(configure(on_host, suite)))
-        given = on_host if has_begun else {**given, **backend}
+    if backend := _auto_backend(given, suite):  # a run that has begun only on the host stays there
+        options = [{**given, **backend}, {**given, "env.backend": "dm_control"}]
+        theirs = (folders_of(configure(option, suite)) for option in options)
+        have_begun = [any(x.has_checkpoint() for x in own) for own in theirs]
+        given = options[have_begun == [False, True]]
     folders = folders_of(plain := configure(given, suite))
     begun = next((folder for folder in folders if folder.has_checkpoint()), None)
     if begun is None or (stored := begun.required_config()).preset != plain.preset:
@@ -110,7 +118,7 @@ def _auto(suite: str) -> str:
 
 def _auto_backend(given: Settings, suite: str) -> dict[str, str]:
     """With `--preset=auto`, an accelerator also simulates the tasks that MJX has."""
-    if suite != "dmc" or given.keys() & {*_NOT_AUTO, *_OF_WORKERS} or not _has_accelerator():
+    if suite != "dmc" or given.keys() & {*_NOT_AUTO, *_OF_A_START} or not _has_accelerator():
         return {}
     from ..envs.device.mjx.rewards import REWARDS
 

@@ -129,18 +129,16 @@ class Run:
             raise EnvFailure(f"{limit} episodes in a row were cut: {_DIVERGED}.")
 
     def record_updates(self, state: TrainState, metrics: Metrics) -> None:
-        """Takes the state after a scan, and its metrics [n], whose first rows are its updates'."""
+        """Takes the state after a scan, and the metrics [n] of its updates."""
         self.state = state
         metrics, updates, in_a_row = jax.device_get(
             (metrics, state.updates, state.skipped_in_a_row)
         )
-        made, self.updates = int(updates) - self.updates, int(updates)
-        if not made:
-            return
-        self._unlogged.append({name: values[:made] for name, values in metrics.items()})
+        self.updates = int(updates)
+        self._unlogged.append(metrics)
         if in_a_row >= self.config.train.max_skips:
             self.log_metrics()
-            names = ", ".join(name for name, x in metrics.items() if not np.isfinite(x[made - 1]))
+            names = ", ".join(name for name, x in metrics.items() if not np.isfinite(x[-1]))
             raise RunError(
                 f"Stopped after {in_a_row} non-finite updates in a row (not finite: {names}). "
                 f"They changed no weight, and {self.folder.checkpoints} is as it was."

@@ -57,8 +57,8 @@ def updates_owed(config: Config, env_steps: int, vector_steps: int, updates: int
     """
     train = config.train
     rounds = 1 + (env_steps - train.prefill) // train.round_steps
-    may_learn = (rounds > 0) & (vector_steps >= train.length)
-    return may_learn * (rounds * train.round_updates - updates)
+    may_learn = rounds > 0 and vector_steps >= train.length
+    return rounds * train.round_updates - updates if may_learn else 0
 
 
 def rollout_length(config: Config, env_steps: int, vector_steps: int, until: int) -> int:

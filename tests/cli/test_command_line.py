@@ -50,7 +50,8 @@ def test_auto_follows_the_machine(on_cpu, name, tmp_path, monkeypatch):
         (True, [], ("dm_control", 4)),
         (False, ["--task=humanoid_walk"], ("dm_control", 8)),
         (False, ["--preset=medium"], ("dm_control", 8)),
-        (False, ["--env.workers=2"], ("dm_control", 8)),
+        (False, ["--env.workers=2"], ("mjx", 64)),
+        (False, ["--env.fast_render=false"], ("dm_control", 8)),
         (False, ["--env.backend=dm_control"], ("dm_control", 8)),
     ],
 )
@@ -69,6 +70,25 @@ def test_on_an_accelerator_the_plain_command_resumes_on_either_simulator(flags, 
     config, folder = begin("--task=cheetah_run", *flags)
     again, same = parse("--task=cheetah_run")
     assert (again, same.path) == (config, folder.path)
+
+
+def test_a_trial_on_the_host_does_not_take_the_place_of_a_run_on_mjx(monkeypatch):
+    monkeypatch.setattr(machine, "on_cpu", lambda: False)
+    _, folder = begin("--task=cheetah_run")
+    begin("--task=cheetah_run", "--env.backend=dm_control")
+    assert parse("--task=cheetah_run", "--env.timeout=600")[1].path == folder.path
+
+
+def test_another_simulator_does_not_get_the_environments_of_a_run_that_never_began(tmp_path):
+    write_config(
+        tmp_path / "config.json",
+        preset("small", {"task": "a_b", "env.backend": "mjx"}),
+        "cpu",
+        {},
+        None,
+    )
+    assert parse(f"--logdir={tmp_path}")[0].envs == 64
+    assert parse(f"--logdir={tmp_path}", "--task=a_b", "--env.backend=dm_control")[0].envs == 4
 
 
 def test_other_suites_and_named_runs_stay_small_on_an_accelerator(tmp_path, monkeypatch):

@@ -101,11 +101,18 @@ def test_no_runs_and_a_copied_run_are_refused(tmp_path):
         report.main([str(tmp_path)])
 
 
-def test_scores_across_tasks_stand_beside_the_published_ones(tmp_path):
+@pytest.mark.parametrize(("backend", "suffix"), [("dm_control", ""), ("mjx", "-mjx")])
+def test_scores_across_tasks_stand_beside_the_published_ones(backend, suffix, tmp_path):
     finals = {"cheetah_run": (0, 100, 200, 300), "walker_walk": (400, 500, 600, 1000)}
     for task, scores in finals.items():
         for seed, final in enumerate(scores):
-            write_run(tmp_path / "runs" / f"{task}{seed}", final, task=task, seed=seed, **PLAIN)
+            write_run(
+                tmp_path / "runs" / f"{task}{seed}",
+                final,
+                task=task,
+                seed=seed,
+                **PLAIN | {"env.backend": backend},
+            )
     report.main([str(tmp_path / "runs"), f"--out={tmp_path}", "--published"])
     rows = [
         [x.strip() for x in row.split("|")[1:-1]]
@@ -117,7 +124,7 @@ def test_scores_across_tasks_stand_beside_the_published_ones(tmp_path):
     assert 200 <= low < 350 < high <= 650
     assert theirs[3:] == ["488.0", "488.0", ""]  # 337 and 639
     beside = " ".join((tmp_path / "published.md").read_text().split())
-    assert "| cheetah_run | DreamerV3 | 100,000 | 337 | github.com/danijar/dreamerv3," in beside
+    assert f"| cheetah_run{suffix} | DreamerV3 | 100,000 | 337 | github.com/danijar/" in beside
     assert r"cheetah\_run" in (tmp_path / "returns.tex").read_text()
     assert all((tmp_path / f"{x}.pdf").read_bytes()[:4] == b"%PDF" for x in ("curves", "profiles"))
 

@@ -11,7 +11,7 @@ from ifactor_jax.separators.objects import ASIDE, MIN_FRAMES, Sight, judge, revi
 from ifactor_jax.separators.objects.ground import ground
 from ifactor_jax.separators.objects.looks import Looks, Pixels, one_map
 from ifactor_jax.separators.objects.search import _distinct
-from ifactor_jax.separators.objects.slots import in_chunks
+from ifactor_jax.separators.objects.slots import found_again, in_chunks
 from ifactor_jax.separators.sorting import Log
 
 SIDE, EPISODE = 32, 50
@@ -184,6 +184,24 @@ def test_a_known_floor_stays_one_when_it_bounces():
     assert not ground(frames, no_objects, known)
     known[10:13] = True
     assert np.array_equal(ground(frames, no_objects, known)[0].zone, known)
+
+
+def test_a_settled_floor_stays_as_it_was_however_it_bounces():
+    random, rows = np.random.default_rng(0), np.arange(SIDE)[:, None, None]
+    floor = 40 + 12 * np.sin(np.arange(SIDE) / 3 + random.uniform(0, 7, (400, 1)))[:, None, :, None]
+    agent = walk(random, 400, (4, 4), (12, 27))[1]
+
+    def frames(top):
+        shown = np.where((rows >= top) & (rows < top + 6), floor, video(random, 400))
+        return drawn(shown, (agent, RED))
+
+    before = found_again(BLANK.cameras[0], frames(20), random).objects
+    bouncing = frames(random.choice([14, 20, 26], (400, 1, 1, 1)))
+    assert before.is_ground.any()
+    assert not found_again(before, bouncing, random).objects.is_ground.any()
+    after, is_same, _ = found_again(before, bouncing, random, is_settled=True)
+    assert is_same[before.is_ground].all()
+    assert np.array_equal(after.ground_zone, before.ground_zone)
 
 
 def test_the_scene_comes_back_when_the_agent_is_lost():

@@ -1,6 +1,7 @@
 """A user's `DeviceEnv`, held to its contract, with a run's action repeat and time limit."""
 
 import dataclasses
+import functools
 import json
 from typing import Any, NamedTuple
 
@@ -74,6 +75,10 @@ class UsersEnv(DeviceEnv):
         return snapshot._replace(own=self._env.restore(stored))
 
     def for_evaluation(self) -> "UsersEnv":
+        return self._evaluated
+
+    @functools.cached_property  # so that seeds share its compiled programs
+    def _evaluated(self) -> "UsersEnv":
         return UsersEnv(self._env.for_evaluation(), self._config)
 
     def _traced(self, method: str, *inputs: Any) -> Any:

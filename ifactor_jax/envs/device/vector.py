@@ -62,6 +62,8 @@ class DeviceVectorEnv(contextlib.nullcontext):
         playing = np.arange(self.count) < len(seeds)
         all_seeds = np.resize(np.array(seeds, np.uint32), self.count)
         now = (carry, self._states, self.spec.finished(self.count), playing)
+        # Where later scans will find them, or the first would be compiled apart.
+        params, now = jax.device_put((params, now), jax.local_devices()[0])
         for first in itertools.count(0, _SCANNED):
             now, results = _play(self._env, act, params, now, all_seeds, np.uint32(first))
             results = jax.device_get(results)

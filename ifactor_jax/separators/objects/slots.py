@@ -43,7 +43,11 @@ def found_again(
     is_known = ~before.is_ground & (_areas(old_glimpses) > _GONE * before.areas)
     known = before.looks._replace(size=before.looks.size * is_known)
     bodies = search(pool, known, random, is_settled)
-    grounds = ground(pool, [x.maps * x.zone for x in bodies], before.ground_zone)
+    # The better a body runs, the more its floor bounces, until the search finds none.
+    grounds = [
+        Found(rows(before.looks, k), old_maps[:POOL, k], before.zones[k] > 0, is_ground=True)
+        for k in np.flatnonzero(before.is_ground & is_settled)
+    ] or ground(pool, [x.maps * x.zone for x in bodies], before.ground_zone)
     placed = _placed(before, old_maps[:POOL], bodies[: SLOTS - len(grounds)] + grounds)
     rough, is_same = maps_of(placed.objects, pool), placed.is_same[:, None]
     objects = placed.objects._replace(spans=_spans(*rough))

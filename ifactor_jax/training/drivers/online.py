@@ -9,7 +9,7 @@ import jax
 
 from ...agents import Carry
 from ...devices import hosts
-from ...devices.placement import Placement, copied, on_host, to_numpy
+from ...devices.placement import Placement, copied, copied_to_host, to_numpy
 from ...devices.replays import Replay
 from ...envs.host import ShouldStop
 from ...envs.sources import Envs
@@ -91,7 +91,7 @@ class OnlineDriver(Driver):
         if not self.placement.overlap:
             return params
         is_here = isinstance(self.of(run).collector, HostCollector)
-        return on_host(params) if is_here else copied(params)
+        return copied_to_host(params) if is_here else copied(params)
 
     def evaluate(self, run: Run, params: Params, should_stop: ShouldStop) -> Evaluation | None:
         if (envs := self.of(run).eval_envs) is None:

@@ -99,8 +99,8 @@ class FromStates(_Task):
         shapes = {"vector": ArraySpec((sum(sizes.values()),), "float32")}
         self.spec = dataclasses.replace(self.spec, observation=shapes, sensors=tuple(sizes.items()))
 
-    def for_evaluation(self) -> "FromStates":
-        return FromStates(self._task, self._config, Purpose.EVAL_EPISODE)
+    def for_evaluation(self) -> DeviceEnv:
+        return _shared(FromStates, self._task, self._config, Purpose.EVAL_EPISODE)
 
     @batched
     def observe(self, state: State) -> dict[str, jax.Array]:
@@ -134,8 +134,10 @@ class ControlSuite(_Task):
         shapes = image_spec(config.image_size, self.spec.action_size).observation
         self.spec = dataclasses.replace(self.spec, observation=shapes)
 
-    def for_evaluation(self) -> "ControlSuite":
-        return ControlSuite(self._task, self._config, self._videos[-1:], Purpose.EVAL_EPISODE)
+    def for_evaluation(self) -> DeviceEnv:
+        return _shared(
+            ControlSuite, self._task, self._config, self._videos[-1:], Purpose.EVAL_EPISODE
+        )
 
     @batched
     def observe(self, state: State) -> dict[str, jax.Array]:
