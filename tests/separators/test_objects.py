@@ -169,7 +169,7 @@ def test_a_floor_before_a_video_is_kept_and_tells_how_far_it_slid():
     log = log_of(drawn(frames, (agent, RED)), actions, agent[:, 0], is_first)
     sight = reviewed(BLANK, log)
     (slot,) = np.flatnonzero(sight.cameras[0].is_ground)
-    assert sight.scene_block == ASIDE and sight.blocks[slot] in (0, 1)
+    assert sight.scene_block == ASIDE and sight.blocks[slot] == 0
     readings = in_chunks(lambda x: sight.split(x)[0], log.readings)[:, slot]
     fitted = readings @ np.linalg.lstsq(readings, np.sin(turns))[0]
     assert np.corrcoef(fitted, np.sin(turns))[0, 1] > 0.95

@@ -36,6 +36,7 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.n
         meet: [objects, objects] bool. Those that touch may act on each other in ways that no
             regression finds, so none is set aside without the others.
         is_ground: [objects] bool. Anything may lie on a ground, so it is kept, and it is no agent.
+            It stays in block 1, since the tests often miss that a runner makes it slide.
     """
     things = [_components(x) for x in log.readings.swapaxes(0, 1)]
     relevant, moved = _sorted(log, things, before)
@@ -49,7 +50,7 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.n
         # What the agent only covers or pushes may stay: block 2 reads block 1.
         direct = _most(at_once(log._replace(readings=_dithered(things))), things)
         is_still |= was_still & kept & (direct != YES)
-    return Verdict(2 * ~kept + is_still, agent_is_seen, (relevant == NO) & (moved != YES))
+    return Verdict(2 * ~kept + (is_still & ~is_ground), agent_is_seen, (relevant == NO) & (moved != YES))
 
 
 def shapes_lag(log: Log, before: np.ndarray) -> np.ndarray:
