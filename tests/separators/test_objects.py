@@ -312,3 +312,12 @@ def test_what_touches_a_relevant_object_is_kept(touches, blocks):
     log = log_of(np.stack([hand, tool], 1) / 4, np.hstack([first, second]), hand[:, 0], is_first)
     verdict = judge.sort_objects(log, np.zeros(2, int), np.full((2, 2), touches), np.zeros(2, bool))
     assert verdict.blocks.tolist() == blocks
+
+
+@pytest.mark.parametrize(("is_ground", "block"), [(False, 1), (True, 0)])
+def test_a_ground_stays_in_block_1_where_no_action_is_seen_to_move_it(is_ground, block):
+    random, count = np.random.default_rng(0), 6000
+    (actions, hand, is_first), other = walk(random, count), walk(random, count)[1]
+    log = log_of(np.stack([hand, other], 1) / 4, actions, (hand + other)[:, 0], is_first)
+    verdict = judge.sort_objects(log, np.zeros(2, int), np.eye(2) > 0, np.array([False, is_ground]))
+    assert verdict.blocks.tolist() == [0, block]
