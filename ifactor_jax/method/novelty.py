@@ -16,6 +16,7 @@ _REACH = 0.1  # of the kernel, as a share of the replayed states' variance
 _LIMIT = 3.0  # standard deviations
 _FADED = 7.0  # factors of e. A thousandth of the bonus is not worth computing.
 _LEAST_FOUND = 0.05  # in each update after the first reward, or a rare one would be outbid for good
+_GOAL = 20.0  # updates, for a batch with a well-paid ending: one such step is all an episode has
 
 
 class Search(NamedTuple):
@@ -33,7 +34,9 @@ class Search(NamedTuple):
         peaks = jnp.maximum(steps.reward.max(0), 0)
         best = jnp.maximum(self.best, peaks.max())
         paid = jnp.where(best > 0, jnp.maximum(peaks.mean() / best, _LEAST_FOUND), 0)
-        return Search(best, self.found + jnp.maximum(paid, _guidance(steps, env)))
+        has_goal = (best > 0) & (steps.is_terminal & (steps.reward > best / 2)).any()
+        found = jnp.where(has_goal, _GOAL, jnp.maximum(paid, _guidance(steps, env)))
+        return Search(best, self.found + found)
 
     def weight(self, config: PolicyConfig) -> jax.Array:
         """[]: the bonus's weight now."""
@@ -44,7 +47,8 @@ class Search(NamedTuple):
 def novelty(states: jax.Array, replayed: jax.Array) -> jax.Array:
     """How rare states [..., D] are among those of a batch [M, D]: equation 7b, [...].
 
-    It is standardised, so it gives no reason to prolong an episode or to end it.
+    Its mean over the last axis is 0. Later imagined steps are rarer than early ones, and with one
+    mean for all, every state's future would pay: a reason never to end an episode.
     """
     centre = replayed.mean(0)
     states, replayed = states - centre, replayed - centre
@@ -54,7 +58,8 @@ def novelty(states: jax.Array, replayed: jax.Array) -> jax.Array:
     # With a Gaussian kernel, the nearest state alone would decide the gradient.
     rarity = -jnp.log(jnp.mean((1 + jnp.maximum(distances, 0) / reach) ** -2, -1))
     mean, std = jax.lax.stop_gradient((rarity.mean(), rarity.std()))
-    return _LIMIT * jnp.tanh((rarity - mean) / (_LIMIT * std + 1e-3))
+    bonus = _LIMIT * jnp.tanh((rarity - mean) / (_LIMIT * std + 1e-3))
+    return bonus - jax.lax.stop_gradient(bonus.mean(-1, keepdims=True))
 
 
 def _guidance(steps: Transition, env: EnvSpec) -> jax.Array:

@@ -14,7 +14,15 @@ def test_novelty_by_hand():
     rarity = -np.log([(1 + 41**-2) / 2, 11**-2, (41**-2 + 161**-2) / 2])
     expected = 3 * np.tanh((rarity - rarity.mean()) / rarity.std() / 3)
     got = novelty(np.float32([[1], [0], [3]]), np.float32([[-1], [1]]))
-    np.testing.assert_allclose(got, expected, atol=1e-3)
+    np.testing.assert_allclose(got, expected - expected.mean(), atol=1e-3)
+
+
+def test_no_imagined_step_pays_on_average_though_the_later_ones_are_rarer():
+    random = np.random.default_rng(0)
+    states = random.normal(0, 1, (4, 50, 3)) * np.arange(1, 5)[:, None, None]
+    bonus = novelty(states, random.normal(0, 1, (100, 3)))
+    np.testing.assert_allclose(bonus.mean(1), 0, atol=1e-5)
+    assert bonus.std(1).min() > 0.2
 
 
 def test_a_seldom_visited_place_is_newer_than_a_crowded_one_in_any_units():
@@ -44,6 +52,14 @@ def test_a_batch_counts_by_how_near_its_sequences_come_to_the_best_reward(unit):
     assert search.found == pytest.approx((2 + 4) / 4 / 4)
     assert search.after(batch(np.full((2, 4), unit)), SPEC).found == pytest.approx(1.5 / 4 + 1 / 4)
     assert search.after(batch(np.zeros((2, 4))), SPEC).found == pytest.approx(1.5 / 4 + 0.05)
+
+
+@pytest.mark.parametrize(("last", "found"), [(100, 20), (1, 0.5), (-100, 0.5)])
+def test_a_well_paid_ending_counts_as_many_updates(last, found):
+    steps = batch([[0, 4], [last, 0]])
+    steps.is_terminal[1, 0] = True
+    steps.action[1, 0] = 1  # so that a cost is one of effort
+    assert Search.start().after(steps, SPEC).found == pytest.approx(found + (last == 1) / 8)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,9 @@ def sort_objects(log: Log, before: np.ndarray, meet: np.ndarray, is_ground: np.n
         # What the agent only covers or pushes may stay: block 2 reads block 1.
         direct = _most(at_once(log._replace(readings=_dithered(things))), things)
         is_still |= was_still & kept & (direct != YES)
-    return Verdict(2 * ~kept + (is_still & ~is_ground), agent_is_seen, (relevant == NO) & (moved != YES))
+    return Verdict(
+        2 * ~kept + (is_still & ~is_ground), agent_is_seen, (relevant == NO) & (moved != YES)
+    )
 
 
 def shapes_lag(log: Log, before: np.ndarray) -> np.ndarray:
