@@ -20,8 +20,15 @@ from .torch_agent import Noise, TorchAgent
 from .torch_views import ObjectGate, WholeImage
 
 # The two loops compile one step each: unrolled, they would take many minutes to compile.
-_COMPILED = ("embed", "observe_step", "model_terms", "questions")
-_COMPILED_OF_POLICY = ("imagine_step", "policy_terms", "value_loss")
+_COMPILED = (
+    "embed",
+    "observe_step",
+    "model_terms",
+    "questions",
+    "imagine_step",
+    "policy_terms",
+    "value_loss",
+)
 
 
 class TorchLearner:
@@ -135,5 +142,5 @@ def _tune(agent: TorchAgent) -> None:
     torch.backends.cudnn.benchmark = True
     agent.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     agent.critics.compile(dynamic=False)
-    for name in _COMPILED + _COMPILED_OF_POLICY:
+    for name in _COMPILED:
         setattr(agent, name, torch.compile(getattr(agent, name), dynamic=False))

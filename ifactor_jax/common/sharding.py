@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 AXIS = "ifactor_batch"  # the mesh's only axis
 
@@ -20,6 +20,11 @@ def across(mesh: Mesh | None) -> contextlib.AbstractContextManager[Any]:
     if mesh is None or mesh.size == 1:
         return contextlib.nullcontext()
     return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
+
+
+def split_and_whole(mesh: Mesh) -> tuple[NamedSharding, NamedSharding]:
+    """The shardings of an array whose first axis the devices share, and of one that each holds."""
+    return NamedSharding(mesh, PartitionSpec(AXIS)), NamedSharding(mesh, PartitionSpec())
 
 
 def over_devices(

@@ -32,6 +32,9 @@ SWITCHES = {
     "model.sensor_gate": "sensor_gate",
 }
 
+# Beside the preset, these choose the other settings' defaults.
+CHOOSING = ("agent", "model.factorization", "env.observation", "env.distractor", "env.backend")
+
 _DEFAULTS = values_of(_PLAIN := Config())
 _TABLES = tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
 _FIXED = {name for name, table in _TABLES.items() if table.pop("fixed", False)}
@@ -62,16 +65,7 @@ def for_a_robot(flags: Settings) -> dict[str, Any]:
 def departures(config: Config) -> list[Setting]:
     """The settings that are not those of the config's own preset."""
     values = values_of(config)
-    choosing = (
-        "suite",
-        "task",
-        "agent",
-        "model.factorization",
-        "env.observation",
-        "env.distractor",
-        "env.backend",
-    )
-    usual = preset(config.preset, {name: values[name] for name in choosing})
+    usual = preset(config.preset, {name: values[name] for name in ("suite", "task", *CHOOSING)})
     return [own for _, own in differences(usual, config)]
 
 

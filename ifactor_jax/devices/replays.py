@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..agents import Agent, prepared_shapes
-from ..common.sharding import AXIS, across
+from ..common.sharding import AXIS, across, split_and_whole
 from ..common.trees import joined
 from ..config import Config
 from ..data import replay_buffer
@@ -38,8 +38,7 @@ class Replay:
         agent: Agent | None = None,
     ) -> None:
         self.slot_bytes = replay_buffer.size_in_bytes(spec, streams, 1)
-        self._split = NamedSharding(mesh, PartitionSpec(AXIS))
-        whole = NamedSharding(mesh, PartitionSpec())
+        self._split, whole = split_and_whole(mesh)
         layout = replay_buffer.layout(self._split, whole)
         shapes = agent and prepared_shapes(agent, spec)
         empty = functools.partial(replay_buffer.empty, spec, streams, capacity, start, shapes)
@@ -153,8 +152,8 @@ def make_prepare(agent: Agent, mesh: Mesh) -> jax.stages.Wrapped:
         with across(mesh):
             return replay_buffer.with_prepared(buffer, agent.prepare, params, stretch)
 
-    split, whole = (NamedSharding(mesh, x) for x in (PartitionSpec(AXIS), PartitionSpec()))
-    return jax.jit(prepare, donate_argnums=0, out_shardings=replay_buffer.layout(split, whole))
+    layout = replay_buffer.layout(*split_and_whole(mesh))
+    return jax.jit(prepare, donate_argnums=0, out_shardings=layout)
 
 
 def _powers_of_two(count: int, limit: int) -> Iterator[slice]:

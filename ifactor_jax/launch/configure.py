@@ -17,23 +17,21 @@ from .. import registry
 from ..common.console import logger
 from ..config import Config, differences, preset, show, values_of, walk
 from ..config.fields import Settings
+from ..config.presets import CHOOSING
 from ..errors import InputError
 from ..storage import RunFolder, is_toml, read_settings
 
 FUNCTION = "python:"  # starts the task of a run whose environment was given as a function
 
-# These choose the other settings' defaults, so a run with other ones lends nothing.
-_CHOOSING = (
-    "preset",
-    "agent",
-    "model.factorization",
-    "env.observation",
-    "env.distractor",
-    "env.backend",
-)
 # Whoever gives one of these has chosen a recipe, or needs the simulator on the host.
-_NOT_AUTO = ("preset", "env.backend", "env.fast_render", "env.in_process")
-_OF_A_START = ("train.init_from", "train.recordings")
+_NOT_AUTO = {
+    "preset",
+    "env.backend",
+    "env.fast_render",
+    "env.in_process",
+    "train.init_from",
+    "train.recordings",
+}
 
 
 def configure(given: Settings, suite: str, named: Sequence[RunFolder] = ()) -> Config:
@@ -52,11 +50,13 @@ def in_default_folders(
     given: Settings, suite: str, folders_of: Callable[[Config], list[RunFolder]]
 ) -> tuple[Config, list[RunFolder]]:
     """The config and the folders of a command that names none."""
+
+    def has_begun(settings: Settings) -> bool:
+        return any(x.has_checkpoint() for x in folders_of(configure(settings, suite)))
+
     if backend := _auto_backend(given, suite):  # a run that has begun only on the host stays there
-        options = [{**given, **backend}, {**given, "env.backend": "dm_control"}]
-        theirs = (folders_of(configure(option, suite)) for option in options)
-        have_begun = [any(x.has_checkpoint() for x in own) for own in theirs]
-        given = options[have_begun == [False, True]]
+        on_device, on_host = {**given, **backend}, {**given, "env.backend": "dm_control"}
+        given = on_host if has_begun(on_host) and not has_begun(on_device) else on_device
     folders = folders_of(plain := configure(given, suite))
     begun = next((folder for folder in folders if folder.has_checkpoint()), None)
     if begun is None or (stored := begun.required_config()).preset != plain.preset:
@@ -101,8 +101,8 @@ def _merged(given: Settings, suite: str, lent: Settings) -> Config:
     if given.get("suite", suite) != suite:
         raise InputError(f"The config belongs to experiments.{given['suite']}, not {suite}.")
     name = given.get("preset") or lent.get("preset") or _auto(suite)
-    if any(lent[x] != given[x] for x in _CHOOSING if x in given and x in lent):
-        lent = {}
+    if any(lent[x] != given[x] for x in ("preset", *CHOOSING) if x in given and x in lent):
+        lent = {}  # its other settings came from other defaults
     # Later commands may start in another folder.
     paths = {x.name for x in walk(Config()) if x.rule.path and given.get(x.name)}
     absolute = {x: str(Path(given[x]).expanduser().resolve()) for x in paths}
@@ -118,7 +118,7 @@ def _auto(suite: str) -> str:
 
 def _auto_backend(given: Settings, suite: str) -> dict[str, str]:
     """With `--preset=auto`, an accelerator also simulates the tasks that MJX has."""
-    if suite != "dmc" or given.keys() & {*_NOT_AUTO, *_OF_A_START} or not _has_accelerator():
+    if suite != "dmc" or given.keys() & _NOT_AUTO or not _has_accelerator():
         return {}
     from ..envs.device.mjx.rewards import REWARDS
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
 from ...agents import Agent, Carry
-from ...common.sharding import AXIS, across, for_each_seed
+from ...common.sharding import across, for_each_seed, split_and_whole
 from ...data import replay_buffer
 from ...data.replay_buffer import ReplayBuffer
 from ...envs.device.base import DeviceEnv
@@ -45,7 +45,7 @@ class Plan(NamedTuple):
 
 def layout(mesh: Mesh) -> Collection:
     """The shardings of a `Collection`: each device has its share of the environments."""
-    whole, split = (NamedSharding(mesh, x) for x in (PartitionSpec(), PartitionSpec(AXIS)))
+    split, whole = split_and_whole(mesh)
     return Collection(replay_buffer.layout(split, whole), split, split, whole)  # type: ignore[arg-type]
 
 

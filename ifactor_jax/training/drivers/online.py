@@ -1,7 +1,6 @@
 """What the two drivers with environments share: learning, evaluating and saving."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -121,10 +120,12 @@ class OnlineDriver(Driver):
         )
         for chunk in unsaved:
             fetch = replay.copy(chunk[0], chunk[1])
-            if hosts.count() > 1:  # they must all exchange their streams at the same point
-                fetch = functools.partial(lambda x: x, hosts.gather_rows(fetch()))
-            if hosts.is_leader():
+            if hosts.count() == 1:
                 run.writer.submit(_write_chunk, run, chunk, fetch)
+                continue
+            steps = hosts.gather_rows(fetch())  # all hosts must do this at the same point
+            if hosts.is_leader():
+                run.writer.submit(replay_files.write_chunk, run.folder.replay, chunk, steps)
         episodes, env_state = collector.snapshot()
         progress.episodes = [one for host in hosts.gather(episodes) for one in host]
         return hosts.gather_rows(to_numpy((collector.carry, env_state)))
